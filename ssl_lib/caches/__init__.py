@@ -1,0 +1,1 @@
+"""The caches' keys, format and reading. `sweep.caches` schedules the work that fills them."""

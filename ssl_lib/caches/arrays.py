@@ -1,0 +1,106 @@
+"""Parquet is the format, arrays are the feed: shards unpacked once into memory-mapped files."""
+
+import io
+import os
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from PIL import Image
+
+from ssl_lib.caches.shards import Row, Shards
+from ssl_lib.caches.stages import resize_map
+from ssl_lib.digests import digest
+
+UNLABELLED = -1
+
+
+@dataclass(frozen=True)
+class Cached:
+    shards: Shards
+    keys: list[str]
+
+    def unpack(self, dtype: np.dtype, convert: Callable[[Row], object]) -> np.ndarray:
+        """A record for each key, in a file that every process on this machine shares."""
+        folder = Path(self.shards.cache.path_of("arrays"))
+        path = folder / f"{digest(self.shards.identity, self.keys, str(dtype))}.npy"
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                partial = path.with_suffix(".partial")
+                try:
+                    self._write(partial, dtype, convert)
+                    partial.rename(path)
+                finally:
+                    partial.unlink(missing_ok=True)
+        return np.load(path, mmap_mode="r")
+
+    def _write(self, path: Path, dtype: np.dtype, convert: Callable[[Row], object]) -> None:
+        places = defaultdict(list)
+        for place, key in enumerate(self.keys):
+            places[key].append(place)
+        start = np.lib.format.open_memmap(path, "w+", dtype, (len(self.keys),)).offset
+        rows = self.shards.rows(places)
+        # Written through the file: through the mapping, a full disk would kill the process.
+        with path.open("r+b") as file, ThreadPoolExecutor(os.cpu_count()) as pool:
+            while batch := list(islice(rows, 256)):
+                for row, record in zip(batch, pool.map(convert, batch), strict=True):
+                    for place in places[row["key"]]:
+                        file.seek(start + place * dtype.itemsize)
+                        file.write(np.array(record, dtype).tobytes())
+
+
+@dataclass(frozen=True)
+class Arrays:
+    rgb: np.ndarray  # (N, 3, S, S) uint8, each image squashed to the square
+    aspects: np.ndarray  # (N,): the originals' width / height
+    depth: np.ndarray | None  # (N, 1, S, S) uint16, larger is nearer
+    labels: np.ndarray  # (N,)
+
+
+@dataclass(frozen=True)
+class Images:
+    """Cached images in a fixed order."""
+
+    size: int
+    rgb: Cached
+    depth: Cached | None
+    labels: list[int]
+
+    def load(self) -> Arrays:
+        square = (self.size, self.size)
+
+        def photo(row: Row) -> object:
+            return pixels(row).transpose(2, 0, 1), (row["height"], row["width"])
+
+        def disparity(row: Row) -> object:
+            return (resize_map(pixels(row), self.size).round()[None],)
+
+        photos = self.rgb.unpack(np.dtype([("rgb", "u1", (3, *square)), ("shape", "i4", 2)]), photo)
+        depth = None
+        if self.depth:
+            depth = self.depth.unpack(np.dtype([("map", "u2", (1, *square))]), disparity)["map"]
+        heights, widths = photos["shape"].T
+        return Arrays(photos["rgb"], widths / heights, depth, np.array(self.labels))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """What a trial sees. The test split is not in it."""
+
+    train: Images
+    selection: Images
+    fingerprint: str
+
+    @property
+    def has_labels(self) -> bool:
+        return self.selection.labels[0] != UNLABELLED
+
+
+def pixels(row: Row) -> np.ndarray:
+    return np.asarray(Image.open(io.BytesIO(row["png"])))

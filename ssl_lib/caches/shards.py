@@ -1,0 +1,99 @@
+"""A cache is a folder of Parquet shards, with one row for each image's content key."""
+
+import logging
+import os
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+import platformdirs
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ssl_lib.digests import digest
+from ssl_lib.storage import Folder
+
+FORMAT = 1
+SCHEMA = pa.schema(
+    {
+        "key": pa.string(),
+        "path": pa.string(),
+        "png": pa.binary(),
+        "height": pa.int32(),
+        "width": pa.int32(),
+        "error": pa.string(),
+    },
+    metadata={"format": str(FORMAT)},
+)
+log = logging.getLogger(__name__)
+
+
+class Row(TypedDict, total=False):
+    key: str
+    path: str  # the name under which this content was first seen
+    png: bytes
+    height: int  # of the original
+    width: int
+    error: str  # why there is no picture
+
+
+def open_cache(path: str | os.PathLike[str] | None) -> Folder:
+    """This format's part of the caches' folder."""
+    root = Folder.for_writing(path or platformdirs.user_cache_dir("ssl-sweep"), "--cache")
+    return root / f"v{FORMAT}"
+
+
+@dataclass(frozen=True)
+class Shards:
+    """The rows that one stage made with one choice of the settings that change its values."""
+
+    cache: Folder
+    stage: str
+    settings: dict[str, Any]
+
+    @property
+    def identity(self) -> str:
+        return digest(self.stage, self.settings)
+
+    @property
+    def folder(self) -> Folder:
+        return self.cache / self.stage / self.identity
+
+    def publish(self, rows: list[Row]) -> None:
+        # The underscore keeps Parquet readers from taking this file for a shard.
+        if not self.folder.has("_settings.json"):
+            self.folder.write_json("_settings.json", self.settings)
+        name = digest([row["key"] for row in rows])
+        self.folder.write_table(f"{name}.parquet", pa.Table.from_pylist(rows, SCHEMA))
+
+    def index(self) -> dict[str, str | None]:
+        """Every key that has been computed, with its error if it had one."""
+        index: dict[str, str | None] = {}
+        for name in self._names():
+            try:
+                table = self.folder.read_table(name, ["key", "error"])
+            except pa.ArrowInvalid:
+                log.warning(
+                    "%s is damaged; its images count as missing.", self.folder.path_of(name)
+                )
+                continue
+            index.update(zip(*table.to_pydict().values(), strict=True))
+        return index
+
+    def rows(self, keys: Collection[str]) -> Iterator[Row]:
+        """The row of each key, in the shards' order, reading one shard at a time."""
+        wanted = set(keys)
+        for name in self._names():
+            try:
+                present = wanted.intersection(self.folder.read_table(name, ["key"])[0].to_pylist())
+            except pa.ArrowInvalid:
+                continue  # `index` has reported it
+            if present:
+                table = self.folder.read_table(name)
+                yield from table.filter(pc.field("key").isin(present)).to_pylist()
+                wanted -= present
+        if wanted:
+            raise FileNotFoundError(f"{self.folder} has lost {len(wanted)} of its images.")
+
+    def _names(self) -> list[str]:
+        return [name for name in self.folder.names() if name.endswith(".parquet")]

@@ -1,0 +1,134 @@
+"""What each cache holds, and how one of its rows is computed."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from PIL import Image
+
+from ssl_lib.caches.shards import Row, Shards
+from ssl_lib.data.decode import Unreadable, decode, square, to_png, unit_range
+from ssl_lib.data.items import Item
+from ssl_lib.data.scenes import GeneratedScene
+from ssl_lib.digests import digest_bytes
+from ssl_lib.geometry.dpt_weights import DptWeights
+from ssl_lib.geometry.own_maps import MapFile
+from ssl_lib.storage import Folder
+
+DEPTH_MAX = 2**16 - 1
+
+
+@dataclass(frozen=True)
+class Stage:
+    shards: Shards
+
+    def missing(self, items: Iterable[Item]) -> list[Item]:
+        """One item for each content that is not in the cache yet."""
+        done = self.shards.index()
+        return list({item.key: item for item in items if item.key not in done}.values())
+
+    def build(self, items: list[Item]) -> None:
+        """Computes one shard in this process."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class PlainStage(Stage):
+    """A stage that needs no model."""
+
+    convert: Callable[[Item], Row]
+
+    def build(self, items: list[Item]) -> None:
+        self.shards.publish([self._row(item) for item in items])
+
+    def _row(self, item: Item) -> Row:
+        try:
+            return {"key": item.key, "path": item.name, **self.convert(item)}
+        except Unreadable as error:
+            return {"key": item.key, "path": item.name, "error": str(error)}
+
+
+@dataclass(frozen=True)
+class DptStage(Stage):
+    """In two halves, so that CPUs can decode while a GPU estimates.
+
+    Maps are kept at DPT's own size, so they serve every `data.image_size`.
+    """
+
+    weights: DptWeights
+    input_size: int
+
+    def build(self, items: list[Item]) -> None:
+        from ssl_lib.geometry.dpt import Dpt
+        from ssl_lib.precision import default_device
+
+        disparities = Dpt(self.weights, default_device())(self.inputs(items))
+        self.publish([item.key for item in items], [item.name for item in items], disparities)
+
+    def inputs(self, items: list[Item]) -> np.ndarray:
+        # From the originals: the image cache is smaller than what DPT needs.
+        return np.stack([square(decode(unchanged(item)), self.input_size) for item in items])
+
+    def publish(self, keys: Iterable[str], names: Iterable[str], disparities: np.ndarray) -> None:
+        self.shards.publish(
+            [
+                {"key": key, "path": name, **depth_row(unit_range(disparity))}
+                for key, name, disparity in zip(keys, names, disparities, strict=True)
+            ]
+        )
+
+
+def image_stage(cache: Folder, size: int) -> Stage:
+    return PlainStage(Shards(cache, "images", {"size": size}), partial(image_row, size=size))
+
+
+def dpt_stage(cache: Folder, weights: DptWeights, input_size: int) -> Stage:
+    settings = {"source": "dpt", "revision": weights.revision, "input_size": input_size}
+    return DptStage(Shards(cache, "depth", settings), weights, input_size)
+
+
+def own_maps_stage(cache: Folder, size: int, larger_is_nearer: bool) -> Stage:
+    settings = {"source": "given", "size": size, "larger_is_nearer": larger_is_nearer}
+    convert = partial(own_map_row, size=size, larger_is_nearer=larger_is_nearer)
+    return PlainStage(Shards(cache, "depth", settings), convert)
+
+
+def exact_depth_stage(cache: Folder) -> Stage:
+    return PlainStage(Shards(cache, "depth", {"source": "scenes"}), exact_depth_row)
+
+
+def unchanged(item: Item) -> bytes:
+    """The item's bytes, checked so that no content is ever cached under another's key."""
+    content = item.origin.read()
+    if not isinstance(item.origin, GeneratedScene) and digest_bytes(content) != item.key:
+        raise OSError(f"{item.name} changed while it was being cached; run the command again.")
+    return content
+
+
+def image_row(item: Item, size: int) -> Row:
+    image = decode(unchanged(item))
+    return {"png": to_png(square(image, size)), "height": image.height, "width": image.width}
+
+
+def own_map_row(item: Item, size: int, larger_is_nearer: bool) -> Row:
+    assert isinstance(item.origin, MapFile)
+    return depth_row(resize_map(item.origin.disparity(larger_is_nearer), size))
+
+
+def exact_depth_row(item: Item) -> Row:
+    assert isinstance(item.origin, GeneratedScene)
+    size = item.origin.size
+    return depth_row(unit_range(resize_map(1 / item.origin.scene.draw(2 * size).depth, size)))
+
+
+def depth_row(disparity: np.ndarray) -> Row:
+    levels = (disparity.clip(0, 1) * DEPTH_MAX).round().astype(np.uint16)
+    height, width = levels.shape
+    return {"png": to_png(Image.fromarray(levels)), "height": height, "width": width}
+
+
+def resize_map(values: np.ndarray, size: int) -> np.ndarray:
+    """Bilinear, because bicubic overshoots at the edges of near things."""
+    image = Image.fromarray(values.astype(np.float32))
+    return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR))

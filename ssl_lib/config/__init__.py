@@ -1,0 +1,1 @@
+"""Settings: their declarations, the recipes, and checking a user's values against them."""

@@ -1,0 +1,154 @@
+"""Declared settings seen by their dotted names, with messages that say what is allowed."""
+
+import os
+import re
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
+
+from ssl_lib.config.settings import Config, OnlyWhen
+from ssl_lib.errors import InputError, nearest
+
+BOUNDS = {
+    "ge": "at least",
+    "gt": "above",
+    "le": "at most",
+    "lt": "below",
+    "multiple_of": "a multiple of",
+}
+KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+def spelled_as(value: object, choices: Iterable[str]) -> str | None:
+    """The choice that a value spells, whatever its letter case and punctuation."""
+
+    def letters(text: str) -> str:
+        return re.sub(r"[-_ ]", "", text.casefold())
+
+    return next((choice for choice in choices if letters(choice) == letters(str(value))), None)
+
+
+@dataclass(frozen=True)
+class Key:
+    name: str
+    field: FieldInfo
+
+    @cached_property
+    def _types(self) -> tuple[Any, ...]:
+        annotation = self.field.annotation
+        return (
+            get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+        )
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter[Any]:
+        annotation: Any = Annotated[self.field.annotation, self.field]
+        lenient = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+        return TypeAdapter(annotation, config=lenient)
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        return get_args(self._types[0]) if get_origin(self._types[0]) is Literal else ()
+
+    @property
+    def kind(self) -> type:
+        return str if self.choices else self._types[0]
+
+    @property
+    def conditions(self) -> list[OnlyWhen]:
+        return [each for each in self.field.metadata if isinstance(each, OnlyWhen)]
+
+    @property
+    def allowed(self) -> str:
+        bounds = {
+            name: getattr(each, name)
+            for name in BOUNDS
+            for each in self.field.metadata
+            if hasattr(each, name)
+        }
+        if self.choices:
+            text = " or ".join(self.choices)
+        elif bounds.keys() == {"ge", "le"}:
+            low, high = bounds.values()
+            text = f"only {low}" if low == high else f"{KINDS[self.kind]} from {low} to {high}"
+        else:
+            text = ", ".join([KINDS[self.kind], *(f"{BOUNDS[n]} {b}" for n, b in bounds.items())])
+        return f"{text}, or null" if NoneType in self._types else text
+
+    def parse(self, value: Any) -> Any:
+        """The value in this key's own type."""
+        refusal = InputError(
+            f"{self.name}: {reprlib.repr(value)} is not allowed. Allowed: {self.allowed}. "
+            f"({self.field.description}.)"
+        )
+        if isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        if value == "" or (isinstance(value, bool) and self.kind is not bool):
+            raise refusal
+        try:
+            return self._adapter.validate_python(spelled_as(value, self.choices) or value)
+        except ValidationError:
+            raise refusal from None
+
+    def value_in(self, config: BaseModel) -> Any:
+        return reduce(getattr, self.name.split("."), config)
+
+    def matters_in(self, config: Config) -> bool:
+        return all(each.holds(config) for each in self.conditions)
+
+
+def keys_of(model: type[BaseModel], prefix: str = "") -> dict[str, Key]:
+    keys = {}
+    for name, field in model.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            keys |= keys_of(type(field.default), f"{prefix}{name}.")
+        else:
+            keys[prefix + name] = Key(prefix + name, field)
+    return keys
+
+
+KEYS = keys_of(Config)
+
+
+def find_key(name: str, keys: Mapping[str, Key] = KEYS) -> Key:
+    if name in keys:
+        return keys[name]
+    if inside := [each for each in keys if each.startswith(f"{name}.")]:
+        raise InputError(f"{name} is a section, not a setting. It holds {', '.join(inside)}.")
+    raise InputError(f"{name} is not a setting.{nearest(name, keys)}")
+
+
+def flatten(tree: Mapping[Any, Any]) -> dict[str, Any]:
+    """Nested sections as dotted names. The two ways of writing may be mixed."""
+
+    def leaves(branch: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+        for name, value in branch.items():
+            if isinstance(value, Mapping):
+                yield from leaves(value, f"{prefix}{name}.")
+            else:
+                yield f"{prefix}{name}", value
+
+    flat: dict[str, Any] = {}
+    for name, value in leaves(tree, ""):
+        if name in flat:
+            raise InputError(f"{name} is given twice.")
+        flat[name] = value
+    return flat
+
+
+def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for name, value in flat.items():
+        *sections, leaf = name.split(".")
+        reduce(lambda branch, section: branch.setdefault(section, {}), sections, tree)[leaf] = value
+    return tree
+
+
+def parse_all(settings: Mapping[str, Any], keys: Mapping[str, Key] = KEYS) -> dict[str, Any]:
+    return {name: find_key(name, keys).parse(value) for name, value in flatten(settings).items()}

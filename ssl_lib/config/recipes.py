@@ -1,0 +1,38 @@
+"""Named defaults, each as its differences from the declared ones.
+
+`imagenette` and `imagenet100` follow Aithal et al., "Leveraging the Third Dimension in
+Contrastive Learning"; `moco-imagenet` follows "Exploring Data Augmentations on Self-/Semi-/Fully-
+Supervised Pre-trained Models".
+"""
+
+from typing import Any
+
+DEFAULT_RECIPE = "imagenette"
+
+RECIPES: dict[str, dict[str, Any]] = {
+    "imagenette": {},
+    "imagenet100": {
+        "data.image_size": 256,
+        "data.crop_size": 224,
+        "depth.dropout": 0.3,
+        "augment.saturation": 0.2,
+        "augment.blur_prob": 1.0,
+        "augment.blur_prob_second": 0.1,
+        "augment.solarize_prob_second": 0.2,
+        "ssl.options.hidden_dim": 8192,
+        "ssl.options.final_momentum": 1.0,
+        "train.epochs": 200,
+        "train.lr": 0.2,
+        "train.weight_decay": 1e-4,
+    },
+    "moco-imagenet": {
+        "data.image_size": 256,
+        "data.crop_size": 224,
+        "augment.crop_min_area": 0.2,
+        "model.backbone": "resnet50",
+        "train.epochs": 200,
+        "train.lr": 0.03,
+        "train.weight_decay": 1e-4,
+        "train.schedule": "step",
+    },
+}

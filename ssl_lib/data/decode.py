@@ -1,0 +1,63 @@
+"""Encoded images to pixels, as a viewer shows them, and pixels to PNG."""
+
+import io
+import warnings
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+MAX_PIXELS = 150_000_000
+WHITE = (255, 255, 255, 255)
+
+
+class Unreadable(Exception):
+    """These bytes are no usable image; the message says why."""
+
+
+def open_image(content: bytes) -> Image.Image:
+    """The first frame, fully read, with its own mode and orientation."""
+    too_large = Unreadable(f"more than the limit of {MAX_PIXELS:,} pixels")
+    if not content:
+        raise Unreadable("empty file")
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(io.BytesIO(content))
+            if image.width * image.height > MAX_PIXELS:
+                raise too_large
+            image.load()
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except UnidentifiedImageError:
+        raise Unreadable("not in an image format that can be read") from None
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        raise Unreadable(f"damaged: {error}") from None
+    return image
+
+
+def decode(content: bytes) -> Image.Image:
+    """Upright 8-bit RGB, with anything transparent laid on white."""
+    image = ImageOps.exif_transpose(open_image(content))
+    if image.mode.startswith("I"):  # Pillow's own conversion clips these at 255
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) / 257).round().astype(np.uint8))
+    elif image.mode == "F":
+        image = Image.fromarray((unit_range(np.asarray(image)) * 255).round().astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, WHITE), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def unit_range(values: np.ndarray) -> np.ndarray:
+    """Min–max to [0, 1]; all zeros where the values are constant."""
+    values = np.nan_to_num(values.astype(np.float64))
+    spread = np.ptp(values)
+    return ((values - values.min()) / (spread or 1)).astype(np.float32)
+
+
+def square(image: Image.Image, size: int) -> Image.Image:
+    return image.resize((size, size), Image.Resampling.BICUBIC)
+
+
+def to_png(image: Image.Image) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, "PNG", compress_level=1, icc_profile=None)
+    return buffer.getvalue()

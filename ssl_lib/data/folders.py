@@ -1,0 +1,103 @@
+"""Image folders: `[SPLIT/][CLASS/]…/image`."""
+
+import os
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ssl_lib.data.hashes import Hashes
+from ssl_lib.data.items import HELD_OUT, SPLIT_NAMES, Item, Listing
+from ssl_lib.errors import InputError, some
+
+# HEIC cannot be decoded. It is here so that such photos are reported, not passed over.
+IMAGE_SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
+    *(".ppm", ".pgm", ".avif", ".jp2", ".heic", ".heif"),
+}
+CLUTTER = (".", "__MACOSX", "__pycache__", "@eaDir")
+
+Parts = tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class ImageFile:
+    path: str
+
+    def read(self) -> bytes:
+        return Path(self.path).read_bytes()
+
+    def key(self, hashes: Hashes) -> str:
+        return hashes.of(self.path)
+
+    def neighbourhood(self) -> str:
+        return self.path
+
+
+def walk(folder: str, parents: Parts = ()) -> Iterator[Parts]:
+    """Every file below a folder that is not clutter. Links are followed, but not in circles."""
+    real = os.path.realpath(folder)
+    if real in parents:
+        return
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be read: {error.strerror}.") from None
+    for entry in entries:
+        if entry.name.startswith(CLUTTER):
+            continue
+        if entry.is_dir():
+            yield from ((entry.name, *rest) for rest in walk(entry.path, (*parents, real)))
+        else:
+            yield (entry.name,)
+
+
+def as_text(name: str) -> str:
+    """A file's name as valid text, spelled alike whether macOS or Linux wrote its accents."""
+    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
+
+
+def image_item(root: Path, parts: Parts, split: str, label: str | None) -> Item:
+    origin = ImageFile(os.path.join(root, *parts))
+    return Item(as_text("/".join(parts)), split, label and as_text(label), origin)
+
+
+def list_folder(root: Path, images: list[Parts]) -> Listing:
+    splits = split_folders(root, images)
+    listing, outside = Listing(), []
+    for parts in images:
+        if not splits:
+            split, inside = "train", parts
+        elif len(parts) > 1 and parts[0] in splits:
+            split, inside = splits[parts[0]], parts[1:]
+        else:
+            outside.append(as_text("/".join(parts)))
+            continue
+        label = inside[0] if len(inside) > 1 else None
+        if split == "unlabelled" or (label and SPLIT_NAMES.get(label.lower()) == "unlabelled"):
+            label = None
+        listing.items.append(image_item(root, parts, split, label))
+    if outside:
+        listing.notes.append(f"Not used, as they are outside the split folders: {some(outside)}.")
+    return listing
+
+
+def split_folders(root: Path, images: list[Parts]) -> dict[str, str]:
+    """The top folders that are splits, and which split each is; none if they are classes."""
+    top = sorted({parts[0] for parts in images if len(parts) > 1})
+    named = {name: SPLIT_NAMES[name.lower()] for name in top if name.lower() in SPLIT_NAMES}
+    splits = {name: split for name, split in named.items() if split != "unlabelled"}
+    holds_classes = any(len(parts) > 2 and parts[0] in splits for parts in images)
+    # `train` beside `bus` and `car`, with photos directly inside, is a class.
+    if not splits or not (holds_classes or len(splits) > 1 or len(named) == len(top)):
+        return {}
+
+    for split in ("train", *HELD_OUT):
+        twins = [f"{name}/" for name in splits if splits[name] == split]
+        if len(twins) > 1:
+            raise InputError(
+                f"{root} has both {' and '.join(twins)}; keep one as the {split} split."
+            )
+    if "train" not in splits.values():
+        raise InputError(f"{root} has {next(iter(splits))}/ but no train/ with images in it.")
+    return named

@@ -1,0 +1,52 @@
+"""An image as a source lists it, before anything has been decoded."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from ssl_lib.data.hashes import Hashes
+from ssl_lib.digests import digest
+
+SPLIT_NAMES = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+    "unlabelled": "unlabelled",
+    "unlabeled": "unlabelled",
+}
+HELD_OUT = ("val", "test")
+
+
+class Origin(Protocol):
+    """Where an image's encoded bytes are."""
+
+    def read(self) -> bytes: ...
+
+    def key(self, hashes: Hashes) -> str:
+        """A name for the content, which changes when the content does."""
+
+    def neighbourhood(self) -> str:
+        """Images with the same answer are cheap to read together."""
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    name: str  # its path within the source
+    split: str  # the source's own: train, val, test or unlabelled
+    label: str | None
+    origin: Origin
+    key: str = ""  # the origin's, once it has been hashed
+
+
+@dataclass
+class Listing:
+    items: list[Item] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what the user should know of how it was read
+
+
+def in_reading_order(items: list[Item]) -> list[Item]:
+    """Shuffled, so that classes mix across shards, but with neighbours kept together."""
+    return sorted(items, key=lambda item: digest(item.origin.neighbourhood()))

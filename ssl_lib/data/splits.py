@@ -1,0 +1,130 @@
+"""Which images are trained on, which choose between trials, and which are kept for the test."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from ssl_lib.data.items import HELD_OUT, Item
+from ssl_lib.digests import digest
+from ssl_lib.errors import InputError, some
+
+
+@dataclass
+class Splits:
+    """Each is in an order whose every prefix is stratified, and `train` has its labelled first."""
+
+    train: list[Item]
+    selection: list[Item]
+    test: list[Item]
+    classes: list[str]  # empty without labels
+    copies: int  # images left out because the same bytes are held out
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def searched(self) -> list[Item]:
+        """All that a search may look at."""
+        return self.train + self.selection
+
+
+def grouped(
+    items: Iterable[Item], by: Callable[[Item], str | None]
+) -> dict[str | None, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[by(item)].append(item)
+    return groups
+
+
+def stratified(items: Iterable[Item], rank: Callable[[Item], str]) -> list[Item]:
+    """Shuffled by `rank`, with the classes interleaved in proportion to their sizes."""
+    placed = [
+        (index / len(members), rank(item), item)
+        for members in grouped(items, lambda item: item.label).values()
+        for index, item in enumerate(sorted(members, key=rank))
+    ]
+    return [item for *_, item in sorted(placed, key=lambda each: each[:2])]
+
+
+def limited(items: list[Item], limit: int | None, seed: int) -> list[Item]:
+    """At most `limit` from each of the source's own splits, chosen without reading any."""
+    if limit is None:
+        return items
+    return [
+        item
+        for members in grouped(items, lambda item: item.split).values()
+        for item in stratified(members, lambda item: digest(seed, item.name))[:limit]
+    ]
+
+
+def make_splits(items: list[Item], protocol: str, seed: int) -> Splits:
+    """Splits by content and seed alone, so they do not change when files are renamed."""
+
+    def shuffled(members: Iterable[Item]) -> list[Item]:
+        return stratified(members, lambda item: digest(seed, item.key))
+
+    notes = []
+    classes = sorted({item.label for item in items if item.split == "train" and item.label})
+    if len(classes) == 1:
+        notes.append(f"There is only one class, {classes[0]}, so the images count as unlabelled.")
+    if len(classes) < 2:
+        classes = []
+
+    own: dict[str, list[Item]] = defaultdict(list)
+    for item in items:
+        if item.label or not classes:
+            own[item.split].append(item)
+        else:
+            own["unscorable" if item.split in HELD_OUT else "unlabelled"].append(item)
+    if own["unscorable"]:
+        notes.append(
+            f"Not used, as they are held out but have no label: "
+            f"{some([item.name for item in own['unscorable']])}. "
+            "To pretrain on them, name them in data.unlabelled."
+        )
+    unseen = sorted({item.label or "" for item in own["val"] + own["test"]} - set(classes))
+    if classes and unseen:
+        raise InputError(f"These classes are held out but have no training image: {some(unseen)}.")
+
+    held_out = [own[split] for split in HELD_OUT if own[split]]
+    carved: list[Item] = []
+    if len(held_out) == 2:
+        selection, test = held_out
+    elif protocol == "paper":
+        if not held_out:
+            raise InputError("eval.protocol: paper selects on val/ or test/, and there is neither.")
+        selection, test = held_out[0], []
+    elif held_out:
+        test = held_out[0]
+        (selection,) = tenths(shuffled(without(own["train"], test)), 1)
+        carved = selection
+    else:
+        selection, test = tenths(shuffled(own["train"]), 2)
+        carved = selection + test
+
+    offered = len(own["train"]) + len(own["unlabelled"]) + len(selection) - len(carved)
+    train = shuffled(without(own["train"], selection + test))
+    train += shuffled(without(own["unlabelled"], selection + test))
+    selection = without(selection, test)
+    if len(train) < 2 or not selection:
+        raise InputError(
+            f"Too few images: {len(train)} to train on and {len(selection)} to select on, "
+            f"out of {len(items)}. Each class needs at least 3 that are not copies of one another."
+        )
+    copies = offered - len(train) - len(selection)
+    return Splits(train, shuffled(selection), shuffled(test), classes, copies, notes)
+
+
+def without(items: list[Item], held_out: list[Item]) -> list[Item]:
+    keys = {item.key for item in held_out}
+    return [item for item in items if item.key not in keys]
+
+
+def tenths(items: list[Item], count: int) -> list[list[Item]]:
+    """`count` disjoint tenths of each class: at least one image each, if one is left to train."""
+    parts: list[list[Item]] = [[] for _ in range(count)]
+    distinct = {item.key: item for item in items}.values()
+    for members in grouped(distinct, lambda item: item.label).values():
+        size = max(1, round(len(members) / 10)) if len(members) > count else 0
+        for index, part in enumerate(parts):
+            part += members[index * size : (index + 1) * size]
+    return parts

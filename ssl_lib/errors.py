@@ -1,0 +1,26 @@
+"""The errors that callers handle, and the pieces of their messages."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+
+class InputError(ValueError):
+    """A setting, file or folder is wrong. The message names the cause."""
+
+
+class Diverged(Exception):
+    """Training has gone where it cannot recover from; the message says how."""
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """A sentence that suggests the known name closest to a wrong one, if any is close."""
+    known = list(known)
+    same_ending = [each for each in known if each.endswith(f".{name.rpartition('.')[2]}")]
+    close = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.7) or same_ending
+    return f" Did you mean {close[0]}?" if close else ""
+
+
+def some(examples: Sequence[str], shown: int = 5) -> str:
+    """The first few of a list, and how many more there are."""
+    more = f" and {len(examples) - shown} more" if len(examples) > shown else ""
+    return ", ".join(examples[:shown]) + more

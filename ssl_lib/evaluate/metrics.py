@@ -1,0 +1,35 @@
+"""The metrics that each evaluation reports and a search can aim at."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    goal: str = "maximize"
+    needs_labels: bool = False
+    is_accuracy: bool = False
+
+    def score(self, value: float) -> float:
+        """The value, signed so that larger is better."""
+        return value if self.goal == "maximize" else -value
+
+    def show(self, value: float | None) -> str:
+        if value is None:
+            return ""
+        return f"{value:.1%}" if self.is_accuracy else f"{value:#.4g}"
+
+
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("knn_top1", needs_labels=True, is_accuracy=True),
+        Metric("rankme"),
+        Metric("embedding_std"),
+        Metric("loss", goal="minimize"),
+    )
+}
+
+
+def default_metric(has_labels: bool) -> Metric:
+    return METRICS["knn_top1" if has_labels else "rankme"]

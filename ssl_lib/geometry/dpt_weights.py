@@ -1,0 +1,56 @@
+"""Which DPT weights `depth.model` means, found without loading them."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from ssl_lib.data.hashes import Hashes
+from ssl_lib.digests import digest
+from ssl_lib.errors import InputError
+from ssl_lib.storage import local_path
+
+WEIGHT_SUFFIXES = (".safetensors", ".bin")
+
+
+@dataclass(frozen=True)
+class DptWeights:
+    name: str  # on Hugging Face, or a folder's absolute path
+    revision: str  # the commit there, or the hash of the folder's files
+
+
+def find_weights(model: str, hashes: Hashes) -> DptWeights:
+    folder = local_path(model, "depth.model")
+    if os.path.isdir(folder):
+        files = sorted(f for f in folder.iterdir() if f.suffix in (".json", *WEIGHT_SUFFIXES))
+        names = {file.name for file in files}
+        has_weights = any(name.endswith(WEIGHT_SUFFIXES) for name in names)
+        if not (has_weights and {"config.json", "preprocessor_config.json"} <= names):
+            raise InputError(
+                f"depth.model: {folder} needs config.json, preprocessor_config.json and weights."
+            )
+        weights = DptWeights(str(folder), digest([hashes.of(str(file)) for file in files]))
+    else:
+        folder = hub_snapshot(model)
+        weights = DptWeights(model, folder.name)
+
+    try:
+        kind = json.loads((folder / "config.json").read_bytes()).get("model_type")
+    except ValueError as error:
+        raise InputError(f"depth.model: the config.json of {model} is damaged: {error}.") from None
+    if kind != "dpt":
+        raise InputError(f"depth.model: {model} is a {kind} model, not a DPT.")
+    return weights
+
+
+def hub_snapshot(name: str) -> Path:
+    """The local folder of the model's current commit, which holds at least its config."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, "config.json")).parent
+    except Exception as error:  # the hub's errors share no base class with its HTTP client's
+        raise InputError(
+            f"depth.model: {name} is not a folder, and Hugging Face did not provide it: "
+            f"{str(error).strip().splitlines()[0]}"
+        ) from None

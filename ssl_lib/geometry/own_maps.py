@@ -1,0 +1,109 @@
+"""A user's own depth maps, in a folder that mirrors the images' paths."""
+
+import io
+import os
+import posixpath
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from ssl_lib.data.decode import Unreadable, open_image, unit_range
+from ssl_lib.data.folders import ImageFile, as_text, walk
+from ssl_lib.data.items import Item
+from ssl_lib.errors import InputError, some
+
+MAP_SUFFIXES = (".png", ".npy")
+QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
+
+
+@dataclass(frozen=True, slots=True)
+class MapFile(ImageFile):
+    """A map's file, which knows its photo so that it can be turned as the photo is."""
+
+    photo: Item
+
+    def disparity(self, larger_is_nearer: bool) -> np.ndarray:
+        """In [0, 1] and upright, at the map's own size."""
+        values = read_values(self.read(), is_array=self.path.lower().endswith(".npy"))
+        values = unit_range(values if larger_is_nearer else -values)
+        return turned_with(values, Image.open(io.BytesIO(self.photo.origin.read())))
+
+
+def find_maps(root: Path, photos: list[Item]) -> list[MapFile]:
+    """For `a/b.jpg`: `a/b.jpg.png`, or else `a/b.png`; and likewise with `.npy`."""
+    if not os.path.isdir(root):
+        raise InputError(f"depth.source: {root} is not a folder. Allowed: dpt, scenes or a folder.")
+    by_stem: dict[str, list[str]] = {}
+    for parts in walk(str(root)):
+        stem, suffix = posixpath.splitext(as_text("/".join(parts)))
+        if suffix.lower() in MAP_SUFFIXES:
+            by_stem.setdefault(stem, []).append(os.path.join(root, *parts))
+
+    maps, missing = [], []
+    for photo in photos:
+        stem = posixpath.splitext(photo.name)[0]
+        match by_stem.get(photo.name) or by_stem.get(stem, []):
+            case []:
+                missing.append(photo)
+            case [path]:
+                maps.append(MapFile(path, photo))
+            case paths:
+                raise InputError(f"depth.source: {photo.name} has two maps: {some(paths)}.")
+    if any(map(is_readable, missing)):  # a damaged photo is skipped, and needs no map
+        raise InputError(
+            f"depth.source: {root} has no map (.png or .npy) for {len(missing)} of "
+            f"{len(photos)} images: {some([photo.name for photo in missing])}."
+        )
+    if shared := [path for path, uses in Counter(each.path for each in maps).items() if uses > 1]:
+        raise InputError(
+            f"depth.source: more than one image would get the map {some(shared)}. "
+            "Name such maps with their image's extension, as in photo.jpg.png."
+        )
+    return maps
+
+
+def is_readable(photo: Item) -> bool:
+    try:
+        open_image(photo.origin.read())
+    except Unreadable:
+        return False
+    return True
+
+
+def read_values(content: bytes, is_array: bool) -> np.ndarray:
+    if is_array:
+        try:
+            values = np.asarray(np.load(io.BytesIO(content), allow_pickle=False), dtype=np.float64)
+        except (ValueError, EOFError, TypeError) as error:
+            raise Unreadable(f"not a NumPy array of numbers: {error}") from None
+        if values.ndim > 2:
+            values = values.squeeze()
+    else:
+        image = ImageOps.exif_transpose(open_image(content))
+        if image.mode in ("P", "LA", "RGBA"):
+            image = image.convert("RGB")
+        values = np.asarray(image, dtype=np.float64)
+    if values.ndim == 3 and values.shape[2] == 3:
+        if np.ptp(values, axis=2).any():
+            raise Unreadable("in colour, but a map needs one value a pixel")
+        values = values[:, :, 0]
+    if values.ndim != 2 or not values.size:
+        raise Unreadable(f"of shape {values.shape}, not height × width")
+    if not np.isfinite(values).all():
+        raise Unreadable("holds NaN or infinite values")
+    return values
+
+
+def turned_with(values: np.ndarray, photo: Image.Image) -> np.ndarray:
+    """Turns a map that plainly has the shape of the photo before its EXIF quarter turn."""
+    orientation = photo.getexif().get(ExifTags.Base.Orientation)
+    aspect, stored = values.shape[1] / values.shape[0], photo.width / photo.height
+    fits_stored, fits_shown = np.isclose(aspect, [stored, 1 / stored], rtol=0.05)
+    if orientation not in QUARTER_TURNS or fits_shown or not fits_stored:
+        return values
+    image = Image.fromarray(values)
+    image.getexif()[ExifTags.Base.Orientation] = orientation
+    return np.asarray(ImageOps.exif_transpose(image))

@@ -1,0 +1,1 @@
+"""Training one trial in a plain Python process."""

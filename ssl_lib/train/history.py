@@ -1,0 +1,16 @@
+"""What a trial leaves behind: a row for each evaluation, and two checkpoints."""
+
+from typing import Any
+
+from ssl_lib.evaluate.metrics import Metric
+
+LAST = "last.safetensors"  # all that is needed to go on training
+BEST = "best.safetensors"  # the encoder alone, at its best evaluation
+
+Evaluation = dict[str, Any]  # epoch, loss, lr, images_per_second and each metric
+
+
+def best_evaluation(history: list[Evaluation], metric: Metric) -> Evaluation | None:
+    """The earliest of the best."""
+    scored = [row for row in history if row[metric.name] is not None]
+    return max(scored, key=lambda row: metric.score(row[metric.name]), default=None)

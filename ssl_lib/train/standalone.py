@@ -1,0 +1,29 @@
+"""The public way to train one trial from Python."""
+
+import os
+from typing import Any
+
+from ssl_lib.caches.catalog import Catalog
+from ssl_lib.caches.shards import open_cache
+from ssl_lib.config.settings import Config
+from ssl_lib.evaluate.metrics import default_metric
+from ssl_lib.storage import Folder
+
+
+def train_trial(
+    config: Config, out: str | os.PathLike[str], *, cache: str | os.PathLike[str] | None = None
+) -> list[dict[str, Any]]:
+    """Trains from existing caches in this process, and returns a row for each evaluation.
+
+    Checkpoints go into `out`; called again, it continues from them. Raises `InputError` if the
+    caches are incomplete, and `Diverged` if the loss is not finite or the embeddings collapse.
+    """
+    from ssl_lib.precision import default_device
+    from ssl_lib.train.trial import Trial
+
+    folder = Folder.for_writing(out, "out")
+    dataset = Catalog(config, open_cache(cache)).cached_dataset()
+    trial = Trial(config, dataset, folder, default_metric(dataset.has_labels), default_device())
+    for _ in trial.run():
+        pass
+    return trial.history

@@ -1,0 +1,114 @@
+"""One trial: train, evaluate and checkpoint, from the start or from where it stopped."""
+
+import math
+import time
+from collections.abc import Collection, Iterator
+
+import torch
+
+from ssl_lib.augment.views import Augmenter
+from ssl_lib.caches.arrays import Dataset
+from ssl_lib.caches.catalog import LOCATIONS
+from ssl_lib.config.resolve import effective_settings
+from ssl_lib.config.settings import Config
+from ssl_lib.errors import Diverged, InputError, some
+from ssl_lib.evaluate.metrics import Metric
+from ssl_lib.storage import Folder
+from ssl_lib.train import checkpoint
+from ssl_lib.train.evaluation import evaluate
+from ssl_lib.train.feed import Feed
+from ssl_lib.train.history import BEST, LAST, Evaluation, best_evaluation
+from ssl_lib.train.learner import Learner
+from ssl_lib.train.schedule import Schedule
+
+STEPS_BETWEEN_CHECKS = 100  # reading the loss makes the host wait for the GPU
+
+# Embeddings start out close together, so collapse is judged only once a slow starter has had a
+# quarter of its schedule and this many steps. Spread is embedding_std × √D: about 1 when healthy.
+GRACE_STEPS, COLLAPSED_SPREAD = 500, 0.02
+NO_SPREAD = 1e-5  # at the last evaluation, this is collapse however short the trial
+
+
+class Trial:
+    def __init__(
+        self, config: Config, dataset: Dataset, folder: Folder, metric: Metric, device: torch.device
+    ) -> None:
+        self.config, self.folder, self.metric = config, folder, metric
+        self.train = Feed(dataset.train.load(), device)
+        self.selection = Feed(dataset.selection.load(), device)
+        self.schedule = Schedule(config.train, len(self.train))
+        self.augment = Augmenter(config.augment, config.depth.dropout, config.data.crop_size)
+        self.learner = Learner(config, device)
+        self.facts = {"settings": effective_settings(config), "data": dataset.fingerprint}
+        self.epoch = 0
+        self.history: list[Evaluation] = []
+        if folder.has(LAST):
+            self._restore()
+
+    def run(self, also_evaluate_at: Collection[int] = ()) -> Iterator[int]:
+        """Trains to the end, yielding each epoch once its evaluation, if any, is stored."""
+        epochs, every = self.config.train.epochs, self.config.eval.every
+        if self.history:
+            self._check_collapse()
+        elif epochs == 0:
+            self._evaluate({"loss": None, "lr": None, "images_per_second": None})
+            yield 0
+        while self.epoch < epochs:
+            figures = self.train_epoch()
+            if self.epoch % every == 0 or self.epoch == epochs or self.epoch in also_evaluate_at:
+                self._evaluate(figures)
+                self._check_collapse()
+            yield self.epoch
+
+    def train_epoch(self) -> Evaluation:
+        schedule, started = self.schedule, time.perf_counter()
+        batches = schedule.batches(self.epoch + 1)
+        total = torch.zeros((), device=self.learner.device)
+        for step, indices in enumerate(batches, start=self.epoch * len(batches)):
+            views = self.augment(*self.train[indices], schedule.rng(step))
+            total += self.learner.step(views, schedule.lr(step), step / schedule.steps)
+            if (step + 1) % STEPS_BETWEEN_CHECKS == 0 and not total.isfinite():
+                break
+        self.epoch += 1
+        loss = float(total) / len(batches)
+        if not math.isfinite(loss):
+            raise Diverged(f"the loss became {loss} in epoch {self.epoch}")
+        rate = batches.size / (time.perf_counter() - started)
+        return {"loss": loss, "lr": schedule.lr(step), "images_per_second": rate}
+
+    def _evaluate(self, figures: Evaluation) -> None:
+        settings, crop_size = self.config.eval, self.config.data.crop_size
+        metrics = evaluate(self.learner, self.train, self.selection, settings, crop_size)
+        row = {"epoch": self.epoch, **figures, **metrics}
+        self.history.append(row)
+        # The best goes first: after a crash between the two, this evaluation is made again.
+        if best_evaluation(self.history, self.metric) is row:
+            encoder = self.learner.method.backbone.state_dict()
+            checkpoint.save(self.folder, BEST, encoder, self.facts | {"evaluation": row})
+        state = {"history": self.history, "scaler": self.learner.scaler.state_dict()}
+        checkpoint.save(self.folder, LAST, self.learner.tensors(), self.facts | state)
+
+    def _check_collapse(self) -> None:
+        std = self.history[-1]["embedding_std"]
+        spread = std * math.sqrt(self.config.ssl.options.output_dim)
+        steps = self.epoch * self.schedule.steps_per_epoch
+        had_time = steps >= max(GRACE_STEPS, self.schedule.steps / 4)
+        is_over = 0 < steps == self.schedule.steps
+        collapsed = (had_time and spread < COLLAPSED_SPREAD) or (is_over and spread < NO_SPREAD)
+        if collapsed and len(self.selection) > 1:
+            raise Diverged(f"the embeddings had collapsed at epoch {self.epoch} (std {std:.1e})")
+
+    def _restore(self) -> None:
+        tensors, stored = checkpoint.load(self.folder, LAST)
+        ours = effective_settings(self.config)
+        changed = [
+            k for k, v in stored["settings"].items() if k not in LOCATIONS and ours.get(k) != v
+        ]
+        if changed or stored["data"] != self.facts["data"]:
+            raise InputError(
+                f"{self.folder} holds a trial that differs in {some(changed) or 'its data'}. "
+                "Choose another folder."
+            )
+        self.learner.restore(tensors, stored["scaler"])
+        self.history = stored["history"]
+        self.epoch = self.history[-1]["epoch"]
