@@ -13,6 +13,8 @@ from ssl_lib.data.scenes import list_scenes
 from ssl_lib.errors import InputError
 from ssl_lib.storage import local_path
 
+BUILT_IN = ("scenes", "imagenette")
+
 
 def list_source(data: Data, downloads: Path) -> Listing:
     if data.source == "scenes":

@@ -1,0 +1,12 @@
+# How often should BYOL be made to do without its depth channel?
+name: dropout
+method: bayes
+metric: {name: knn_top1}
+run_cap: 24
+early_terminate: {type: hyperband, min_iter: 100, eta: 3}
+parameters:
+  depth.dropout: {min: 0.0, max: 0.8}
+recipe: imagenette
+config:
+  ssl: {method: byol}
+  depth: {channel: true}

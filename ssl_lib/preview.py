@@ -1,0 +1,69 @@
+"""A contact sheet of a few images, taken through the same caches and code as in training."""
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw, ImageFont
+from torch import Tensor
+
+from ssl_lib.augment.views import IMAGENET_MEAN, IMAGENET_STD, Augmenter, centre_view
+from ssl_lib.caches.catalog import Catalog
+from ssl_lib.data.decode import to_png
+from ssl_lib.data.items import Item
+from ssl_lib.train.feed import Feed
+from ssl_lib.train.schedule import Schedule
+
+PHOTOS, PAIRS = 8, 2
+TILE, GAP, HEADING = 128, 4, 22
+
+
+def preview_png(catalog: Catalog) -> bytes:
+    """A row for each photo: as cached, as evaluated, and as pairs of training views."""
+    config, photos = catalog.config, cache_a_few(catalog)
+    feed = Feed(catalog.images_of(photos, []).load(), torch.device("cpu"))
+    images, aspects = feed[np.arange(len(feed))]
+    size, schedule = config.data.crop_size, Schedule(config.train, len(feed))
+    augment = Augmenter(config.augment, config.depth.dropout, size)
+
+    centre = centre_view(images, aspects, size, config.eval.crop_fraction)
+    columns = {"photo": (images, aspects), "evaluation": (unnormalize(centre), None)}
+    for pair in range(PAIRS):
+        for letter, view in zip("ab", augment(images, aspects, schedule.rng(pair)), strict=True):
+            columns[f"view {pair + 1}{letter}"] = unnormalize(view), None
+
+    strips = []
+    for heading, (batch, shapes) in columns.items():
+        strips.append(strip(heading, batch[:, :3], shapes))
+        if config.depth.channel:
+            strips.append(strip("its depth", batch[:, 3:].expand(-1, 3, -1, -1), shapes))
+    return to_png(Image.fromarray(np.hstack(strips)))
+
+
+def cache_a_few(catalog: Catalog) -> list[Item]:
+    """The first training photos, cached in this process if they are not yet."""
+    while True:  # an unreadable one changes the splits, and so which are first
+        photos = catalog.split()[0].train[:PHOTOS]
+        if not (missing := catalog.images.missing(photos)):
+            break
+        catalog.images.build(missing)
+    if catalog.depth and (missing := catalog.depth.missing(catalog.depth_items(photos))):
+        catalog.depth.build(missing)
+    catalog.check_maps(photos)
+    return photos
+
+
+def unnormalize(view: Tensor) -> Tensor:
+    view[:, :3].mul_(torch.from_numpy(IMAGENET_STD)).add_(torch.from_numpy(IMAGENET_MEAN))
+    return view
+
+
+def strip(heading: str, batch: Tensor, aspects: np.ndarray | None) -> Image.Image:
+    """A column of tiles. Given `aspects`, each gets its original's proportions back."""
+    pitch = TILE + GAP
+    column = Image.new("RGB", (pitch, HEADING + pitch * len(batch)), "white")
+    ImageDraw.Draw(column).text((2, 3), heading, "black", ImageFont.load_default(14))
+    for row, pixels in enumerate((batch.clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1)):
+        aspect = 1 if aspects is None else aspects[row]
+        shape = max(1, round(TILE * min(1, aspect))), max(1, round(TILE * min(1, 1 / aspect)))
+        tile = Image.fromarray(pixels.numpy()).resize(shape, Image.Resampling.NEAREST)
+        column.paste(tile, (0, HEADING + row * pitch))
+    return column

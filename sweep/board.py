@@ -1,0 +1,118 @@
+"""The table of trials in the terminal: live while they run, and the outcome at the end."""
+
+import json
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from ssl_lib.caches.catalog import MAX_SELECTION
+from ssl_lib.train.history import BEST
+from sweep.estimate import standard_error
+from sweep.plan import Plan
+from sweep.records import RANKED, Record, ranked, trial_folder
+from sweep.terminal import console, count, say
+
+STYLES = {"running": "cyan", "completed": "green", "diverged": "red", "failed": "red"}
+MAX_ROWS = 24
+
+
+def show(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return "–" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def show_params(record: Record) -> str:
+    return " ".join(f"{name}={show(value)}" for name, value in record.effective_params.items())
+
+
+class Board:
+    def __init__(self, plan: Plan, records: list[Record]) -> None:
+        self.plan, self.metric, self.records = plan, plan.metric, records
+        self._printed: dict[str, tuple[str, int]] = {}
+
+    @contextmanager
+    def live(self) -> Iterator[None]:
+        if not console.is_terminal:
+            yield
+            return
+        with Live(get_renderable=self.table, console=console, transient=True, refresh_per_second=1):
+            yield
+
+    def __call__(self, record: Record) -> None:
+        """In a log, where a table cannot be redrawn, each event gets a line."""
+        state = record.status, len(record.history)
+        if console.is_terminal or self._printed.get(record.trial) == state:
+            return
+        if record.status != "running":
+            event = record.status + (f": {record.reason}" if record.reason else "")
+        elif record.trial not in self._printed:
+            event = f"{'resumed' if record.history else 'started'} {show_params(record)}"
+        else:
+            row = record.history[-1]
+            event = f"epoch {row['epoch']}: {self.metric.name} {self.metric.show(row[self.metric.name])}"
+        self._printed[record.trial] = state
+        say(f"Trial {record.trial}", event, "")
+
+    def table(self) -> Table:
+        """The running trials, then the rest from the best down."""
+        records = list(self.records)
+        running = [record for record in records if record.status == "running"]
+        others = [record for record in records if record.status not in ("running", *RANKED)]
+        rows = running + ranked(records, self.metric) + others
+        room = max(3, min(MAX_ROWS, console.height - 8))
+
+        tally = Counter(record.status for record in records)
+        cap = self.plan.space.run_cap
+        caption = f"{len(records)}{f' of {cap}' if cap else ''} trials: "
+        caption += ", ".join(f"{number} {status}" for status, number in sorted(tally.items()))
+        table = Table(box=box.SIMPLE_HEAD, caption=Text(caption, "dim"), caption_justify="left")
+        table.add_column("trial")
+        table.add_column("status")
+        for heading in (*self.plan.space.parameters, "epoch", self.metric.name, "images/s", "time"):
+            table.add_column(heading, justify="right", overflow="fold")
+        for record in rows[:room]:
+            rate = record.history[-1]["images_per_second"] if record.history else None
+            minutes, seconds = divmod(round(record.seconds), 60)
+            table.add_row(
+                record.trial,
+                Text(record.status, STYLES.get(record.status, "dim")),
+                *(Text(show(value)) for value in record.effective_params.values()),
+                f"{record.epochs}/{record.settings['train.epochs']}",
+                self.metric.show(record.value(self.metric)),
+                f"{rate:,.0f}" if rate else "",
+                f"{minutes // 60}:{minutes % 60:02}:{seconds:02}",
+            )
+        return table
+
+    def conclude(self, selection: int) -> None:
+        out, metric = self.plan.out, self.metric
+        console.print(self.table())
+        for record in [record for record in self.records if record.reason][:5]:
+            say(f"Trial {record.trial}", f"{record.status}: {record.reason}", "red")
+        for best in ranked(self.records, metric)[:1]:
+            images = min(selection, MAX_SELECTION)
+            figure = f"{metric.name} {metric.show(best.value(metric))}"
+            figure += (
+                f" at epoch {best.best(metric)['epoch']}, on {count(images, 'selection image')}"
+            )
+            if metric.is_accuracy:
+                figure += f" (standard error up to {100 * standard_error(images):.1f} points)"
+            say("Best", f"trial {best.trial}: {figure}", "bold green")
+            params = {k: v for k, v in best.effective_params.items() if k in best.settings}
+            if params:
+                say(
+                    "Settings",
+                    " ".join(
+                        f"--set {shlex.quote(f'{k}={json.dumps(v)}')}" for k, v in params.items()
+                    ),
+                )
+            say("Encoder", trial_folder(out, best.trial).path_of(BEST))
+        say("Files", f"{out} (summary.json, results.csv, history.parquet, optuna.db)")

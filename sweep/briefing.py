@@ -1,0 +1,111 @@
+"""Tells the user what is about to happen: the plan, and with `--dry-run` its cost."""
+
+from dataclasses import astuple
+from typing import Any
+
+from ssl_lib.caches.catalog import MAX_SELECTION, describe
+from ssl_lib.errors import InputError, some
+from sweep import estimate
+from sweep.caches.filling import Counts
+from sweep.cluster import Cluster, running_cluster
+from sweep.plan import Plan
+from sweep.resources import choose_slots, this_machine
+from sweep.space.parameters import Choice, Parameter
+from sweep.space.space import Space
+from sweep.terminal import count, note, say
+
+
+def describe_parameter(parameter: Parameter) -> str:
+    if isinstance(parameter, Choice):
+        return some([str(value) for value in parameter.values], 8)
+    scale = " on a log scale" if parameter.log else ""
+    step = f" in steps of {parameter.step:g}" if parameter.step else ""
+    return f"{parameter.low:g} to {parameter.high:g}{scale}{step}"
+
+
+def tell_search(space: Space) -> None:
+    strategy = space.strategy
+    limits = [f"up to {count(space.run_cap, 'trial')}"] if space.run_cap else []
+    if strategy.max_hours:
+        limits.append(f"starting none after {strategy.max_hours:g} hours")
+    say("Sweep", f"{strategy.name}: {strategy.method} search, {', '.join(limits)}")
+    for name, parameter in space.parameters.items():
+        say("", f"{name}: {describe_parameter(parameter)}")
+
+    epochs = max(config.train.epochs for config in space.probes)
+    stopping, pruning = strategy.early_terminate, "no pruning"
+    if rungs := stopping.rungs(epochs):
+        pruning = f"ASHA keeps 1 in {stopping.eta:g} at epoch {some([str(r) for r in rungs])}"
+    elif stopping.model_fields_set:
+        pruning += ", as they end before early_terminate's first rung"
+    say("Trials", f"{strategy.recipe} recipe, up to {count(epochs, 'epoch')}; {pruning}")
+
+
+def tell_data(data: dict[str, Any]) -> None:
+    labels = f"{len(data['classes'])} classes" if data["classes"] else "no labels"
+    if data["classes"] and data["unlabelled"]:
+        labels += f", {data['unlabelled']:,} unlabelled"
+    sizes = ", ".join(f"{data[split]:,} {split}" for split in ("train", "selection", "test"))
+    say("Data", f"{data['source']}: {sizes}; {labels}")
+    if depth := data["depth"]:
+        names = {"scenes": "exact, from the scenes", "given": "your own maps"}
+        say("Depth", names.get(depth["source"]) or f"{depth['model']} at {depth['input_size']} px")
+    if data["protocol"] == "paper":
+        note("eval.protocol is paper: trials are chosen on the held-out folder.")
+    if data["copies"]:
+        note(f"Left out as copies of held-out images: {data['copies']:,}.")
+    if skipped := data["skipped"]:
+        note(f"Skipped {count(len(skipped), 'unreadable image')}: {describe(skipped)}.")
+
+
+def tell_cluster(cluster: Cluster) -> None:
+    cpus, gpus = (sum(getattr(node, each) for node in cluster.nodes) for each in ("cpus", "gpus"))
+    say("Ray", f"{cluster.description}: {count(int(cpus), 'CPU')}, {count(int(gpus), 'GPU')}")
+    token = f" (it asks for the token in {cluster.token_file})" if cluster.token_file else ""
+    say("Dashboard", f"{cluster.dashboard}{token}" if cluster.dashboard else "not running")
+
+
+def tell_caches(plan: Plan, counts: Counts) -> None:
+    stages = [
+        f"{name}: {n['computed']:,} computed, {n['reused']:,} reused" for name, n in counts.items()
+    ]
+    say("Caches", f"{'; '.join(stages)} ({plan.cache})")
+
+
+def tell_cost(plan: Plan, address: str | None, with_trials: bool) -> None:
+    space, (splits, _) = plan.space, plan.catalog.split()
+    works = [
+        estimate.cache_work(each, with_test=not with_trials) for each in plan.catalogs.values()
+    ]
+    images, maps, size, flops = (sum(column) for column in zip(*map(astuple, works), strict=True))
+    say(
+        "Caches",
+        f"{count(images, 'image')} and {count(maps, 'depth map')} to compute ({plan.cache})",
+    )
+    disk = f"about {size / 1e9:.2f} GB for caches, of {estimate.free_bytes(plan.cache) / 1e9:.0f} GB free"
+    trials = (space.run_cap or 1) if with_trials else 0
+    if with_trials:
+        disk += f"; up to {trials * estimate.checkpoint_bytes(space) / 1e9:.1f} GB in {plan.out}"
+    say("Disk", disk)
+
+    flops += trials * estimate.training_flops(space, len(splits.train))
+    hours = [
+        f"{flops / rate / 3600:.3g} {device} hours at {rate / 1e12:g} TFLOP/s"
+        for device, rate in estimate.ASSUMED_FLOPS.items()
+    ]
+    scope = " for the caches and one trial" if with_trials and not space.run_cap else ""
+    say("Compute", f"very roughly {' or '.join(hours)}{scope}")
+    if not with_trials:
+        return
+
+    if cluster := running_cluster(address):
+        say("Resources", f"what the cluster at {cluster} has")
+    else:
+        try:
+            slots = choose_slots(space.strategy.resources, [this_machine()], space.run_cap)
+            say("Resources", f"on this machine, {slots}")
+        except InputError as error:  # the plan may be meant for another machine
+            note(f"On this machine the sweep would be refused: {error}")
+    selection = min(len(splits.selection), MAX_SELECTION)
+    error_bar = f"an accuracy there has a standard error of up to {100 * estimate.standard_error(selection):.1f} points"
+    say("Selection", f"{count(selection, 'image')}; {error_bar}")

@@ -1,0 +1,112 @@
+"""Ray Data pipelines that compute a stage's missing images, a shard at a time.
+
+Workers publish each shard themselves, so an interruption loses only the shards in flight.
+"""
+
+import logging
+import math
+import pickle
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import ray
+
+from ssl_lib.caches.stages import DptStage, Stage
+from ssl_lib.data.items import Item, in_reading_order
+from ssl_lib.errors import InputError
+from sweep.resources import Node
+
+PLAIN_SHARD = 512
+DPT_SHARD = {"cpu": 16, "cuda": 128}  # some seconds of work to a minute
+THREADS_A_DPT = 4  # on CPUs; each copy of the model takes about 3 GB
+
+Batch = dict[str, Any]
+
+
+def build(stage: Stage, items: list[Item], nodes: list[Node]) -> Iterator[int]:
+    """Yields the number of images in each shard as it is published."""
+    context = ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    context.execution_options.verbose_progress = False
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # errors are raised here as well
+
+    if isinstance(stage, DptStage):
+        published = estimate_depth(stage, items, nodes)
+    else:
+        size = min(PLAIN_SHARD, math.ceil(len(items) / sum(node.cpus for node in nodes)))
+        published = shards_of(items, size).map(convert, fn_args=[stage])
+    published.set_name(f"cache-{stage.shards.stage}")
+    try:
+        for batch in published.iter_batches(batch_size=None, prefetch_batches=0):
+            yield from batch["images"].tolist()
+    except ray.exceptions.RayError as error:
+        cause = error
+        while inner := getattr(cause, "cause", None) or cause.__cause__:
+            cause = inner
+        if isinstance(cause, InputError | OSError):
+            raise cause from None
+        raise
+
+
+def shards_of(items: list[Item], size: int) -> "ray.data.Dataset":
+    """A row, and a block, for each shard to be made."""
+    items = in_reading_order(items)
+    rows = [{"items": pickle.dumps(items[at : at + size])} for at in range(0, len(items), size)]
+    return ray.data.from_items(rows, override_num_blocks=len(rows))
+
+
+def convert(shard: Batch, stage: Stage) -> Batch:
+    items = pickle.loads(shard["items"])
+    stage.build(items)
+    return {"images": len(items)}
+
+
+def estimate_depth(stage: DptStage, items: list[Item], nodes: list[Node]) -> "ray.data.Dataset":
+    """Decodes in tasks, and estimates in an actor for each GPU, or for every few cores."""
+    gpus = int(sum(node.gpus for node in nodes))
+    if gpus:
+        device, actors, threads = "cuda", gpus, 1
+    else:
+        cores = [int(node.cpus) for node in nodes if node.cpus]
+        threads = max(1, min(THREADS_A_DPT, *cores))
+        device, actors = "cpu", sum(each // threads for each in cores)
+    size = DPT_SHARD[device]
+    return (
+        shards_of(items, size)
+        .map_batches(decode, batch_size=1, batch_format="numpy", fn_args=[stage])
+        .map_batches(
+            DptActor,
+            batch_size=size,
+            batch_format="numpy",
+            fn_constructor_args=[stage, device, threads],
+            compute=ray.data.ActorPoolStrategy(size=min(actors, math.ceil(len(items) / size))),
+            num_gpus=1 if gpus else 0,
+            num_cpus=threads - 1,  # one core short, or nothing could be scheduled to feed them
+        )
+    )
+
+
+def decode(shards: Batch, stage: DptStage) -> Batch:
+    items = pickle.loads(shards["items"][0])
+    keys, names = np.array([(item.key, item.name) for item in items]).T
+    return {"key": keys, "name": names, "pixels": stage.inputs(items)}
+
+
+class DptActor:
+    def __init__(self, stage: DptStage, device: str, threads: int) -> None:
+        self.stage, self.device, self.threads = stage, device, threads
+        self.model: Any = None
+
+    def __call__(self, batch: Batch) -> Batch:
+        import torch
+
+        from ssl_lib.geometry.dpt import Dpt
+
+        torch.set_num_threads(self.threads)
+        # Loaded here, because an error in an actor's constructor comes back as a dead actor.
+        self.model = self.model or Dpt(self.stage.weights, torch.device(self.device))
+        self.stage.publish(
+            batch["key"].tolist(), batch["name"].tolist(), self.model(batch["pixels"])
+        )
+        return {"images": [len(batch["key"])]}

@@ -1,0 +1,92 @@
+"""The command line: its options, and the exit status for each way that a command can end."""
+
+import signal
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from ssl_lib.errors import InputError
+from sweep import commands
+from sweep.plan import Request
+from sweep.space.loading import blaming
+from sweep.space.reading import read_yaml
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+app = typer.Typer(
+    help="Find which self-supervised pretraining gives the best encoder for your images.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+
+def option(name: str, metavar: str | None, help: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=help, show_default=False)
+
+
+SpaceFile = Annotated[
+    str, typer.Argument(metavar="SPACE", help="A YAML file, or a shipped space: dropout")
+]
+Data = Annotated[str | None, option("--data", "PATH", "The images; sets data.source")]
+Out = Annotated[str | None, option("--out", "PATH", "The sweep's folder; default runs/NAME")]
+Cache = Annotated[str | None, option("--cache", "PATH", "Default: your cache directory")]
+Set = Annotated[list[str] | None, option("--set", "KEY=VALUE", "Fix a setting; repeatable")]
+Demo = Annotated[bool, option("--demo", None, "Shrink to minutes, on built-in scenes")]
+DryRun = Annotated[bool, option("--dry-run", None, "Check and print the plan; start nothing")]
+Address = Annotated[
+    str | None,
+    option("--address", "HOST:PORT", "Default: the running Ray cluster, else an embedded one"),
+]
+
+
+def parse_settings(assignments: list[str]) -> dict[str, Any]:
+    settings = {}
+    for assignment in assignments:
+        name, equals, value = assignment.partition("=")
+        with blaming(f"--set {assignment}"):
+            if not equals or not value.strip():
+                raise InputError("Write KEY=VALUE, as in --set train.epochs=100.")
+            settings[name.strip()] = read_yaml(value)
+    return settings
+
+
+def command(name: str, help: str, perform: Callable[[Request], Any]) -> None:
+    @app.command(name, help=help)
+    def invoke(
+        space: SpaceFile,
+        data: Data = None,
+        out: Out = None,
+        cache: Cache = None,
+        assignments: Set = None,
+        demo: Demo = False,
+        dry_run: DryRun = False,
+        address: Address = None,
+    ) -> None:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            settings = parse_settings(assignments or [])
+            request = Request(space, data, out, cache, settings, demo, address, dry_run)
+            summary = perform(request)
+        except InputError as error:
+            raise leave(BAD_INPUT, f"Error: {error}") from None
+        except OSError as error:
+            raise leave(FAILED, f"Error: {error}") from None
+        except KeyboardInterrupt:
+            raise leave(
+                INTERRUPTED, "Interrupted. The same command carries on from here."
+            ) from None
+        if summary and summary["status"] == "failed":
+            raise leave(FAILED, "Error: no trial finished.")
+
+
+def leave(status: int, message: str) -> typer.Exit:
+    typer.echo(message, err=True)
+    return typer.Exit(status)
+
+
+command("run", "Build missing caches and search. With the same --out, it resumes.", commands.run)
+command("cache", "Only build the caches, for every split.", commands.cache)
+command("train", "Train one trial in this process, from existing caches.", commands.train)
+command("preview", "Write preview.png: photos, depth and training views.", commands.preview)

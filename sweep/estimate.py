@@ -1,0 +1,83 @@
+"""What a sweep will cost, roughly, from counts of pixels and operations."""
+
+import math
+import os
+import shutil
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from statistics import mean
+
+from ssl_lib.caches.catalog import Catalog
+from ssl_lib.caches.stages import DptStage
+from ssl_lib.config.settings import Config
+from ssl_lib.errors import InputError
+from ssl_lib.storage import Folder
+from sweep.space.space import Space
+
+FLOPS_A_PIXEL = {"resnet18": 72e3, "resnet34": 146e3, "resnet50": 163e3, "dpt": 3.5e6}  # forward
+PARAMETERS = {"resnet18": 11.2e6, "resnet34": 21.3e6, "resnet50": 23.5e6}
+PASSES_A_STEP = 8  # BYOL: two views, each with an online pass, its backward (2) and a target pass
+ASSUMED_FLOPS = {"GPU": 50e12, "core": 0.1e12}
+PNG_SHARE = 0.6  # of the raw size
+
+
+@dataclass(frozen=True)
+class CacheWork:
+    images: int = 0
+    maps: int = 0
+    bytes: float = 0
+    flops: float = 0
+
+
+def cache_work(catalog: Catalog, with_test: bool) -> CacheWork:
+    """What is still to be computed."""
+    splits, _ = catalog.split()
+    pixels = catalog.config.data.image_size**2
+    images = len(catalog.images.missing(catalog.items))
+    size = images * pixels * 3 * (PNG_SHARE + 1)  # the shards, and the arrays unpacked from them
+    if catalog.depth is None:
+        return CacheWork(images, 0, size)
+    photos = splits.searched + (splits.test if with_test else [])
+    maps = len(catalog.depth.missing(catalog.depth_items(photos)))
+    map_pixels, flops = pixels, 0.0
+    if isinstance(catalog.depth, DptStage):
+        map_pixels = catalog.depth.input_size**2
+        flops = maps * map_pixels * FLOPS_A_PIXEL["dpt"]
+    return CacheWork(images, maps, size + maps * 2 * (map_pixels * PNG_SHARE + pixels), flops)
+
+
+def training_flops(space: Space, images: int) -> float:
+    """Of an average trial, if one in `eta` passes each rung."""
+    stopping = space.strategy.early_terminate
+
+    def flops(config: Config) -> float:
+        stops = pairwise([0, *stopping.rungs(config.train.epochs), config.train.epochs])
+        epochs = sum((end - start) / stopping.eta**n for n, (start, end) in enumerate(stops))
+        a_pass = FLOPS_A_PIXEL[config.model.backbone] * config.data.crop_size**2
+        return epochs * images * PASSES_A_STEP * a_pass
+
+    return mean(map(flops, space.probes))
+
+
+def checkpoint_bytes(space: Space) -> float:
+    """Of a trial that is not pruned: online, target and velocity, and the best encoder."""
+    return mean(4 * (4 * PARAMETERS[config.model.backbone] + 12e6) for config in space.probes)
+
+
+def standard_error(images: int) -> float:
+    """Of an accuracy measured on this many images, at its largest."""
+    return 0.5 / math.sqrt(images)
+
+
+def free_bytes(folder: Folder) -> int:
+    path = Path(folder.path)
+    return shutil.disk_usage(next(p for p in (path, *path.parents) if os.path.exists(p))).free
+
+
+def check_disk(cache: Folder, needed: float) -> None:
+    if needed > free_bytes(cache):
+        raise InputError(
+            f"--cache: the caches need about {needed / 1e9:.1f} GB more, and {cache} has "
+            f"{free_bytes(cache) / 1e9:.1f} GB free."
+        )

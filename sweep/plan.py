@@ -1,0 +1,117 @@
+"""A request, checked as far as it can be before any costly work."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ssl_lib.caches.catalog import Catalog
+from ssl_lib.caches.shards import open_cache
+from ssl_lib.data.folders import CLUTTER
+from ssl_lib.data.sources import BUILT_IN
+from ssl_lib.digests import digest
+from ssl_lib.errors import InputError
+from ssl_lib.evaluate.metrics import METRICS, Metric, default_metric
+from ssl_lib.storage import Folder, local_path
+from sweep.space.loading import load_space
+from sweep.space.space import Space
+
+PathLike = str | os.PathLike[str]
+SHAPES_SELECTION = {"data.source", "data.limit", "data.seed", "data.label_column", "eval.protocol"}
+SHAPES_EMBEDDING = {"model.backbone", "ssl.method", "ssl.options.output_dim"}
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options that every command shares."""
+
+    space: PathLike
+    data: PathLike | None = None
+    out: PathLike | None = None
+    cache: PathLike | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    demo: bool = False
+    address: str | None = None
+    dry_run: bool = False
+
+    def load_space(self) -> Space:
+        source = {} if self.data is None else {"data.source": self.data}
+        return load_space(self.space, {**self.settings, **source}, self.demo)
+
+
+class Plan:
+    def __init__(self, request: Request, space: Space, default_out: str | None = None) -> None:
+        self.space = space
+        out = request.out or Path("runs", default_out or space.strategy.name)
+        self.out = Folder.for_writing(out, "--out")
+        self.cache = open_cache(request.cache)
+        for config in space.data_variants.values():
+            for source in (config.data.source, config.data.unlabelled):
+                check_outside(self.out, "--out", source)
+                check_outside(self.cache, "--cache", source)
+
+    @cached_property
+    def catalogs(self) -> dict[str, Catalog]:
+        """By data identity. There are several only if the space sweeps what shapes the data."""
+        variants = self.space.data_variants
+        return {name: Catalog(config, self.cache) for name, config in variants.items()}
+
+    @property
+    def catalog(self) -> Catalog:
+        """The one that the summary describes."""
+        return next(iter(self.catalogs.values()))
+
+    @property
+    def fingerprint(self) -> str:
+        return digest([catalog.fingerprint for catalog in self.catalogs.values()])
+
+    @cached_property
+    def has_labels(self) -> bool:
+        return all(catalog.split()[0].classes for catalog in self.catalogs.values())
+
+    @cached_property
+    def metric(self) -> Metric:
+        aim = self.space.strategy.metric
+        metric = METRICS[aim.name] if aim.name else default_metric(self.has_labels)
+        return replace(metric, goal=aim.goal or metric.goal)
+
+    def check_metric(self) -> None:
+        name = self.metric.name
+        if self.metric.needs_labels and not self.has_labels:
+            raise InputError(
+                f"metric: {name} needs labels, and {self.catalog.config.data.source} does not have "
+                "two or more classes. Put each class in a folder of its own, or search without "
+                "labels: --set metric=rankme"
+            )
+        swept = SHAPES_EMBEDDING & self.space.parameters.keys()
+        if swept and name in ("rankme", "embedding_std"):
+            raise InputError(f"metric: {name} cannot rank trials that differ in {min(swept)}.")
+        if name == "loss" and any(config.train.epochs == 0 for config in self.space.probes):
+            raise InputError("metric: there is no loss when train.epochs is 0.")
+
+    @property
+    def notes(self) -> list[str]:
+        notes = list(self.space.notes)
+        for catalog in self.catalogs.values():
+            splits, _ = catalog.split()
+            notes += catalog.notes + splits.notes
+            if max(config.train.batch_size for config in self.space.probes) > len(splits.train):
+                notes.append(f"A batch is at most all {len(splits.train)} training images.")
+        for name in sorted(SHAPES_SELECTION & self.space.parameters.keys()):
+            notes.append(f"Trials that differ in {name} are scored on different images.")
+        return list(dict.fromkeys(notes))
+
+
+def check_outside(folder: Folder, option: str, source: str | None) -> None:
+    if source is None or source in BUILT_IN:
+        return
+    path, images = Path(folder.path), local_path(source, "--data")
+    if path.is_relative_to(images) and not any(
+        part.startswith(CLUTTER) for part in path.relative_to(images).parts
+    ):
+        raise InputError(
+            f"{option}: {folder} is inside {images}, where its files would be taken for data. "
+            "Choose a folder elsewhere."
+        )

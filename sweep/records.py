@@ -1,0 +1,68 @@
+"""Trial records: the truth from which the search, the tables and W&B are all derived."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from ssl_lib.errors import InputError
+from ssl_lib.evaluate.metrics import Metric
+from ssl_lib.storage import Folder
+from ssl_lib.train.history import Evaluation, best_evaluation
+
+FORMAT = 1  # of the sweep's folder
+RECORD = "trial.json"
+UNFINISHED = ("running", "interrupted")
+RANKED = ("completed", "pruned")
+
+
+@dataclass
+class Record:
+    trial: str
+    params: dict[str, Any]  # as proposed, including any that have no effect in this trial
+    settings: dict[str, Any]  # all that have an effect
+    started: float
+    status: str = "running"  # or completed, pruned, diverged, failed, interrupted
+    reason: str | None = None
+    epochs: int = 0
+    seconds: float = 0.0
+    ran_on: dict[str, str] = field(default_factory=dict)
+    history: list[Evaluation] = field(default_factory=list)
+    ended: float | None = None
+
+    @property
+    def effective_params(self) -> dict[str, Any]:
+        return {name: self.settings.get(name) for name in self.params}
+
+    def best(self, metric: Metric) -> Evaluation:
+        return best_evaluation(self.history, metric) or {}
+
+    def value(self, metric: Metric) -> float | None:
+        return self.best(metric).get(metric.name)
+
+
+def trial_folder(out: Folder, trial: str) -> Folder:
+    return out / "trials" / trial
+
+
+def save_record(out: Folder, record: Record) -> None:
+    trial_folder(out, record.trial).write_json(RECORD, {"format": FORMAT, **asdict(record)})
+
+
+def load_records(out: Folder) -> list[Record]:
+    records = []
+    for name in sorted(filter(str.isdigit, (out / "trials").names()), key=int):
+        folder = trial_folder(out, name)
+        if folder.has(RECORD):
+            try:
+                stored = folder.read_json(RECORD)
+                records.append(Record(**{k: v for k, v in stored.items() if k != "format"}))
+            except (ValueError, TypeError) as error:
+                raise InputError(f"{folder.path_of(RECORD)} is damaged: {error}") from None
+    return records
+
+
+def ranked(records: Iterable[Record], metric: Metric) -> list[Record]:
+    """The trials that can win, best first."""
+    scores = [(r.value(metric), r) for r in records if r.status in RANKED]
+    scored = [(metric.score(value), record) for value, record in scores if value is not None]
+    return [record for _, record in sorted(scored, key=lambda pair: -pair[0])]

@@ -1,0 +1,1 @@
+"""Choosing, running and stopping trials: Optuna proposes, Tune runs, ASHA prunes."""

@@ -1,0 +1,67 @@
+"""Runs one trial where it has been placed, and describes its progress to the driver."""
+
+import time
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from ssl_lib.caches.arrays import Dataset
+from ssl_lib.config.settings import Config
+from ssl_lib.errors import Diverged
+from ssl_lib.evaluate.metrics import Metric
+from ssl_lib.storage import Folder
+from ssl_lib.train.history import Evaluation
+
+HEARTBEAT = 5.0  # seconds; epochs without an evaluation are reported no more often
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config
+    folder: Folder
+    metric: Metric
+    rungs: list[int]
+
+
+@dataclass(frozen=True)
+class Update:
+    seconds: float = 0.0  # since the last one
+    epochs: int | None = None
+    history: list[Evaluation] | None = None  # all of it, so a lost update costs nothing
+    ran_on: dict[str, str] = field(default_factory=dict)
+    ending: str | None = None  # completed, diverged or failed
+    reason: str | None = None
+
+
+def attempt(job: Job, dataset: Dataset, device_name: str) -> Iterator[Update]:
+    """The last update has an `ending`."""
+    import torch
+
+    from ssl_lib.train.trial import Trial
+
+    trial, reported_at, reported_rows = None, time.monotonic(), 0
+
+    def update() -> Update:
+        nonlocal reported_at, reported_rows
+        before, reported_at = reported_at, time.monotonic()
+        if trial is None:
+            return Update(reported_at - before)
+        reported_rows = len(trial.history)
+        device = torch.cuda.get_device_name() if device_name == "cuda" else device_name
+        ran_on = {"device": device, "precision": trial.learner.precision}
+        return Update(reported_at - before, trial.epoch, list(trial.history), ran_on)
+
+    try:
+        trial = Trial(job.config, dataset, job.folder, job.metric, torch.device(device_name))
+        yield update()
+        for _ in trial.run(also_evaluate_at=job.rungs):
+            if len(trial.history) > reported_rows or time.monotonic() - reported_at > HEARTBEAT:
+                yield update()
+    except Diverged as error:
+        yield replace(update(), ending="diverged", reason=str(error))
+    except Exception as error:
+        cause = "".join(traceback.format_exception_only(error)).strip()
+        yield replace(update(), ending="failed", reason=cause)
+        job.folder.write("error.txt", "".join(traceback.format_exception(error)).encode())
+    else:
+        yield replace(update(), ending="completed")

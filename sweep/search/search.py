@@ -1,0 +1,96 @@
+"""The driver's side of a search: which trial is next, which goes on, and what is recorded."""
+
+import time
+from collections.abc import Callable
+
+from ssl_lib.config.resolve import effective_settings
+from ssl_lib.evaluate.metrics import Metric
+from ssl_lib.storage import Folder
+from ssl_lib.train.history import LAST
+from sweep.records import UNFINISHED, Record, load_records, save_record, trial_folder
+from sweep.search.asha import falls_behind
+from sweep.search.attempt import Job, Update
+from sweep.search.proposer import Proposer
+from sweep.space.space import Space
+
+
+class Search:
+    """It has no state but the records, so a new one on the same folder carries on."""
+
+    def __init__(self, space: Space, metric: Metric, out: Folder) -> None:
+        self.space, self.metric, self.out = space, metric, out
+        self.records = load_records(out)
+        self.watchers: list[Callable[[Record], None]] = []
+        self._proposer = Proposer(space, metric, self.records)
+        self._waiting = [record for record in self.records if record.status in UNFINISHED]
+        for record in self._waiting:
+            record.status = "interrupted"
+        self._first_start: float | None = None
+
+    @property
+    def trials_left(self) -> int | None:
+        cap = self.space.run_cap
+        return cap and len(self._waiting) + max(0, cap - len(self.records))
+
+    def start_next(self) -> Record | None:
+        """An unfinished trial, or else a new one; None when the search is over."""
+        now, hours = time.time(), self.space.strategy.max_hours
+        self._first_start = self._first_start or now
+        if self.trials_left == 0 or (hours and now - self._first_start > hours * 3600):
+            return None
+        if self._waiting:
+            record = self._waiting.pop(0)
+            record.status, record.ended = "running", None
+        elif (params := self._proposer.propose()) is not None:
+            number = int(self.records[-1].trial) + 1 if self.records else 0
+            settings = effective_settings(self.space.config(params))
+            record = Record(f"{number:04}", params, settings, started=now)
+            self.records.append(record)
+            self._proposer.started(record)
+        else:
+            return None
+        self._store(record)
+        return record
+
+    def job(self, record: Record) -> Job:
+        config = self.space.config(record.params)
+        rungs = self.space.strategy.early_terminate.rungs(config.train.epochs)
+        return Job(config, trial_folder(self.out, record.trial), self.metric, rungs)
+
+    def report(self, record: Record, update: Update) -> None:
+        """Records a trial's progress. It should go on if its status is still `running`."""
+        record.seconds += update.seconds
+        is_new = len(update.history or ()) > len(record.history)
+        if update.history is not None and update.epochs is not None:
+            record.history, record.epochs, record.ran_on = (
+                update.history,
+                update.epochs,
+                update.ran_on,
+            )
+
+        eta = self.space.strategy.early_terminate.eta
+        at_rung = is_new and record.history[-1]["epoch"] in self.job(record).rungs
+        if update.ending:
+            self._end(record, update.ending, update.reason)
+        elif at_rung and falls_behind(record, self.records, self.metric, eta):
+            self._end(record, "pruned", None)
+        else:
+            self._store(record)
+
+    def interrupt(self) -> None:
+        for record in self.records:
+            if record.status in UNFINISHED:
+                record.status, record.ended = "interrupted", time.time()
+                self._store(record)
+
+    def _end(self, record: Record, status: str, reason: str | None) -> None:
+        record.status, record.reason, record.ended = status, reason, time.time()
+        self._store(record)
+        if status in ("pruned", "diverged"):
+            trial_folder(self.out, record.trial).delete(LAST)
+        self._proposer.finished(record)
+
+    def _store(self, record: Record) -> None:
+        save_record(self.out, record)
+        for watcher in self.watchers:
+            watcher(record)

@@ -1,0 +1,77 @@
+"""Trial records in Optuna's terms, and `optuna.db`."""
+
+import tempfile
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.trial import FrozenTrial, TrialState
+
+from ssl_lib.evaluate.metrics import Metric
+from ssl_lib.storage import Folder
+from sweep.records import Record
+from sweep.space.parameters import Choice, Parameter
+from sweep.space.space import Space
+
+STATES = {
+    "completed": TrialState.COMPLETE,
+    "pruned": TrialState.PRUNED,
+    "running": TrialState.RUNNING,
+}
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+
+def distribution(parameter: Parameter) -> BaseDistribution:
+    if isinstance(parameter, Choice):
+        return CategoricalDistribution(parameter.values)
+    low, high = parameter.landmarks
+    # Rounding to a step can reach 0, which a log scale cannot hold.
+    kind = IntDistribution if parameter.kind is int else FloatDistribution
+    return kind(low, high, log=parameter.log and low > 0)
+
+
+def distributions(space: Space) -> dict[str, BaseDistribution]:
+    return {name: distribution(parameter) for name, parameter in space.parameters.items()}
+
+
+def curve(record: Record, metric: Metric) -> dict[int, float]:
+    return {row["epoch"]: row[metric.name] for row in record.history}
+
+
+def frozen_trial(record: Record, known: dict[str, BaseDistribution], metric: Metric) -> FrozenTrial:
+    state = STATES.get(record.status, TrialState.FAIL)
+    params: dict[str, Any] = {k: v for k, v in record.params.items() if k in record.settings}
+    trial = optuna.trial.create_trial(
+        state=state,
+        value=record.value(metric) if state in (TrialState.COMPLETE, TrialState.PRUNED) else None,
+        params=params,
+        distributions={name: known[name] for name in params},
+        intermediate_values=curve(record, metric),
+        user_attrs={"trial": record.trial, "status": record.status, "reason": record.reason},
+    )
+    trial.datetime_start = datetime.fromtimestamp(record.started)
+    if state.is_finished():
+        trial.datetime_complete = datetime.fromtimestamp(record.ended or record.started)
+    return trial
+
+
+def write_study(out: Folder, space: Space, metric: Metric, records: list[Record]) -> None:
+    """Built afresh on local disk and copied, since SQLite's locks fail on shared storage."""
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "optuna.db")
+        storage = optuna.storages.RDBStorage(f"sqlite:///{path}")
+        name, known = space.strategy.name, distributions(space)
+        study = optuna.create_study(storage=storage, study_name=name, direction=metric.goal)
+        study.set_user_attr("metric", metric.name)
+        study.add_trials(frozen_trial(record, known, metric) for record in records)
+        storage.remove_session()
+        storage.engine.dispose()
+        out.write("optuna.db", path.read_bytes())

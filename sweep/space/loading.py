@@ -1,0 +1,137 @@
+"""Finds a space's file and lays `--demo` and `--set` over it."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ssl_lib.config.keys import KEYS, flatten, nest, parse_all
+from ssl_lib.errors import InputError, nearest
+from sweep.space.demo import demo_settings, demo_strategy
+from sweep.space.reading import MAX_BYTES, read_yaml
+from sweep.space.space import Space
+from sweep.space.strategy import STRATEGY_KEYS, Strategy
+from sweep.space.syntax import parse_parameters
+
+SECTIONS = ("parameters", "config", "baseline")
+IGNORED = ("program", "command")  # W&B's agent needs these; here the program is fixed
+RECORDED = "recorded"  # what a sweep adds to its own copy of the space
+TOP_LEVEL = (*Strategy.model_fields, *SECTIONS, *IGNORED, RECORDED)
+
+
+@contextmanager
+def blaming(source: object) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def shipped_spaces() -> dict[str, Path]:
+    package = Path(__file__).parents[1]
+    folders = package.parent / "search_spaces", package / "search_spaces"  # a checkout's; a wheel's
+    return {file.stem: file for folder in folders for file in sorted(folder.glob("*.yaml"))}
+
+
+def find_space(space: str | os.PathLike[str]) -> Path:
+    path, shipped = Path(os.path.expanduser(space)), shipped_spaces()
+    if os.path.exists(path) and not path.is_dir():
+        return path
+    if str(space) in shipped:
+        return shipped[str(space)]
+    raise InputError(f"{space} is not a file, nor one of the shipped spaces: {', '.join(shipped)}.")
+
+
+def load_space(
+    space: str | os.PathLike[str], overrides: Mapping[str, Any], demo: bool = False
+) -> Space:
+    path = find_space(space)
+    with blaming(path):
+        document = read_document(path)
+        notes = [
+            f"`{name}` is ignored: ssl-sweep runs the trials."
+            for name in IGNORED
+            if name in document
+        ]
+        top = {name: value for name, value in document.items() if name in Strategy.model_fields}
+        strategy = {"name": path.stem} | parse_strategy(top)
+        parameters = parse_parameters(document.get("parameters") or {})
+        fixed, baseline = (parse_section(document, name) for name in ("config", "baseline"))
+        for name in fixed.keys() & parameters.keys():
+            raise InputError(f"{name} is given twice: in config and in parameters.")
+    for name, parameter in parameters.items():
+        if parameter.values and len(parameter.values) == 1:
+            fixed[name] = parameter.values[0]
+
+    with blaming("--set"):
+        top = {k: v for k, v in overrides.items() if k.partition(".")[0] in Strategy.model_fields}
+        settings = parse_all(
+            {k: v for k, v in overrides.items() if k not in top}, KEYS | STRATEGY_KEYS
+        )
+        if demo:
+            swept = parameters.keys() - fixed.keys()
+            shrunk = demo_settings(swept, settings.get("data.source", "scenes"))
+            notes += [f"--demo fixes {name} at {shrunk[name]}." for name in swept & shrunk.keys()]
+            strategy, fixed = demo_strategy(strategy), fixed | shrunk
+        # Setting a whole section, as in early_terminate=null, replaces it.
+        strategy = {k: v for k, v in strategy.items() if k.partition(".")[0] not in top}
+        strategy |= parse_strategy(top)
+        fixed |= settings
+
+    with blaming(path):
+        swept_parameters = {name: each for name, each in parameters.items() if name not in fixed}
+        loaded = Space(Strategy(**nest(strategy)), fixed, swept_parameters, baseline, notes)
+        check(loaded)
+    return loaded
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            document = read_yaml(file.read(MAX_BYTES + 1))
+    except OSError as error:
+        raise InputError(f"{error.strerror}.") from None
+    if not document:
+        raise InputError("The file is empty.")
+    if not isinstance(document, dict):
+        raise InputError("A search space maps names, such as `parameters:`, to their values.")
+    for name in map(str, document):
+        if name not in TOP_LEVEL:
+            misplaced = any(key == name or key.startswith(f"{name}.") for key in KEYS)
+            hint = " It belongs under config." if misplaced else nearest(name, TOP_LEVEL)
+            raise InputError(f"{name} is not a key of a search space.{hint}")
+    return document
+
+
+def parse_section(document: dict[str, Any], name: str) -> dict[str, Any]:
+    section = document.get(name) or {}
+    if not isinstance(section, dict):
+        raise InputError(f"{name} must map settings to their values.")
+    return parse_all(section)
+
+
+def parse_strategy(top: dict[str, Any]) -> dict[str, Any]:
+    """Checked values by dotted name. Of a list of metrics the first is searched on."""
+    top = {k: v for k, v in top.items() if v not in (None, False) or k in STRATEGY_KEYS}
+    if "metric" in top:
+        listed = top["metric"] if isinstance(top["metric"], list) else [top["metric"]]
+        aims = [each if isinstance(each, dict) else {"name": each} for each in listed] or [{}]
+        for aim in aims[1:]:
+            parse_all({"metric": aim}, STRATEGY_KEYS)
+        top["metric"] = aims[0]
+    return parse_all(flatten(top), STRATEGY_KEYS)
+
+
+def check(space: Space) -> None:
+    strategy = space.strategy
+    strategy.early_terminate.check()
+    if re.search(r"[/\\\x00-\x1f]|^\.+$", strategy.name) or len(strategy.name) > 100:
+        raise InputError(f"name: {strategy.name!r} cannot name a folder; keep it short, without /.")
+    if len(strategy.project) > 128 or re.search(r"[/\\#?%:]", strategy.project):
+        raise InputError(f"project: W&B does not allow the name {strategy.project!r}.")
+    space.probes  # noqa: B018 (making them checks them)
+    if space.baseline:
+        space.config(space.baseline)
+        space.notes.append("The baseline is not trained, as eval.finalists is 0.")

@@ -1,0 +1,126 @@
+"""A search space, checked and ready to give configs."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from ssl_lib.caches.catalog import data_settings, shapes_data
+from ssl_lib.config.keys import KEYS, nest
+from ssl_lib.config.resolve import effective_settings, make_config
+from ssl_lib.config.settings import Config
+from ssl_lib.digests import digest
+from ssl_lib.errors import InputError
+from sweep.space.parameters import MAX_LISTED, Parameter
+from sweep.space.strategy import Strategy
+
+DEFAULT_RUN_CAP = 20
+MAX_DATA_VARIANTS = 64
+PROBES = 256
+
+Params = dict[str, Any]  # a value for each swept key
+
+
+def identity(config: Config) -> str:
+    return digest(effective_settings(config))
+
+
+def data_identity(config: Config) -> str:
+    return digest(data_settings(config))
+
+
+@dataclass(frozen=True)
+class Space:
+    strategy: Strategy
+    fixed: dict[str, Any]
+    parameters: dict[str, Parameter]
+    baseline: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def config(self, params: Params) -> Config:
+        return make_config(self.fixed | params, recipe=self.strategy.recipe)
+
+    def draw(self, rng: np.random.Generator) -> Params:
+        return {name: parameter.draw(rng) for name, parameter in self.parameters.items()}
+
+    def single_trial(self) -> "Space":
+        """This space with nothing swept and nothing pruned."""
+        strategy = Strategy(**self.strategy.model_dump(exclude={"early_terminate", "max_hours"}))
+        return replace(self, strategy=strategy, parameters={})
+
+    @cached_property
+    def grid(self) -> dict[str, Params] | None:
+        """Every distinct trial by its identity, or None if there are too many to list."""
+        axes = [parameter.values or () for parameter in self.parameters.values()]
+        if not 0 < math.prod(map(len, axes)) <= MAX_LISTED:
+            return None
+        grid: dict[str, Params] = {}
+        for values in product(*axes):
+            params = dict(zip(self.parameters, values, strict=True))
+            grid.setdefault(identity(self.config(params)), params)
+        return grid
+
+    @property
+    def run_cap(self) -> int | None:
+        """The most trials that can run, or None if only `max_hours` ends the search."""
+        cap = self.strategy.run_cap
+        if cap is None and self.strategy.method != "grid" and not self.strategy.max_hours:
+            cap = DEFAULT_RUN_CAP
+        return cap if self.grid is None else min(cap or len(self.grid), len(self.grid))
+
+    @cached_property
+    def probes(self) -> list[Config]:
+        """The configs at the space's corners, where a clash between settings would show."""
+        return [self.config(params) for params in self._corners()]
+
+    def _corners(self) -> Iterator[Params]:
+        marks = {name: parameter.landmarks for name, parameter in self.parameters.items()}
+        if math.prod(map(len, marks.values())) <= PROBES:
+            yield from (dict(zip(marks, each, strict=True)) for each in product(*marks.values()))
+            return
+        rng = np.random.default_rng(0)
+        for _ in range(PROBES):
+            yield {name: values[rng.integers(len(values))] for name, values in marks.items()}
+
+    @cached_property
+    def data_variants(self) -> dict[str, Config]:
+        """A config for each different set of data that the trials need, by its identity."""
+        axes = {name: p.values or () for name, p in self.parameters.items() if shapes_data(name)}
+        if not 0 < math.prod(map(len, axes.values())) <= MAX_DATA_VARIANTS:
+            raise InputError(
+                f"Each value of {' and '.join(axes)} needs data prepared for it. "
+                f"List the values, with at most {MAX_DATA_VARIANTS} combinations."
+            )
+        corner = next(self._corners())
+        choices = (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
+        configs = (self.config(corner | choice) for choice in choices)
+        return {data_identity(config): config for config in configs}
+
+    def check_searchable(self) -> None:
+        for name, parameter in self.parameters.items():
+            if self.strategy.method == "grid" and parameter.values is None:
+                raise InputError(
+                    f"{name}: a grid cannot cover a continuous range. List its values, "
+                    "step it with q_uniform, or use method: bayes or random."
+                )
+            if not any(KEYS[name].matters_in(config) for config in self.probes):
+                conditions = " and ".join(each.condition for each in KEYS[name].conditions)
+                raise InputError(f"{name} is swept, but has no effect unless {conditions}.")
+        if self.strategy.method == "grid" and self.grid is None:
+            raise InputError(f"The grid has more than the limit of {MAX_LISTED:,} combinations.")
+
+    def as_yaml(self) -> dict[str, Any]:
+        """A space that searches the same, whatever becomes of the defaults."""
+        settings = {name: key.value_in(self.probes[0]) for name, key in KEYS.items()}
+        top = self.strategy.model_dump()
+        if not self.strategy.early_terminate.model_fields_set:
+            top["early_terminate"] = None
+        return top | {
+            "parameters": {name: each.as_yaml() for name, each in self.parameters.items()},
+            "config": nest({k: v for k, v in settings.items() if k not in self.parameters}),
+            "baseline": self.baseline,
+        }

@@ -1,0 +1,68 @@
+"""The top level of a search space: how to search, rather than what to train."""
+
+from typing import Literal
+
+from ssl_lib.config.keys import keys_of
+from ssl_lib.config.recipes import DEFAULT_RECIPE, RECIPES
+from ssl_lib.config.settings import Section, setting
+from ssl_lib.errors import InputError
+from ssl_lib.evaluate.metrics import METRICS
+
+# Made from the tables, so that a recipe or metric is listed in one place.
+Recipe = Literal[tuple(RECIPES)]  # type: ignore[valid-type]
+MetricName = Literal[tuple(METRICS)]  # type: ignore[valid-type]
+
+
+class Aim(Section):
+    name: MetricName | None = setting(None, "What to optimise")  # type: ignore[valid-type]
+    goal: Literal["maximize", "minimize"] | None = setting(None, "Default: the metric's own")
+
+
+class EarlyTerminate(Section):
+    type: Literal["hyperband"] | None = setting(None, "Runs as ASHA")
+    min_iter: int | None = setting(None, "The epoch of the first rung", ge=1)
+    max_iter: int | None = setting(None, "The epoch that `s` counts down from", ge=1, le=10**9)
+    s: int | None = setting(None, "How many rungs lie below `max_iter`", ge=1, le=100)
+    eta: float = setting(3, "One trial in this many passes a rung", ge=1.1, le=100)
+
+    def check(self) -> None:
+        given = (bool(self.min_iter), bool(self.max_iter), bool(self.s))
+        if self.model_fields_set and given not in ((True, False, False), (False, True, True)):
+            raise InputError("early_terminate needs either min_iter, or max_iter with s.")
+
+    def rungs(self, epochs: int) -> list[int]:
+        """The epochs after which a trial of this length may be stopped."""
+        rungs = set()
+        if self.max_iter and self.s:
+            rungs = {int(self.max_iter / self.eta**step) for step in range(1, self.s + 1)}
+        elif self.min_iter:
+            rung = float(self.min_iter)
+            while rung < epochs:
+                rungs.add(int(rung))
+                rung *= self.eta
+        return sorted(rung for rung in rungs if 0 < rung < epochs)
+
+
+class Resources(Section):
+    cpus_per_trial: float | None = setting(None, "CPUs that a trial reserves and uses", ge=0.01)
+    gpus_per_trial: float | None = setting(None, "The share of a GPU for a trial", ge=0, le=1)
+    workers_per_trial: int = setting(1, "A trial runs in one process", ge=1, le=1)
+    max_concurrent: int | None = setting(None, "At most this many trials at once", ge=1)
+
+
+class Strategy(Section):
+    name: str = setting("sweep", "Names the sweep's folder and W&B group")
+    description: str | None = setting(None, "Your own note")
+    method: Literal["bayes", "random", "grid"] = setting("bayes", "How trials are chosen")
+    metric: Aim = Aim()
+    run_cap: int | None = setting(None, "At most this many trials", ge=1, le=100_000)
+    max_hours: float | None = setting(None, "Start no trial after this long", gt=0)
+    seed: int = setting(0, "Seeds the choice of trials", ge=0, le=2**31 - 1)
+    early_terminate: EarlyTerminate = EarlyTerminate()
+    recipe: Recipe = setting(DEFAULT_RECIPE, "Named defaults")  # type: ignore[valid-type]
+    resources: Resources = Resources()
+    project: str = setting("ssl-sweep", "The W&B project")
+    entity: str | None = setting(None, "The W&B user or team")
+
+
+STRATEGY_KEYS = keys_of(Strategy)

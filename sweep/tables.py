@@ -1,0 +1,109 @@
+"""The files that are derived from the trial records."""
+
+import csv
+import io
+from typing import Any
+
+import pyarrow as pa
+
+from ssl_lib.caches.catalog import Catalog
+from ssl_lib.config.keys import KEYS
+from ssl_lib.evaluate.metrics import METRICS
+from sweep.caches.filling import Counts
+from sweep.plan import Plan
+from sweep.records import FORMAT, Record, ranked
+
+TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
+FIGURES = dict.fromkeys(["loss", "lr", "images_per_second", *METRICS], pa.float64())
+HISTORY = pa.schema({"trial": pa.string(), "epoch": pa.int64(), **FIGURES})
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def write_tables(plan: Plan, records: list[Record]) -> None:
+    history = [{"trial": record.trial, **row} for record in records for row in record.history]
+    plan.out.write_table("history.parquet", pa.Table.from_pylist(history, HISTORY))
+    results = results_table(plan, records)
+    plan.out.write_table("results.parquet", results)
+    plan.out.write("results.csv", as_csv(results))
+
+
+def results_table(plan: Plan, records: list[Record]) -> pa.Table:
+    schema = {
+        "trial": pa.string(),
+        "status": pa.string(),
+        "epochs": pa.int64(),
+        "seconds": pa.float64(),
+        **{name: TYPES[KEYS[name].kind] for name in plan.space.parameters},
+        **dict.fromkeys(METRICS, pa.float64()),
+        "best_epoch": pa.int64(),
+        "reason": pa.string(),
+    }
+    rows = []
+    for record in records:
+        best = record.best(plan.metric)
+        rows.append(
+            vars(record) | record.effective_params | best | {"best_epoch": best.get("epoch")}
+        )
+    return pa.Table.from_pylist(rows, pa.schema(schema))
+
+
+def as_csv(table: pa.Table) -> bytes:
+    def cell(value: Any) -> Any:  # a spreadsheet would run these as formulas
+        return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
+
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(table.column_names)
+    writer.writerows(map(cell, row.values()) for row in table.to_pylist())
+    return text.getvalue().encode()
+
+
+def describe_data(catalog: Catalog) -> dict[str, Any]:
+    splits, skipped = catalog.split()
+    config, depth = catalog.config, None
+    if catalog.depth:
+        model = {"model": config.depth.model} if config.depth.source == "dpt" else {}
+        depth = catalog.depth.shards.settings | model
+    return {
+        "source": config.data.source,
+        "protocol": config.eval.protocol,
+        "train": len(splits.train),
+        "selection": len(splits.selection),
+        "test": len(splits.test),
+        "unlabelled": sum(not (item.label and splits.classes) for item in splits.train),
+        "copies": splits.copies,
+        "classes": splits.classes,
+        "skipped": skipped,
+        "depth": depth,
+    }
+
+
+def write_splits(plan: Plan) -> None:
+    splits, _ = plan.catalog.split()
+    rows = [
+        {"path": item.name, "split": split, "label": item.label, "key": item.key}
+        for split in ("train", "selection", "test")
+        for item in getattr(splits, split)
+    ]
+    schema = pa.schema(dict.fromkeys(rows[0], pa.string()))
+    plan.out.write_table("splits.parquet", pa.Table.from_pylist(rows, schema))
+
+
+def write_summary(
+    plan: Plan, records: list[Record], status: str, data: dict[str, Any], cache: Counts
+) -> dict[str, Any]:
+    best = None
+    for winner in ranked(records, plan.metric)[:1]:
+        value = winner.value(plan.metric)
+        best = {"trial": winner.trial, "value": value, "params": winner.effective_params}
+    summary = {
+        "format": FORMAT,
+        "name": plan.space.strategy.name,
+        "status": status,
+        "metric": plan.metric.name,
+        "best": best,
+        "data": data,
+        "cache": cache,
+    }
+    plan.out.write_json("summary.json", summary)
+    return summary

@@ -1,0 +1,118 @@
+"""Mirrors the trial records to W&B, from a thread of the driver, so no trial ever waits for it."""
+
+import copy
+import logging
+import os
+import queue
+import threading
+from typing import Any
+
+from ssl_lib.errors import InputError
+from ssl_lib.evaluate.metrics import Metric
+from ssl_lib.storage import Folder
+from sweep.records import Record
+from sweep.space.strategy import Strategy
+
+CONNECT_SECONDS = 20
+CLOSE_SECONDS = 60
+log = logging.getLogger(__name__)
+
+
+class Tracker:
+    def __init__(self, strategy: Strategy, metric: Metric, out: Folder, sweep_id: str) -> None:
+        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        os.environ.setdefault("WANDB_SILENT", "true")
+        self.strategy, self.metric, self.out = strategy, metric, out
+        self.sweep_id, self.group = sweep_id, f"{strategy.name}-{sweep_id}"
+        self.mode, self._why = choose_mode()
+        self._runs: dict[str, Any] = {}
+        self._logged: dict[str, int] = {}
+        self._pending: queue.SimpleQueue[Record | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._work, name="wandb", daemon=True)
+        self._thread.start()
+
+    def __str__(self) -> str:
+        if self.mode == "online":
+            return f"online: project {self.strategy.project}, group {self.group}"
+        return f"{self.mode} ({self._why})"
+
+    def __call__(self, record: Record) -> None:
+        if self.mode != "disabled":
+            self._pending.put(copy.deepcopy(record))
+
+    def close(self) -> None:
+        self._pending.put(None)
+        self._thread.join(CLOSE_SECONDS)
+        if self._thread.is_alive():
+            log.warning(
+                "W&B has not caught up. Upload the rest with: wandb sync %s/*run-*",
+                self.out / "wandb",
+            )
+
+    def _work(self) -> None:
+        while (record := self._pending.get()) is not None:
+            try:
+                self._mirror(record)
+            except Exception as error:  # nothing that W&B does may end a sweep
+                log.warning("W&B did not take trial %s: %s", record.trial, error)
+
+    def _mirror(self, record: Record) -> None:
+        if record.trial not in self._runs:
+            if record.status == "interrupted":
+                return  # it never started again
+            self._runs[record.trial], self._logged[record.trial] = self._open(record), 0
+        run = self._runs[record.trial]
+        for row in record.history[self._logged[record.trial] :]:
+            run.log({k: v for k, v in row.items() if v is not None}, step=row["epoch"], commit=True)
+        self._logged[record.trial] = len(record.history)
+        if record.status != "running":
+            best = {f"best_{self.metric.name}": record.value(self.metric)}
+            run.summary.update({"status": record.status, **best, **record.ran_on})
+            self._runs.pop(record.trial).finish(exit_code=int(record.status == "failed"))
+
+    def _open(self, record: Record) -> Any:
+        import wandb
+
+        try:
+            return wandb.init(
+                mode=self.mode,
+                dir=self.out.path,
+                project=self.strategy.project,
+                entity=self.strategy.entity,
+                group=self.group,
+                id=f"{self.sweep_id}-{record.trial}",
+                name=f"{self.strategy.name}-{record.trial}",
+                config=record.settings,
+                resume="allow" if self.mode == "online" else None,
+                reinit="create_new",
+                # The driver's output and machine say nothing about a trial.
+                settings=wandb.Settings(
+                    console="off",
+                    x_disable_stats=True,
+                    x_disable_meta=True,
+                    init_timeout=CONNECT_SECONDS,
+                ),
+            )
+        except wandb.errors.Error as error:
+            if self.mode != "online":
+                raise
+            log.warning("W&B is offline from here on: %s", error)
+            self.mode, self._why = "offline", "it could not be reached"
+            return self._open(record)
+
+
+def choose_mode() -> tuple[Any, str]:
+    import wandb
+
+    try:
+        mode = wandb.Settings(mode=os.environ.get("WANDB_MODE") or "online").mode
+    except ValueError:
+        raise InputError("WANDB_MODE must be online, offline or disabled.") from None
+    if mode in ("offline", "dryrun", "disabled"):
+        return "disabled" if mode == "disabled" else "offline", f"WANDB_MODE is {mode}"
+    try:
+        if wandb.login(prompt=False, verify=False):
+            return "online", ""
+    except wandb.errors.Error as error:
+        return "offline", str(error)
+    return "offline", "not logged in; `wandb login` turns it on"
