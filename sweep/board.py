@@ -57,7 +57,8 @@ class Board:
             event = f"{'resumed' if record.history else 'started'} {show_params(record)}"
         else:
             row = record.history[-1]
-            event = f"epoch {row['epoch']}: {self.metric.name} {self.metric.show(row[self.metric.name])}"
+            name = self.metric.name
+            event = f"epoch {row['epoch']}: {name} {self.metric.show(row[name])}"
         self._printed[record.trial] = state
         say(f"Trial {record.trial}", event, "")
 

@@ -1,6 +1,5 @@
 """Tells the user what is about to happen: the plan, and with `--dry-run` its cost."""
 
-from dataclasses import astuple
 from typing import Any
 
 from ssl_lib.caches.catalog import MAX_SELECTION, describe
@@ -72,40 +71,35 @@ def tell_caches(plan: Plan, counts: Counts) -> None:
     say("Caches", f"{'; '.join(stages)} ({plan.cache})")
 
 
-def tell_cost(plan: Plan, address: str | None, with_trials: bool) -> None:
+def tell_cost(plan: Plan, with_trials: bool) -> None:
     space, (splits, _) = plan.space, plan.catalog.split()
-    works = [
-        estimate.cache_work(each, with_test=not with_trials) for each in plan.catalogs.values()
-    ]
-    images, maps, size, flops = (sum(column) for column in zip(*map(astuple, works), strict=True))
-    say(
-        "Caches",
-        f"{count(images, 'image')} and {count(maps, 'depth map')} to compute ({plan.cache})",
-    )
-    disk = f"about {size / 1e9:.2f} GB for caches, of {estimate.free_bytes(plan.cache) / 1e9:.0f} GB free"
+    work = estimate.cache_work(plan.catalogs.values(), with_test=not with_trials)
+    say("Caches", f"{count(work.images, 'image')} and {count(work.maps, 'depth map')} to compute")
+    free = estimate.free_bytes(plan.cache)
+    say("Disk", f"about {work.bytes / 1e9:.2f} GB in {plan.cache} ({free / 1e9:.0f} GB free)")
     trials = (space.run_cap or 1) if with_trials else 0
-    if with_trials:
-        disk += f"; up to {trials * estimate.checkpoint_bytes(space) / 1e9:.1f} GB in {plan.out}"
-    say("Disk", disk)
+    if trials:
+        say("", f"up to {trials * estimate.checkpoint_bytes(space) / 1e9:.1f} GB in {plan.out}")
 
-    flops += trials * estimate.training_flops(space, len(splits.train))
+    flops = work.flops + trials * estimate.training_flops(space, len(splits.train))
     hours = [
-        f"{flops / rate / 3600:.3g} {device} hours at {rate / 1e12:g} TFLOP/s"
+        f"{float(f'{flops / rate / 3600:.2g}'):g} {device} hours (at {rate / 1e12:g} TFLOP/s)"
         for device, rate in estimate.ASSUMED_FLOPS.items()
     ]
-    scope = " for the caches and one trial" if with_trials and not space.run_cap else ""
+    scope = " for the caches and one trial" if trials and not space.run_cap else ""
     say("Compute", f"very roughly {' or '.join(hours)}{scope}")
-    if not with_trials:
-        return
 
+    selection = min(len(splits.selection), MAX_SELECTION)
+    error = f"standard error of up to {100 * estimate.standard_error(selection):.1f} points"
+    say("Selection", f"{count(selection, 'image')}, on which an accuracy has a {error}")
+
+
+def tell_resources(space: Space, address: str | None) -> None:
     if cluster := running_cluster(address):
         say("Resources", f"what the cluster at {cluster} has")
-    else:
-        try:
-            slots = choose_slots(space.strategy.resources, [this_machine()], space.run_cap)
-            say("Resources", f"on this machine, {slots}")
-        except InputError as error:  # the plan may be meant for another machine
-            note(f"On this machine the sweep would be refused: {error}")
-    selection = min(len(splits.selection), MAX_SELECTION)
-    error_bar = f"an accuracy there has a standard error of up to {100 * estimate.standard_error(selection):.1f} points"
-    say("Selection", f"{count(selection, 'image')}; {error_bar}")
+        return
+    try:
+        slots = choose_slots(space.strategy.resources, [this_machine()], space.run_cap)
+        say("Resources", f"on this machine, {slots}")
+    except InputError as error:  # the plan may be meant for another machine
+        note(f"On this machine the sweep would be refused: {error}")

@@ -137,17 +137,17 @@ def dry_run(plan: Plan, address: str | None, with_trials: bool) -> Summary:
     check(plan, with_trials)
     check_same_sweep(plan)
     briefing.tell_data(describe_data(plan.catalog))
-    briefing.tell_cost(plan, address, with_trials)
+    briefing.tell_cost(plan, with_trials)
+    if with_trials:
+        briefing.tell_resources(plan.space, address)
     return {}
 
 
 def check(plan: Plan, with_trials: bool) -> None:
     if with_trials:
         plan.check_metric()
-    works = [
-        estimate.cache_work(each, with_test=not with_trials) for each in plan.catalogs.values()
-    ]
-    estimate.check_disk(plan.cache, sum(work.bytes for work in works))
+    work = estimate.cache_work(plan.catalogs.values(), with_test=not with_trials)
+    estimate.check_disk(plan.cache, work.bytes)
     for text in plan.notes:
         note(text)
 

@@ -3,6 +3,7 @@
 import math
 import os
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -22,29 +23,31 @@ ASSUMED_FLOPS = {"GPU": 50e12, "core": 0.1e12}
 PNG_SHARE = 0.6  # of the raw size
 
 
-@dataclass(frozen=True)
+@dataclass
 class CacheWork:
     images: int = 0
     maps: int = 0
-    bytes: float = 0
+    bytes: float = 0  # of the shards, and the arrays unpacked from them
     flops: float = 0
 
 
-def cache_work(catalog: Catalog, with_test: bool) -> CacheWork:
-    """What is still to be computed."""
-    splits, _ = catalog.split()
-    pixels = catalog.config.data.image_size**2
-    images = len(catalog.images.missing(catalog.items))
-    size = images * pixels * 3 * (PNG_SHARE + 1)  # the shards, and the arrays unpacked from them
-    if catalog.depth is None:
-        return CacheWork(images, 0, size)
-    photos = splits.searched + (splits.test if with_test else [])
-    maps = len(catalog.depth.missing(catalog.depth_items(photos)))
-    map_pixels, flops = pixels, 0.0
-    if isinstance(catalog.depth, DptStage):
-        map_pixels = catalog.depth.input_size**2
-        flops = maps * map_pixels * FLOPS_A_PIXEL["dpt"]
-    return CacheWork(images, maps, size + maps * 2 * (map_pixels * PNG_SHARE + pixels), flops)
+def cache_work(catalogs: Iterable[Catalog], with_test: bool) -> CacheWork:
+    """What is still to be computed; too much where the catalogs share a cache."""
+    work = CacheWork()
+    for catalog in catalogs:
+        pixels = map_pixels = catalog.config.data.image_size**2
+        images = len(catalog.images.missing(catalog.items))
+        work.images += images
+        work.bytes += images * 3 * pixels * (PNG_SHARE + 1)
+        if catalog.depth:
+            photos = catalog.split()[0].images(with_test)
+            maps = len(catalog.depth.missing(catalog.depth_items(photos)))
+            if isinstance(catalog.depth, DptStage):
+                map_pixels = catalog.depth.input_size**2
+                work.flops += maps * map_pixels * FLOPS_A_PIXEL["dpt"]
+            work.maps += maps
+            work.bytes += maps * 2 * (map_pixels * PNG_SHARE + pixels)
+    return work
 
 
 def training_flops(space: Space, images: int) -> float:

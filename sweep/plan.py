@@ -94,6 +94,8 @@ class Plan:
     @property
     def notes(self) -> list[str]:
         notes = list(self.space.notes)
+        if not (self.space.strategy.metric.name or self.has_labels):
+            notes.append(f"There are no labels, so this is searching on {self.metric.name}.")
         for catalog in self.catalogs.values():
             splits, _ = catalog.split()
             notes += catalog.notes + splits.notes

@@ -70,7 +70,7 @@ class Tracker:
             run.summary.update({"status": record.status, **best, **record.ran_on})
             self._runs.pop(record.trial).finish(exit_code=int(record.status == "failed"))
 
-    def _open(self, record: Record) -> Any:
+    def _open(self, record: Record, id_suffix: str = "") -> Any:
         import wandb
 
         try:
@@ -80,7 +80,7 @@ class Tracker:
                 project=self.strategy.project,
                 entity=self.strategy.entity,
                 group=self.group,
-                id=f"{self.sweep_id}-{record.trial}",
+                id=f"{self.sweep_id}-{record.trial}{id_suffix}",
                 name=f"{self.strategy.name}-{record.trial}",
                 config=record.settings,
                 resume="allow" if self.mode == "online" else None,
@@ -96,9 +96,9 @@ class Tracker:
         except wandb.errors.Error as error:
             if self.mode != "online":
                 raise
-            log.warning("W&B is offline from here on: %s", error)
+            log.warning("W&B is offline from here on: %s", str(error).partition("\n")[0])
             self.mode, self._why = "offline", "it could not be reached"
-            return self._open(record)
+            return self._open(record, "-offline")  # the failed attempt still holds its id
 
 
 def choose_mode() -> tuple[Any, str]:

@@ -145,13 +145,13 @@ class Catalog:
         if not missing:
             splits, _ = self.split()
             if self.depth:
-                missing = self.depth.missing(self.depth_items(splits.searched))
+                missing = self.depth.missing(self.depth_items(splits.images()))
         if missing:
             raise InputError(
                 f"The caches in {self.cache} lack {len(missing)} of these images. "
                 "Build them with `ssl-sweep cache` and the same options."
             )
-        self.check_maps(splits.searched)
+        self.check_maps(splits.images())
         return Dataset(
             self.images_of(splits.train, splits.classes),
             self.images_of(splits.selection[:MAX_SELECTION], splits.classes),

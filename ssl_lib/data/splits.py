@@ -20,10 +20,9 @@ class Splits:
     copies: int  # images left out because the same bytes are held out
     notes: list[str] = field(default_factory=list)
 
-    @property
-    def searched(self) -> list[Item]:
-        """All that a search may look at."""
-        return self.train + self.selection
+    def images(self, with_test: bool = False) -> list[Item]:
+        """By default, all that a search may look at."""
+        return self.train + self.selection + (self.test if with_test else [])
 
 
 def grouped(

@@ -1,12 +1,13 @@
 """Small seeded 3D scenes, drawn by ray casting, whose depth, masks and boxes are exact.
 
-A scene is a floor, a wall and one to three things of one class. Only shape tells the classes
+A scene is a floor, a wall and five to seven things of one class. Only shape tells the classes
 apart: colours, light, size and pose are drawn alike for all of them.
 
 The camera looks along +z with x to the right and y down. A pixel at (u, v) in [−1, 1]² looks
 along (u · HALF_VIEW, v · HALF_VIEW, 1).
 """
 
+import colorsys
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,33 +55,41 @@ class Picture:
         return boxes
 
 
+def vivid(rng: np.random.Generator, darkest: float, lightest: float) -> np.ndarray:
+    """A colour of any hue."""
+    return np.array(colorsys.hsv_to_rgb(*rng.uniform((0, 0.5, darkest), (1, 1, lightest))))
+
+
 class Scene:
     def __init__(self, shape: str, *seed: int) -> None:
         rng = np.random.default_rng(seed)
-        self.floor, self.wall = rng.uniform(2.0, 3.0), rng.uniform(7.0, 10.0)
-        self.backdrop = rng.uniform(0.05, 0.95, (2, 3))  # the colours of wall and floor
+        self.floor, self.wall = rng.uniform(2.6, 3.4), rng.uniform(7.0, 10.0)
+        self.backdrop = vivid(rng, 0.25, 0.65) * np.array([[1], [0.75]])  # wall and floor
+        self.paint = vivid(rng, 0.8, 1.0)  # lighter than the backdrop
         self.ripple = rng.normal(0, 1.5, 3)
         light = rng.uniform((-1, -1, -1), (1, 0, -0.6))
         self.light = light / np.linalg.norm(light)
-        count = rng.integers(1, 4)
-        angles = rng.uniform(0, 2 * np.pi) + 2 * np.pi * np.arange(count) / count
-        self.things = [self._place(SHAPES[shape], angle, count, rng) for angle in angles]
+        turn = rng.uniform(0, 2 * np.pi)
+        count = rng.integers(4, 7)
+        spots = [(0.0, 0.0)] + [
+            (0.68 * np.cos(angle), 0.68 * np.sin(angle))
+            for angle in turn + 2 * np.pi * np.arange(count) / count
+        ]
+        self.things = [
+            self._place(SHAPES[shape], spot, rng) for spot in spots + rng.uniform(-0.2, 0.2, 2)
+        ]
 
     def _place(
-        self, shape: list[Solid], angle: float, count: int, rng: np.random.Generator
+        self, shape: list[Solid], spot: tuple[float, float], rng: np.random.Generator
     ) -> Thing:
-        """One of `count` things that stand around the middle of the picture."""
+        """A thing that appears near `spot`, a point (u, v) of the picture."""
         distance = rng.uniform(3.0, 4.5)
         half_width = distance * HALF_VIEW
-        away = rng.uniform(0, 0.25) if count == 1 else rng.uniform(0.42, 0.55)
-        radius = half_width * rng.uniform(0.65, 0.85) / count**0.4
-        centre = np.array(
-            [*(away * half_width * np.array([np.cos(angle), np.sin(angle)])), distance]
-        )
+        radius = half_width * rng.uniform(0.32, 0.42)
+        centre = np.array([*(half_width * rng.normal(spot, 0.05)), distance])
         pose = rotation(*rng.uniform(-1, 1, 3) * (0.6, 0.5, 0.4))
         solids = [solid.scaled(radius).turned(pose).moved(centre) for solid in shape]
-        # Far enough from the wall's colour to be seen against it.
-        colour = (self.backdrop[0] + rng.uniform(0.3, 0.7, 3)) % 1
+        colour = (self.paint + rng.normal(0, 0.05, 3)).clip(0, 1)
         return Thing(solids, centre, radius, colour)
 
     def draw(self, size: int, camera: ArrayLike = (0, 0, 0)) -> Picture:
@@ -92,7 +101,7 @@ class Scene:
 
         to_floor = (self.floor - eye[1]) / rays[:, 1].clip(min=1e-9)
         depth = np.minimum(to_floor, self.wall - eye[2])
-        pattern = 0.85 + 0.15 * np.sin((eye + depth[:, None] * rays) @ self.ripple)
+        pattern = 0.95 + 0.05 * np.sin((eye + depth[:, None] * rays) @ self.ripple)
         rgb = self.backdrop[(depth == to_floor).astype(int)] * pattern[:, None]
 
         owner = np.full(len(rays), -1)
@@ -105,7 +114,7 @@ class Scene:
                 front = distance < depth[near]
                 facing = normal[front] @ self.light / np.linalg.norm(normal[front], axis=1)
                 seen = near[front]
-                rgb[seen] = thing.colour * (0.4 + 0.6 * facing.clip(min=0))[:, None]
+                rgb[seen] = thing.colour * (0.55 + 0.45 * facing.clip(min=0))[:, None]
                 depth[seen], owner[seen] = distance[front], index
 
         masks = owner.reshape(size, size) == np.arange(len(self.things))[:, None, None]

@@ -10,7 +10,7 @@ AXES = np.eye(3)
 
 @dataclass(frozen=True)
 class Solid:
-    """The points p with `faces · q ≤ 1` and `Σ rounding · q² ≤ 1`, where q = `frame`(p − `centre`)."""
+    """The points p with faces · q ≤ 1 and rounding · q² ≤ 1, where q = frame (p − centre)."""
 
     faces: np.ndarray  # (F, 3)
     rounding: np.ndarray  # (3,): 1 on the axes along which it is round

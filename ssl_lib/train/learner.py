@@ -16,7 +16,9 @@ class Learner:
         self.device, self.precision = device, choose_precision(config.train.precision, device)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(config.train.seed)
-            backbone, width = make_backbone(config.model.backbone, config.depth.channel)
+            backbone, width = make_backbone(
+                config.model.backbone, config.depth.channel, config.data.crop_size
+            )
             self.method = METHODS[config.ssl.method](backbone, width, config.ssl.options)
         self.method.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 

@@ -38,7 +38,7 @@ def fill_caches(catalogs: Iterable[Catalog], nodes: list[Node], with_test: bool)
         fill(catalog.images, catalog.items)
     for catalog, (splits, _) in [(catalog, catalog.split()) for catalog in catalogs]:
         if catalog.depth:
-            photos = splits.searched + (splits.test if with_test else [])
+            photos = splits.images(with_test)
             fill(catalog.depth, catalog.depth_items(photos))
             catalog.check_maps(photos)
     return dict(counts)

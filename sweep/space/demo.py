@@ -6,12 +6,12 @@ from typing import Any
 SIZE = {
     "data.source": "scenes",
     "data.unlabelled": None,
-    "data.limit": 1536,
+    "data.limit": 1280,
     "data.image_size": 40,
     "data.crop_size": 32,
     "model.backbone": "resnet18",
     "ssl.options.hidden_dim": 512,
-    "train.epochs": 12,
+    "train.epochs": 9,
     "eval.every": 3,
 }
 # These let so short a run learn something. Where the space sweeps them, they stay swept.
@@ -19,7 +19,9 @@ TUNING = {
     "train.batch_size": 64,
     "train.lr": 1.0,
     "ssl.options.momentum": 0.9,
-    "augment.crop_min_area": 0.3,
+    "augment.crop_min_area": 0.6,
+    "augment.hue": 0.5,
+    "augment.greyscale_prob": 0.5,
     "augment.blur_prob": 0.0,
 }
 # With the user's own images, estimating depth is the cost.

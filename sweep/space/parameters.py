@@ -29,7 +29,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Range:
-    """X is uniform between the bounds, or log X is; with a `step`, the value is round(X/step)·step."""
+    """X, or log X, is uniform between the bounds. A `step` gives round(X / step) · step."""
 
     low: float
     high: float

@@ -116,7 +116,7 @@ def parse_range(key: Key, distribution: str, spec: dict[str, Any]) -> Parameter:
 
     hint = ""
     if distribution.endswith("log_uniform"):
-        hint = f" The bounds of {distribution} are natural logs; for values, use {distribution}_values."
+        hint = f" Its bounds are natural logs; to give values, use {distribution}_values."
         if max(-low, high) > 200:
             raise InputError(f"{key.name}: exp({low:g}) to exp({high:g}) overflows.{hint}")
         low, high = math.exp(low), math.exp(high)

@@ -1,0 +1,74 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Before any library is imported: no test talks to W&B, a telemetry server or a cloud.
+os.environ.update(
+    WANDB_MODE="offline",
+    WANDB_ERROR_REPORTING="false",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    AWS_EC2_METADATA_DISABLED="true",
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_USAGE_STATS_REPORT_URL="",
+    RAY_ADDRESS="local",  # never a cluster that happens to be running here
+    COLUMNS="200",
+)
+
+from samples import write_photos
+
+from ssl_lib.caches.shards import open_cache
+
+
+@pytest.fixture
+def cache(tmp_path):
+    return open_cache(tmp_path / "cache")
+
+
+@pytest.fixture
+def photos(tmp_path):
+    """Two classes, with 20 training and 4 held-out photos each."""
+    layout = {"train/cat": 20, "train/dog": 20, "val/cat": 4, "val/dog": 4}
+    return write_photos(tmp_path / "photos", layout)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("SSL_SWEEP_TEST_DATA"):
+        pytest.skip("SSL_SWEEP_TEST_DATA is not set")
+    return Path(os.environ["SSL_SWEEP_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def tiny_dpt(tmp_path_factory):
+    """The real DPT architecture, small and with random weights."""
+    import torch
+    from transformers import DPTConfig, DPTForDepthEstimation, DPTImageProcessor
+
+    torch.manual_seed(0)
+    config = DPTConfig(
+        hidden_size=32,
+        num_hidden_layers=4,
+        num_attention_heads=2,
+        intermediate_size=32,
+        image_size=64,
+        backbone_out_indices=[0, 1, 2, 3],
+        neck_hidden_sizes=[8, 8, 16, 16],
+        fusion_hidden_size=16,
+        initializer_range=0.15,
+    )
+    model = DPTForDepthEstimation(config)
+    model.head.head[-2].weight.data.abs_()  # so that the last ReLU passes something
+    folder = tmp_path_factory.mktemp("dpt")
+    model.save_pretrained(folder)
+    DPTImageProcessor(size={"height": 64, "width": 64}).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    import torch
+
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no GPU")
+    return torch.device(request.param)

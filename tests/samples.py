@@ -1,0 +1,99 @@
+"""Small inputs for the tests, and ways to run the product on them."""
+
+import io
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from typer.testing import CliRunner
+
+from ssl_lib import make_config
+from ssl_lib.caches.catalog import Catalog
+from sweep.cli import app
+from sweep.space.loading import load_space
+
+ROOT = Path(__file__).parents[1]
+TINY = {
+    "data.image_size": 20,
+    "data.crop_size": 16,
+    "ssl.options.hidden_dim": 32,
+    "ssl.options.output_dim": 16,
+    "train.epochs": 2,
+    "train.batch_size": 16,
+    "eval.every": 1,
+}
+
+
+def photo(name, size=(40, 30)):
+    """A smooth picture that is particular to its name."""
+    rng = np.random.default_rng(zlib.crc32(str(name).encode(errors="replace")))
+    coarse = Image.fromarray(rng.integers(0, 256, (4, 4, 3), dtype=np.uint8))
+    return coarse.resize(size, Image.Resampling.BICUBIC)
+
+
+def encoded(image, format="PNG", **options):
+    buffer = io.BytesIO()
+    image.save(buffer, format, **options)
+    return buffer.getvalue()
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    return path
+
+
+def write_photos(root, counts):
+    for folder, count in counts.items():
+        for index in range(count):
+            write(root / folder / f"{index}.png", encoded(photo(f"{folder}/{index}")))
+    return root
+
+
+def catalog_of(source, cache, settings=None):
+    return Catalog(make_config(TINY | {"data.source": source} | (settings or {})), cache)
+
+
+def cached(source, cache, settings=None):
+    """A catalog whose caches have been built in this process."""
+    catalog = catalog_of(source, cache, settings)
+    if missing := catalog.images.missing(catalog.items):
+        catalog.images.build(missing)
+    splits, _ = catalog.split()
+    if catalog.depth and (missing := catalog.depth.missing(catalog.depth_items(splits.images()))):
+        catalog.depth.build(missing)
+    return catalog
+
+
+def space_of(tmp_path, text, overrides=None, demo=False):
+    content = text if isinstance(text, bytes) else text.encode()
+    return load_space(write(tmp_path / "space.yaml", content), overrides or {}, demo)
+
+
+def as_options(settings):
+    return [word for name, value in settings.items() for word in ("--set", f"{name}={value}")]
+
+
+def invoke(*arguments):
+    """The command line, in this process. For commands that do not start Ray."""
+    return CliRunner().invoke(app, [str(each) for each in arguments], catch_exceptions=False)
+
+
+def launch(*arguments, **options):
+    """`python sweep/run.py …` as a process of its own."""
+    command = [sys.executable, ROOT / "sweep/run.py", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(command, **pipes, **options)
+
+
+def finish(process, status=0):
+    try:
+        output = process.communicate(timeout=600)[0]
+    finally:
+        process.kill()
+    assert process.returncode == status, output
+    assert "Traceback" not in output, output
+    return output
