@@ -56,7 +56,7 @@ def unnormalize(view: Tensor) -> Tensor:
     return view
 
 
-def strip(heading: str, batch: Tensor, aspects: np.ndarray | None) -> Image.Image:
+def strip(heading: str, batch: Tensor, aspects: np.ndarray | None) -> np.ndarray:
     """A column of tiles. Given `aspects`, each gets its original's proportions back."""
     pitch = TILE + GAP
     column = Image.new("RGB", (pitch, HEADING + pitch * len(batch)), "white")
@@ -66,4 +66,4 @@ def strip(heading: str, batch: Tensor, aspects: np.ndarray | None) -> Image.Imag
         shape = max(1, round(TILE * min(1, aspect))), max(1, round(TILE * min(1, 1 / aspect)))
         tile = Image.fromarray(pixels.numpy()).resize(shape, Image.Resampling.NEAREST)
         column.paste(tile, (0, HEADING + row * pitch))
-    return column
+    return np.asarray(column)

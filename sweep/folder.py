@@ -79,7 +79,7 @@ def claim(plan: Plan) -> Iterator[str]:
     try:
         check_same_sweep(plan)
         stored = stored_space(out)
-        recorded = {
+        recorded: dict[str, Any] = {
             "format": FORMAT,
             "id": stored[RECORDED]["id"] if stored else uuid.uuid4().hex[:8],
             "data": plan.fingerprint,

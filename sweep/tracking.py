@@ -102,14 +102,14 @@ class Tracker:
 
 
 def choose_mode() -> tuple[Any, str]:
+    asked = os.environ.get("WANDB_MODE") or "online"
+    if asked not in ("online", "offline", "disabled"):
+        raise InputError(f"WANDB_MODE is {asked!r}. Allowed: online, offline or disabled.")
+    if asked != "online":
+        return asked, f"WANDB_MODE is {asked}"
+
     import wandb
 
-    try:
-        mode = wandb.Settings(mode=os.environ.get("WANDB_MODE") or "online").mode
-    except ValueError:
-        raise InputError("WANDB_MODE must be online, offline or disabled.") from None
-    if mode in ("offline", "dryrun", "disabled"):
-        return "disabled" if mode == "disabled" else "offline", f"WANDB_MODE is {mode}"
     try:
         if wandb.login(prompt=False, verify=False):
             return "online", ""

@@ -3,9 +3,9 @@ import pytest
 import torch
 from samples import cached
 
+from ssl_lib.data.scenes.scene import HALF_VIEW, SHAPES, Scene
+from ssl_lib.data.scenes.solids import BOX, CYLINDER, PYRAMID, SPHERE, rotation
 from ssl_lib.evaluate.knn import knn_predict
-from ssl_lib.geometry.scene import HALF_VIEW, SHAPES, Scene
-from ssl_lib.geometry.solids import BOX, CYLINDER, PYRAMID, SPHERE, rotation
 
 EYE = np.zeros(3)
 
@@ -72,7 +72,7 @@ def test_colour_does_not_tell_the_classes_apart(cache):
 
 
 def test_a_seed_always_draws_the_same():
-    """If this changes, `VERSION` in ssl_lib/data/scenes.py must rise."""
+    """If this changes, `VERSION` in ssl_lib/data/scenes/source.py must rise."""
     pictures = [Scene(shape, 0, 7).draw(16) for shape in SHAPES]
     totals = np.sum([(each.rgb.sum(), each.depth.sum()) for each in pictures], axis=0)
     assert totals == pytest.approx((1878.523, 10412.016))

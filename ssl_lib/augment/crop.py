@@ -18,7 +18,7 @@ def random_boxes(
     """(N, 4): top, left, height and width, distributed as in torchvision's RandomResizedCrop."""
     count = len(aspects)
     area = rng.uniform(min_area, 1, (count, ATTEMPTS))
-    ratio = np.exp(rng.uniform(*np.log(ASPECTS), (count, ATTEMPTS)))
+    ratio = np.exp(rng.uniform(np.log(ASPECTS[0]), np.log(ASPECTS[1]), (count, ATTEMPTS)))
     # The last attempt always fits: the largest box whose shape is allowed, to be centred.
     stretch = np.column_stack([ratio, aspects.clip(*ASPECTS)]) / aspects[:, None]
     area = np.column_stack([area, np.minimum(stretch[:, -1], 1 / stretch[:, -1])])

@@ -51,8 +51,9 @@ class Augmenter:
         count, s = len(aspects), self.settings
 
         def chosen(probability: float, for_second: float | None = None) -> np.ndarray:
-            differs = second and for_second is not None
-            return rng.random(count) < (for_second if differs else probability)
+            if second and for_second is not None:
+                probability = for_second
+            return rng.random(count) < probability
 
         reach = np.array([s.brightness, s.contrast, s.saturation, s.hue])
         return Draw(

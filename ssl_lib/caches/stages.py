@@ -10,7 +10,7 @@ from PIL import Image
 from ssl_lib.caches.shards import Row, Shards
 from ssl_lib.data.decode import Unreadable, decode, square, to_png, unit_range
 from ssl_lib.data.items import Item
-from ssl_lib.data.scenes import GeneratedScene
+from ssl_lib.data.scenes.source import GeneratedScene
 from ssl_lib.digests import digest_bytes
 from ssl_lib.geometry.dpt_weights import DptWeights
 from ssl_lib.geometry.own_maps import MapFile
@@ -68,7 +68,8 @@ class DptStage(Stage):
 
     def inputs(self, items: list[Item]) -> np.ndarray:
         # From the originals: the image cache is smaller than what DPT needs.
-        return np.stack([square(decode(unchanged(item)), self.input_size) for item in items])
+        images = (square(decode(unchanged(item)), self.input_size) for item in items)
+        return np.stack([np.asarray(image) for image in images])
 
     def publish(self, keys: Iterable[str], names: Iterable[str], disparities: np.ndarray) -> None:
         self.shards.publish(

@@ -104,7 +104,7 @@ class Key:
 
 
 def keys_of(model: type[BaseModel], prefix: str = "") -> dict[str, Key]:
-    keys = {}
+    keys: dict[str, Key] = {}
     for name, field in model.model_fields.items():
         if isinstance(field.default, BaseModel):
             keys |= keys_of(type(field.default), f"{prefix}{name}.")

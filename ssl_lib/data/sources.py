@@ -9,7 +9,7 @@ from ssl_lib.data.folders import IMAGE_SUFFIXES, Parts, as_text, image_item, lis
 from ssl_lib.data.imagenette import imagenette_folder
 from ssl_lib.data.items import Listing
 from ssl_lib.data.parquet import has_images, list_parquet
-from ssl_lib.data.scenes import list_scenes
+from ssl_lib.data.scenes.source import list_scenes
 from ssl_lib.errors import InputError
 from ssl_lib.storage import local_path
 

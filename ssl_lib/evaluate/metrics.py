@@ -1,12 +1,13 @@
 """The metrics that each evaluation reports and a search can aim at."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
 class Metric:
     name: str
-    goal: str = "maximize"
+    goal: Literal["maximize", "minimize"] = "maximize"
     needs_labels: bool = False
     is_accuracy: bool = False
 

@@ -1,1 +1,1 @@
-"""The third dimension: estimated depth, users' own maps, and solids with exact depth."""
+"""The third dimension of a photo: estimated depth, or the maps that a user brings."""

@@ -84,7 +84,7 @@ class Space:
             return
         rng = np.random.default_rng(0)
         for _ in range(PROBES):
-            yield {name: values[rng.integers(len(values))] for name, values in marks.items()}
+            yield {name: values[rng.choice(len(values))] for name, values in marks.items()}
 
     @cached_property
     def data_variants(self) -> dict[str, Config]:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ssl_lib.geometry.solids import BOX, CYLINDER, PYRAMID, SPHERE, Solid, rotation
+from ssl_lib.data.scenes.solids import BOX, CYLINDER, PYRAMID, SPHERE, Solid, rotation
 
 HALF_VIEW = 0.5  # the tangent of half the field of view
 

@@ -8,8 +8,8 @@ from PIL import Image
 from ssl_lib.data.decode import to_png
 from ssl_lib.data.hashes import Hashes
 from ssl_lib.data.items import Item, Listing
+from ssl_lib.data.scenes.scene import SHAPES, Scene
 from ssl_lib.digests import digest
-from ssl_lib.geometry.scene import SHAPES, Scene
 
 VERSION = 1  # raise it with any change to what a seed draws, so that old caches are not read
 COUNTS = {"train": 6000, "val": 600, "test": 600}
