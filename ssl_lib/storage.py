@@ -68,9 +68,12 @@ class Folder:
         try:
             with self.filesystem.open_output_stream(self.path_of(partial)) as file:
                 file.write(content)
-            self.filesystem.move(self.path_of(partial), self.path_of(name))
+            self.rename(partial, name)
         finally:
             self.delete(partial)
+
+    def rename(self, name: str, new_name: str) -> None:
+        self.filesystem.move(self.path_of(name), self.path_of(new_name))
 
     def delete(self, name: str) -> None:
         if self.has(name):
@@ -83,10 +86,13 @@ class Folder:
         self.write(name, json.dumps(value, indent=1, allow_nan=False).encode())
 
     def read_table(self, name: str, columns: list[str] | None = None) -> pa.Table:
-        with pq.ParquetFile(self.path_of(name), filesystem=self.filesystem) as file:
+        path = self.path_of(name)
+        with pq.ParquetFile(
+            path, filesystem=self.filesystem, page_checksum_verification=True
+        ) as file:
             return file.read(columns)
 
     def write_table(self, name: str, table: pa.Table) -> None:
         sink = pa.BufferOutputStream()
-        pq.write_table(table, sink)
+        pq.write_table(table, sink, write_page_checksum=True)
         self.write(name, sink.getvalue())

@@ -17,7 +17,7 @@ from ssl_lib.train.history import BEST
 from sweep.estimate import standard_error
 from sweep.plan import Plan
 from sweep.records import RANKED, Record, ranked, trial_folder
-from sweep.terminal import console, count, say
+from sweep.terminal import console, count, note, say
 
 STYLES = {"running": "cyan", "completed": "green", "diverged": "red", "failed": "red"}
 MAX_ROWS = 24
@@ -51,16 +51,20 @@ class Board:
         state = record.status, len(record.history)
         if console.is_terminal or self._printed.get(record.trial) == state:
             return
-        if record.status != "running":
+        if record.status == "pruned":
+            event = f"{self.latest(record)}, pruned"
+        elif record.status != "running":
             event = record.status + (f": {record.reason}" if record.reason else "")
-        elif record.trial not in self._printed:
-            event = f"{'resumed' if record.history else 'started'} {show_params(record)}"
+        elif record.trial not in self._printed or not record.history:
+            event = f"{'resumed' if record.history else 'started'} {show_params(record)}".strip()
         else:
-            row = record.history[-1]
-            name = self.metric.name
-            event = f"epoch {row['epoch']}: {name} {self.metric.show(row[name])}"
+            event = self.latest(record)
         self._printed[record.trial] = state
         say(f"Trial {record.trial}", event, "")
+
+    def latest(self, record: Record) -> str:
+        row, name = record.history[-1], self.metric.name
+        return f"epoch {row['epoch']}: {name} {self.metric.show(row[name])}"
 
     def table(self) -> Table:
         """The running trials, then the rest from the best down."""
@@ -98,6 +102,8 @@ class Board:
         console.print(self.table())
         for record in [record for record in self.records if record.reason][:5]:
             say(f"Trial {record.trial}", f"{record.status}: {record.reason}", "red")
+        if any(record.deserves_another_go for record in self.records):
+            note("Once the cause is mended, the same command tries the failed trials again.")
         for best in ranked(self.records, metric)[:1]:
             images = min(selection, MAX_SELECTION)
             figure = f"{metric.name} {metric.show(best.value(metric))}"

@@ -46,6 +46,8 @@ def tell_data(data: dict[str, Any]) -> None:
         labels += f", {data['unlabelled']:,} unlabelled"
     sizes = ", ".join(f"{data[split]:,} {split}" for split in ("train", "selection", "test"))
     say("Data", f"{data['source']}: {sizes}; {labels}")
+    if data["classes"]:
+        say("Classes", some(data["classes"]))
     if depth := data["depth"]:
         names = {"scenes": "exact, from the scenes", "given": "your own maps"}
         say("Depth", names.get(depth["source"]) or f"{depth['model']} at {depth['input_size']} px")

@@ -1,6 +1,7 @@
 """The command line: its options, and the exit status for each way that a command can end."""
 
 import signal
+import sys
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -65,6 +66,7 @@ def command(name: str, help: str, perform: Callable[[Request], Any]) -> None:
         address: Address = None,
     ) -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         try:
             settings = parse_settings(assignments or [])
             request = Request(space, data, out, cache, settings, demo, address, dry_run)

@@ -16,7 +16,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ssl_lib.errors import InputError
-from sweep.resources import Node
+from sweep.resources import Node, this_machine
 
 FOR_ANY_CLUSTER = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -44,8 +44,12 @@ def running_cluster(address: str | None) -> str | None:
     Ray's own `auto` is avoided, because it may join another sweep's embedded Ray.
     """
     address = address or os.environ.get("RAY_ADDRESS")
-    if address not in (None, "", "auto"):
-        return None if address == "local" else address
+    if address == "local":
+        return None
+    if address and address != "auto":
+        if "://" in address or not answers(address):
+            raise InputError(f"--address: no Ray head answers at {address}. Give its HOST:PORT.")
+        return address
     linux_tmp = os.environ.get("TMPDIR") if sys.platform == "linux" else None
     note = Path(os.environ.get("RAY_TMPDIR") or linux_tmp or "/tmp", "ray", "ray_current_cluster")
     started = note.read_text().strip() if note.exists() else None  # by `ray start` or `ray up`
@@ -97,8 +101,6 @@ def private_home() -> tempfile.TemporaryDirectory[str]:
 @contextmanager
 def connect(address: str | None) -> Iterator[Cluster]:
     address = running_cluster(address)
-    if address and ("://" in address or not answers(address)):
-        raise InputError(f"--address: no Ray head answers at {address}. Give its HOST:PORT.")
     settings = dict(FOR_ANY_CLUSTER)
     if address is None:
         settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # listen on loopback only
@@ -114,11 +116,16 @@ def connect(address: str | None) -> Iterator[Cluster]:
             dashboard = join(address) if address else start_embedded()
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray has just set its own
             resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+            nodes = [Node(each.get("CPU", 0), each.get("GPU", 0)) for each in resources]
+            # Ray counts Apple's and Intel's GPUs too, and asks neither torch nor the driver.
+            if address is None and nodes[0].gpus and not this_machine().gpus:
+                log.warning("This machine has a GPU, but torch finds no CUDA device: using CPUs.")
+                nodes = [Node(nodes[0].cpus, 0)]
             yield Cluster(
                 f"the cluster at {address}" if address else "embedded, on loopback only",
                 dashboard and f"http://{dashboard}",
                 settings.get("RAY_AUTH_TOKEN_PATH"),
-                [Node(each.get("CPU", 0), each.get("GPU", 0)) for each in resources],
+                nodes,
             )
         finally:
             ray.shutdown()

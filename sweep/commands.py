@@ -19,7 +19,7 @@ from sweep.space.loading import blaming
 from sweep.space.space import identity
 from sweep.tables import describe_data, write_splits, write_summary
 from sweep.terminal import note, say
-from sweep.tracking import Tracker
+from sweep.tracking import Tracker, asked_mode
 
 if TYPE_CHECKING:
     from sweep.search.search import Search
@@ -67,6 +67,9 @@ def run(request: Request) -> Summary:
                 )
                 say("Running", str(slots))
                 datasets = {name: each.cached_dataset() for name, each in plan.catalogs.items()}
+                for dataset in datasets.values():  # here, so that a bad cache costs no trial
+                    dataset.train.load()
+                    dataset.selection.load()
                 run_trials(search, datasets, slots)
 
         return conduct(plan, sweep_id, counts, train_all)
@@ -93,11 +96,10 @@ def train(request: Request) -> Summary:
     # Its own folder by default, so that it collides neither with the sweep nor with other trials.
     plan = Plan(request, space, f"{space.strategy.name}-train-{identity(space.config({}))[:6]}")
     if request.dry_run:
+        note("`train` computes no caches; `ssl-sweep cache` does any that are listed below.")
         return dry_run(plan, "local", with_trials=True)
-    plan.check_metric()
     dataset = plan.catalog.cached_dataset()
-    for text in plan.notes:
-        note(text)
+    check(plan, with_trials=True)
 
     def train_one(search: "Search") -> None:
         from ssl_lib.precision import default_device
@@ -132,7 +134,7 @@ def dry_run(plan: Plan, address: str | None, with_trials: bool) -> Summary:
     """Checks and describes. The summary is empty, as nothing is written."""
     sources = {config.data.source for config in plan.space.data_variants.values()}
     if "imagenette" in sources and not is_downloaded(downloads_folder(plan.cache)):
-        say("Data", "imagenette would be downloaded first; its cost is known after that")
+        say("Data", "imagenette would be downloaded first; it is checked and costed after that")
         return {}
     check(plan, with_trials)
     check_same_sweep(plan)
@@ -145,6 +147,7 @@ def dry_run(plan: Plan, address: str | None, with_trials: bool) -> Summary:
 
 def check(plan: Plan, with_trials: bool) -> None:
     if with_trials:
+        asked_mode()
         plan.check_metric()
     work = estimate.cache_work(plan.catalogs.values(), with_test=not with_trials)
     estimate.check_disk(plan.cache, work.bytes)

@@ -38,7 +38,8 @@ def cache_work(catalogs: Iterable[Catalog], with_test: bool) -> CacheWork:
         pixels = map_pixels = catalog.config.data.image_size**2
         images = len(catalog.images.missing(catalog.items))
         work.images += images
-        work.bytes += images * 3 * pixels * (PNG_SHARE + 1)
+        work.bytes += images * 3 * pixels * PNG_SHARE
+        maps = 0
         if catalog.depth:
             photos = catalog.split()[0].images(with_test)
             maps = len(catalog.depth.missing(catalog.depth_items(photos)))
@@ -46,7 +47,9 @@ def cache_work(catalogs: Iterable[Catalog], with_test: bool) -> CacheWork:
                 map_pixels = catalog.depth.input_size**2
                 work.flops += maps * map_pixels * FLOPS_A_PIXEL["dpt"]
             work.maps += maps
-            work.bytes += maps * 2 * (map_pixels * PNG_SHARE + pixels)
+            work.bytes += maps * 2 * map_pixels * PNG_SHARE
+        if images or maps:  # any change means new arrays of all the images
+            work.bytes += len(catalog.items) * pixels * (5 if catalog.depth else 3)
     return work
 
 

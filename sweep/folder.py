@@ -11,7 +11,8 @@ import filelock
 import yaml
 
 from ssl_lib.caches.catalog import LOCATIONS
-from ssl_lib.config.keys import flatten
+from ssl_lib.caches.stages import DptStage
+from ssl_lib.config.keys import KEYS, flatten
 from ssl_lib.errors import InputError, some
 from ssl_lib.storage import Folder
 from sweep.plan import Plan
@@ -54,14 +55,25 @@ def check_same_sweep(plan: Plan) -> None:
     ]
     if not changes and stored[RECORDED]["data"] != plan.fingerprint:
         changes = ["its images, labels or depth source have changed"]
+        if (revision := stored[RECORDED]["depth_revision"]) and revision != depth_revision(plan):
+            changes = [
+                "the weights of depth.model have changed (for a model on Hugging Face, "
+                f"--set depth.model=NAME@{revision} gives the old ones)"
+            ]
     if changes:
         raise InputError(
             f"--out: {plan.out} holds a different sweep: {some(changes)}. Choose another --out."
         )
 
 
+def depth_revision(plan: Plan) -> str | None:
+    stages = (catalog.depth for catalog in plan.catalogs.values())
+    return next((each.weights.revision for each in stages if isinstance(each, DptStage)), None)
+
+
 def essence(space: dict[str, Any]) -> dict[str, Any]:
-    fixed = {k: v for k, v in flatten(space["config"]).items() if k not in LOCATIONS}
+    free = {*LOCATIONS, *(name for name, key in KEYS.items() if not key.shapes_trials)}
+    fixed = {k: v for k, v in flatten(space["config"]).items() if k not in free}
     return {name: space[name] for name in ("parameters", *SEARCH)} | fixed
 
 
@@ -83,6 +95,7 @@ def claim(plan: Plan) -> Iterator[str]:
             "format": FORMAT,
             "id": stored[RECORDED]["id"] if stored else uuid.uuid4().hex[:8],
             "data": plan.fingerprint,
+            "depth_revision": depth_revision(plan),
             "versions": {name: version(name) for name in PACKAGES},
         }
         document = plan.space.as_yaml() | {RECORDED: recorded}

@@ -85,6 +85,9 @@ class Plan:
                 "two or more classes. Put each class in a folder of its own, or search without "
                 "labels: --set metric=rankme"
             )
+        for idle in sorted({"eval.knn_k", "eval.knn_temperature"} & self.space.parameters.keys()):
+            if not self.has_labels:
+                raise InputError(f"{idle} is swept, but has no effect without labels.")
         swept = SHAPES_EMBEDDING & self.space.parameters.keys()
         if swept and name in ("rankme", "embedding_std"):
             raise InputError(f"metric: {name} cannot rank trials that differ in {min(swept)}.")

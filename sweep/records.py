@@ -33,6 +33,11 @@ class Record:
     def effective_params(self) -> dict[str, Any]:
         return {name: self.settings.get(name) for name in self.params}
 
+    @property
+    def deserves_another_go(self) -> bool:
+        """A full disk or a broken driver may have been mended, but too large a batch has not."""
+        return self.status == "failed" and "memory" not in (self.reason or "").lower()
+
     def best(self, metric: Metric) -> Evaluation:
         return best_evaluation(self.history, metric) or {}
 

@@ -32,7 +32,7 @@ def this_machine() -> Node:
     import torch
 
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return Node(cpus or 1, torch.cuda.device_count())
+    return Node(cpus or 1, torch.cuda.device_count() if torch.cuda.is_available() else 0)
 
 
 def choose_slots(asked: Resources, nodes: list[Node], trials: int | None) -> Slots:

@@ -101,11 +101,15 @@ class Tracker:
             return self._open(record, "-offline")  # the failed attempt still holds its id
 
 
-def choose_mode() -> tuple[Any, str]:
+def asked_mode() -> str:
     asked = os.environ.get("WANDB_MODE") or "online"
     if asked not in ("online", "offline", "disabled"):
         raise InputError(f"WANDB_MODE is {asked!r}. Allowed: online, offline or disabled.")
-    if asked != "online":
+    return asked
+
+
+def choose_mode() -> tuple[Any, str]:
+    if (asked := asked_mode()) != "online":
         return asked, f"WANDB_MODE is {asked}"
 
     import wandb

@@ -2,6 +2,8 @@ import io
 import json
 import os
 import shutil
+import struct
+import zlib
 
 import numpy as np
 import pandas as pd
@@ -78,6 +80,19 @@ def test_half_written_and_damaged_shards_count_as_missing(photos, cache, tmp_pat
     assert len(cached(photos, cache).cached_dataset().train.load().rgb) == 36
 
 
+def test_a_shard_with_damaged_pictures_is_named_and_computed_again(photos, cache, caplog):
+    catalog = cached(photos, cache)
+    folder = catalog.images.shards.folder
+    (shard,) = (name for name in folder.names() if name.endswith(".parquet"))
+    content = bytearray(folder.read(shard))
+    content[len(content) // 2] ^= 1
+    folder.write(shard, bytes(content))
+    with pytest.raises(FileNotFoundError, match="will compute them again"):
+        catalog.cached_dataset().train.load()
+    assert f"{shard} is damaged" in caplog.text
+    assert len(cached(photos, cache).cached_dataset().train.load().rgb) == 36
+
+
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     folder = Folder(str(tmp_path))
     folder.write("a", b"old")
@@ -93,6 +108,15 @@ def npy(values):
     buffer = io.BytesIO()
     np.save(buffer, values)
     return buffer.getvalue()
+
+
+def png_of_16_bit_rgb():
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    header = b"IHDR" + struct.pack(">II5B", 1, 1, 16, 2, 0, 0, 0)
+    bodies = header, b"IDAT" + zlib.compress(bytes(7)), b"IEND"
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, bodies))
 
 
 class TestOwnMaps:
@@ -158,8 +182,9 @@ class TestOwnMaps:
             ("0.npy", npy(np.zeros(5)), "not height"),
             ("0.png", encoded(photo("colour")), "in colour"),
             ("0.png", b"", "empty"),
+            ("0.png", png_of_16_bit_rgb(), "16-bit greyscale"),
         ],
-        ids=range(5),
+        ids=range(6),
     )
     def test_unusable_maps(self, name, content, message, photos, maps, cache):
         write(maps / "train/cat" / name, content)
@@ -188,6 +213,13 @@ class TestDpt:
         with torch.no_grad():
             theirs = DPTForDepthEstimation.from_pretrained(tiny_dpt)(**batch).predicted_depth
         np.testing.assert_allclose(together, theirs, atol=0.05 * together.max())
+
+    def test_what_overflows_in_fp16_is_estimated_in_float32(self, photos, cache, tiny_dpt, device):
+        catalog = catalog_of(photos, cache, self.settings(tiny_dpt))
+        dpt, inputs = Dpt(catalog.depth.weights, device), catalog.depth.inputs(catalog.items[:1])
+        dpt.std, dpt.precision = dpt.std * 1e-6, "fp32"
+        exact, dpt.precision = dpt(inputs), "fp16"
+        np.testing.assert_allclose(dpt(inputs), exact, rtol=1e-5, equal_nan=False)
 
     def test_maps_are_16_bit_and_serve_every_image_size(self, photos, cache, tiny_dpt):
         catalog = cached(photos, cache, self.settings(tiny_dpt))
@@ -219,10 +251,14 @@ class TestDpt:
             identity(copy)
 
     def test_dpt_large_agrees_with_the_reference_maps(self, real_data, cache):
-        settings = self.settings("Intel/dpt-large", 256) | {"data.limit": 4}
+        settings = self.settings("Intel/dpt-large", 256) | {"data.limit": 10}
         catalog = catalog_of(real_data / "imagenette-small", cache, settings)
         catalog.depth.build(catalog.items[:4])
         for row in catalog.depth.shards.rows([item.key for item in catalog.items[:4]]):
             file = (real_data / "imagenette-small-depth" / row["path"]).with_suffix(".png")
             reference = np.asarray(Image.open(file).resize((256, 256)))
             assert np.corrcoef(pixels(row).ravel(), reference.ravel())[0, 1] > 0.99
+        pinned = self.settings(f"Intel/dpt-large@{catalog.depth.weights.revision}", 256)
+        assert (
+            catalog_of(catalog.config.data.source, cache, settings | pinned).depth == catalog.depth
+        )

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import socket
 import subprocess
 import sys
 
@@ -80,6 +81,7 @@ def test_without_labels_the_metric_is_rankme_within_one_backbone(options, tmp_pa
     assert "searching on rankme" in result("run_cap: 1").output
     assert "--set metric=rankme" in result("metric: {name: knn_top1}").stderr
     across = result("parameters: {model.backbone: {values: [resnet18, resnet34]}}")
+    assert "without labels" in result("parameters: {eval.knn_k: {values: [1, 2]}}").stderr
     assert across.exit_code == 2 and "rankme cannot rank" in across.stderr
 
 
@@ -95,6 +97,7 @@ def test_train_is_a_sweep_of_one_trial(options, photos, cache, tmp_path):
 
     record = (tmp_path / "out/trials/0000/trial.json").read_bytes()
     assert "Resuming" in invoke("train", tmp_path / "out/space.yaml", *options).output
+    assert invoke("train", "dropout", *options, "--set", "data.max_skipped=0.2").exit_code == 0
     changed = invoke("train", "dropout", *options, "--set", "train.lr=1")
     assert changed.exit_code == 2 and "train.lr was 0.06 and is 1.0" in changed.stderr
     with filelock.FileLock(tmp_path / "out/.lock"):
@@ -103,6 +106,31 @@ def test_train_is_a_sweep_of_one_trial(options, photos, cache, tmp_path):
     cached(photos, cache)
     assert "its images, labels or depth" in invoke("train", "dropout", *options).stderr
     assert (tmp_path / "out/trials/0000/trial.json").read_bytes() == record
+
+
+def test_a_trial_that_has_lost_its_checkpoint_starts_again(
+    options, photos, cache, tmp_path, caplog
+):
+    cached(photos, cache)
+    invoke("train", "dropout", *options)
+    record = tmp_path / "out/trials/0000/trial.json"
+    record.write_text(record.read_text().replace("completed", "interrupted"))
+    record.with_name("last.safetensors").unlink()
+    assert "Trial 0000 completed" in invoke("train", "dropout", *options).output
+    assert "starts again" in caplog.text
+
+
+def test_a_dry_run_checks_the_wandb_mode_and_the_address(options, monkeypatch):
+    with socket.socket() as ours:  # bound, but not listening
+        ours.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{ours.getsockname()[1]}"
+        result = invoke(
+            "run", "dropout", "--demo", "--dry-run", *options[2:6], "--address", address
+        )
+    assert result.exit_code == 2 and "no Ray head answers" in result.stderr
+    monkeypatch.setenv("WANDB_MODE", "dryrun")
+    result = invoke("run", "dropout", "--demo", "--dry-run", *options[2:6])
+    assert result.exit_code == 2 and "WANDB_MODE is 'dryrun'" in result.stderr
 
 
 def test_no_finished_trial_exits_1(options, photos, cache, tmp_path):

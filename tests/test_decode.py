@@ -5,10 +5,10 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 from samples import encoded, photo
 
-from ssl_lib.data.decode import Unreadable, decode
+from ssl_lib.data.decode import Unreadable, decode, open_image
 
 PHOTO = photo("decode")
 GREY = PHOTO.convert("L")
@@ -40,6 +40,22 @@ def turned_jpeg():
 def test_reads_as_shown(content, shown):
     difference = np.asarray(decode(content), int) - np.asarray(shown.convert("RGB"))
     assert np.abs(difference).mean() < 6
+
+
+@pytest.mark.parametrize("orientation", range(10))
+def test_every_orientation_is_turned_as_pillow_turns_it(orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    content = encoded(PHOTO, exif=exif)
+    assert np.array_equal(decode(content), ImageOps.exif_transpose(open_image(content)))
+
+
+def test_a_mistyped_exif_tag_does_not_matter():
+    turned = struct.pack("<HHIHH", ExifTags.Base.Orientation, 3, 1, 6, 0)
+    as_text = struct.pack("<HHI4s", ExifTags.Base.XResolution, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + turned + as_text + bytes(4)
+    assert decode(encoded(PHOTO, "JPEG", exif=exif)).size == PHOTO.size[::-1]
+    assert decode(encoded(PHOTO, exif=b"Exif\0\0nonsense")).size == PHOTO.size
 
 
 def test_what_is_transparent_is_white():

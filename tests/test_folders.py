@@ -54,6 +54,11 @@ def test_a_class_may_be_called_train(tmp_path, cache):
     assert split(root, cache).classes == ["bus", "train"]
 
 
+def test_among_many_classes_some_may_sound_like_splits(tmp_path, cache):
+    classes = ["a", "b", "bullet_train", "c", "test_tube"]
+    assert split(write_photos(tmp_path / "p", dict.fromkeys(classes, 3)), cache).classes == classes
+
+
 @pytest.mark.parametrize("folder", [".", "images"])
 def test_a_flat_folder_has_no_classes(folder, tmp_path, cache):
     splits = split(write_photos(tmp_path / "p", {folder: 20}), cache)
@@ -158,8 +163,18 @@ def test_no_content_is_in_two_splits(seed, tmp_path, cache):
         ({"val/a": 3, "val/b": 3}, "no train/"),
         ({"train/a": 3, "val/a": 1, "valid/a": 1}, "both val/ and valid/"),
         ({"train/a": 3, "train/b": 3, "val/c": 1}, "no training image: c"),
+        ({"training_set/a": 3, "test_set/a": 3}, "test_set, training_set look like splits"),
+        ({"set2/train/a": 3, "set2/val/a": 3}, r"split folders inside \S*/set2\. Give"),
+        ({"a/train": 3, "a/test": 3, "b/train": 3, "b/test": 3}, "SPLIT/CLASS/image"),
     ],
 )
 def test_refusals(layout, message, tmp_path, cache):
     with pytest.raises(InputError, match=message):
         split(write_photos(tmp_path / "p", layout), cache)
+
+
+def test_settings_that_do_not_suit_the_folder_are_blamed(photos, cache):
+    with pytest.raises(InputError, match=r"data\.limit is 2.* 3 classes"):
+        catalog_of(write_photos(photos, {"train/ant": 3}), cache, {"data.limit": 2})
+    with pytest.raises(InputError, match=r"data\.label_column is for Parquet"):
+        catalog_of(photos, cache, {"data.label_column": "kind"})

@@ -7,6 +7,8 @@ import pytest
 from samples import cached, catalog_of, encoded, photo, write
 
 from ssl_lib import InputError
+from ssl_lib.data.items import in_reading_order
+from ssl_lib.data.parquet import read_group
 
 
 def write_table(path, columns, class_names=None):
@@ -62,6 +64,16 @@ def test_plain_bytes_without_labels_and_a_missing_image(tmp_path, cache):
     column = [each["bytes"] for each in images(20)] + [None]
     splits, skipped = cached(write_table(tmp_path / "x.parquet", {"jpg": column}), cache).split()
     assert len(splits.train) == 16 and skipped == [{"path": "x.parquet/20", "reason": "empty file"}]
+
+
+def test_a_large_row_group_is_read_only_a_few_times(tmp_path, cache):
+    for file in range(4):
+        column = [f"{file} {row}".encode() for row in range(2000)]
+        pq.write_table(pa.table({"image": column}), write(tmp_path / f"p/{file}.parquet", b""))
+    read_group.cache_clear()
+    items = in_reading_order(catalog_of(tmp_path / "p", cache).items)
+    assert len({item.origin.read() for item in items}) == 8000
+    assert read_group.cache_info().misses <= 16
 
 
 def test_ambiguous_columns_must_be_chosen(tmp_path, cache):

@@ -147,6 +147,16 @@ def test_a_new_search_carries_on_from_the_records(tmp_path):
     assert len({record.params["depth.dropout"] for record in records}) == 4
 
 
+def test_a_failed_trial_is_tried_again_by_the_next_command_unless_memory_ran_out(tmp_path):
+    first = search_of(tmp_path, DROPOUT, {"run_cap": 2})
+    for reason in ("torch.OutOfMemoryError: CUDA out of memory", "OSError: No space left"):
+        first.report(first.start_next(), Update(ending="failed", reason=reason))
+    assert first.start_next() is None
+    records = run_all(search_of(tmp_path, DROPOUT, {"run_cap": 2}), lambda params: 0.5)
+    assert [record.status for record in records] == ["failed", "completed"]
+    assert (records[1].params, records[1].reason) == (first.records[1].params, None)
+
+
 def test_no_trial_starts_after_max_hours(tmp_path, monkeypatch):
     search, now = search_of(tmp_path, DROPOUT, {"max_hours": 2}), time.time()
     started = []

@@ -47,6 +47,27 @@ def test_scalars_mean_what_they_look_like(tmp_path):
     space = space_of(tmp_path, text)
     assert space.strategy.name == "2025-01-31"
     assert list(space.fixed.values()) == [0.0001, 1000, 10, "no"]
+    for name in ("2024_05", "007", "1.10", "2025"):
+        assert space_of(tmp_path, f"name: {name}").strategy.name == name
+    space = space_of(tmp_path, "config: {train: {lr: .50, epochs: 1_000, seed: +2, momentum: 0.}}")
+    assert list(space.fixed.values()) == [0.5, 1000, 2, 0]
+
+
+@pytest.mark.parametrize(
+    ("text", "overrides", "note"),
+    [
+        (
+            "parameters: {train.lr: {distribution: log_uniform, min: 1e-4, max: 0.1}}",
+            {},
+            "1 to 1.105",
+        ),
+        ("run_cap: 1", {"depth.source": "maps"}, "no effect unless depth.channel is true"),
+        ("run_cap: 1", {"data.crop_size": 224}, "only enlarged"),
+    ],
+)
+def test_what_is_valid_but_unlikely_to_be_meant_gets_a_note(text, overrides, note, tmp_path):
+    (only,) = space_of(tmp_path, text, overrides).notes
+    assert note in only
 
 
 def test_choices_ignore_case_and_punctuation():
@@ -160,7 +181,9 @@ def test_rungs_grow_from_min_iter_and_stop_before_the_end(tmp_path):
         ("baseline: {depth.chanel: false}", r"Did you mean depth\.channel"),
         ("recipe: cifar", "imagenette or imagenet100 or moco-imagenet"),
         ("metric: {name: accuracy}", "knn_top1 or rankme"),
-        ("metric: {name: loss, target: 0}", r"metric\.target is not a setting"),
+        ("metric: {name: loss, target: 0}", r"metric\.target is not supported"),
+        ("run_cap: !!int x", "does not suit its !!tag"),
+        ("name:", "an empty value is not allowed"),
         ("early_terminate: {type: hyperband}", "either min_iter, or max_iter with s"),
         ("parameters: {train.lr: [1, 2]}", "is not a parameter"),
         ("parameters: {train.lr: {values: []}}", "something in it"),
@@ -195,7 +218,11 @@ def test_refusals_name_the_file_and_the_cause(text, message, tmp_path):
 
 @pytest.mark.parametrize(
     ("overrides", "message"),
-    [({"method": "grid"}, "continuous range"), ({"depth.channel": False}, "no effect unless")],
+    [
+        ({"method": "grid"}, "continuous range"),
+        ({"depth.channel": False}, "no effect unless"),
+        ({"train.epochs": 0}, "epochs is above 0"),
+    ],
 )
 def test_searches_that_make_no_sense(overrides, message, tmp_path):
     with pytest.raises(InputError, match=message):

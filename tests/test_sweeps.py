@@ -18,6 +18,7 @@ import optuna
 import pandas as pd
 import psutil
 import pytest
+import torch
 from samples import (
     ROOT,
     TINY,
@@ -70,7 +71,8 @@ def grid(tmp_path_factory, tiny_dpt):
     after_cache = summary_of(out)
     write(photos / "train/=cat/new.png", encoded(photo("new")))
     (out / "trials/0001/best.safetensors").mkdir(parents=True)
-    output = finish(launch(*arguments, "--out", out))
+    seeing_a_gpu = os.environ | {"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}'}  # as on a Mac
+    output = finish(launch(*arguments, "--out", out, env=seeing_a_gpu))
     return SimpleNamespace(out=out, arguments=arguments, output=output, after_cache=after_cache)
 
 
@@ -82,6 +84,10 @@ def test_caches_are_computed_once(grid):
         "images": {"computed": 1, "reused": 48},
         "depth": {"computed": 1, "reused": 40},  # the search needs none for the test split
     }
+
+
+def test_a_gpu_that_torch_cannot_use_is_passed_over_aloud(grid):
+    assert ("finds no CUDA device" in grid.output) != torch.cuda.is_available()
 
 
 def test_diverged_and_failed_trials_do_not_stop_the_sweep(grid):
@@ -123,6 +129,21 @@ with connect(None) as cluster:
     print(ray.get_runtime_context().gcs_address, cluster.token_file, flush=True)
     sys.stdin.read()
 """
+
+
+RUN_SWEEP = """
+import sys, sweep
+out, data, cache, space = sys.argv[1:]
+settings = {"run_cap": 1, "depth.channel": False, **%r}
+summary = sweep.run_sweep(space, data=data, out=out, cache=cache, settings=settings)
+print("returned", summary["best"]["params"], summary["cache"]["images"]["computed"])
+"""
+
+
+def test_run_sweep_returns_the_summary(grid, tmp_path):
+    space, _, data, _, cache = grid.arguments[:5]
+    command = [sys.executable, "-c", RUN_SWEEP % TINY, tmp_path, data, cache, space]
+    assert "returned {'train.lr': 0.05} 0" in subprocess.check_output(command, text=True)
 
 
 def test_on_a_running_cluster_a_second_sweep_computes_nothing_and_agrees(grid, tmp_path):

@@ -8,7 +8,6 @@ from typing import Any, TypedDict
 
 import platformdirs
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ssl_lib.digests import digest
 from ssl_lib.storage import Folder
@@ -70,30 +69,34 @@ class Shards:
         """Every key that has been computed, with its error if it had one."""
         index: dict[str, str | None] = {}
         for name in self._names():
-            try:
-                table = self.folder.read_table(name, ["key", "error"])
-            except pa.ArrowInvalid:
-                log.warning(
-                    "%s is damaged; its images count as missing.", self.folder.path_of(name)
-                )
-                continue
-            index.update(zip(*table.to_pydict().values(), strict=True))
+            index.update(zip(*self._read(name, ["key", "error"]).to_pydict().values(), strict=True))
         return index
 
     def rows(self, keys: Collection[str]) -> Iterator[Row]:
         """The row of each key, in the shards' order, reading one shard at a time."""
         wanted = set(keys)
         for name in self._names():
-            try:
-                present = wanted.intersection(self.folder.read_table(name, ["key"])[0].to_pylist())
-            except pa.ArrowInvalid:
-                continue  # `index` has reported it
-            if present:
-                table = self.folder.read_table(name)
-                yield from table.filter(pc.field("key").isin(present)).to_pylist()
-                wanted -= present
+            if not wanted.isdisjoint(self._read(name, ["key"])["key"].to_pylist()):
+                for row in self._read(name, SCHEMA.names).to_pylist():
+                    if row["key"] in wanted:
+                        wanted.remove(row["key"])
+                        yield row
         if wanted:
-            raise FileNotFoundError(f"{self.folder} has lost {len(wanted)} of its images.")
+            raise FileNotFoundError(
+                f"{self.folder} has lost {len(wanted)} of its images. "
+                "`ssl-sweep run` or `ssl-sweep cache` will compute them again."
+            )
+
+    def _read(self, name: str, columns: list[str]) -> pa.Table:
+        """A damaged shard is set aside, so that its images count as missing."""
+        try:
+            return self.folder.read_table(name, columns)
+        except (pa.ArrowInvalid, OSError) as error:
+            if getattr(error, "errno", None):  # the system's fault, not the content's
+                raise
+            log.warning("%s is damaged, and has been set aside.", self.folder.path_of(name))
+            self.folder.rename(name, f".{name}.damaged")
+            return SCHEMA.empty_table().select(columns)
 
     def _names(self) -> list[str]:
         return [name for name in self.folder.names() if name.endswith(".parquet")]

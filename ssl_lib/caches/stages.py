@@ -47,6 +47,9 @@ class PlainStage(Stage):
             return {"key": item.key, "path": item.name, **self.convert(item)}
         except Unreadable as error:
             return {"key": item.key, "path": item.name, "error": str(error)}
+        except Exception as error:
+            error.add_note(f"This happened while caching {item.name}.")
+            raise
 
 
 @dataclass(frozen=True)

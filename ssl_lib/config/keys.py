@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
-from ssl_lib.config.settings import Config, OnlyWhen
+from ssl_lib.config.settings import BESIDE_TRIALS, Config, OnlyWhen
 from ssl_lib.errors import InputError, nearest
 
 BOUNDS = {
@@ -65,6 +65,10 @@ class Key:
         return [each for each in self.field.metadata if isinstance(each, OnlyWhen)]
 
     @property
+    def shapes_trials(self) -> bool:
+        return BESIDE_TRIALS not in self.field.metadata
+
+    @property
     def allowed(self) -> str:
         bounds = {
             name: getattr(each, name)
@@ -83,8 +87,9 @@ class Key:
 
     def parse(self, value: Any) -> Any:
         """The value in this key's own type."""
+        shown = "an empty value" if value in (None, "") else reprlib.repr(value)
         refusal = InputError(
-            f"{self.name}: {reprlib.repr(value)} is not allowed. Allowed: {self.allowed}. "
+            f"{self.name}: {shown} is not allowed. Allowed: {self.allowed}. "
             f"({self.field.description}.)"
         )
         if isinstance(value, os.PathLike):
@@ -100,7 +105,7 @@ class Key:
         return reduce(getattr, self.name.split("."), config)
 
     def matters_in(self, config: Config) -> bool:
-        return all(each.holds(config) for each in self.conditions)
+        return self.shapes_trials and all(each.holds(config) for each in self.conditions)
 
 
 def keys_of(model: type[BaseModel], prefix: str = "") -> dict[str, Key]:

@@ -27,6 +27,7 @@ class OnlyWhen:
     holds: Callable[[Any], bool]
 
 
+BESIDE_TRIALS = object()  # marks a setting that changes no trial, so a resumed sweep may change it
 CHANNEL = OnlyWhen("depth.channel is true", lambda config: config.depth.channel)
 DPT = OnlyWhen("depth.source is dpt", lambda config: config.depth.source == "dpt")
 OWN_MAPS = OnlyWhen("depth.source is a folder", lambda config: config.depth.from_folder)
@@ -52,7 +53,9 @@ class Data(Section):
     seed: int = setting(0, "Seeds `data.limit`, the splits and `scenes`", ge=0, le=2**32 - 1)
     image_size: int = setting(160, "Side of the images in the cache, in pixels", ge=16, le=2048)
     crop_size: int = setting(128, "Side of the views that the network sees", ge=16, le=2048)
-    max_skipped: float = probability(0.1, "Refuse the data if a larger share cannot be read")
+    max_skipped: Annotated[float, BESIDE_TRIALS] = probability(
+        0.1, "Refuse the data if a larger share cannot be read"
+    )
     image_column: str | None = setting(None, "Parquet: the images' column, if there are several")
     label_column: str | None = setting(None, "Parquet: the labels' column, if it is not `label`")
 
@@ -66,7 +69,7 @@ class Depth(Section):
         "dpt", "`dpt`, a folder of your own maps, or `scenes` for the exact depth of `scenes`"
     )
     model: Annotated[str, CHANNEL, DPT] = setting(
-        "Intel/dpt-large", "A DPT model: a Hugging Face name or a folder"
+        "Intel/dpt-large", "A DPT model: a folder, or a Hugging Face `NAME` or `NAME@COMMIT`"
     )
     input_size: Annotated[int, CHANNEL, DPT] = setting(
         384, "Side of DPT's input; below 256 its depth is poor", ge=32, le=1024, multiple_of=32
@@ -139,7 +142,9 @@ class Eval(Section):
     crop_fraction: float = setting(0.875, "Centre crop's share of the shorter side", gt=0, le=1)
     knn_k: int = setting(200, "Neighbours that vote; at most the bank's mean class size", ge=1)
     knn_temperature: float = setting(0.1, "A vote weighs exp(similarity / this)", gt=0)
-    finalists: int = setting(0, "Trials that get a test-split evaluation; none can yet", ge=0, le=0)
+    finalists: Annotated[int, BESIDE_TRIALS] = setting(
+        0, "Trials that get a test-split evaluation; none can yet", ge=0, le=0
+    )
 
 
 class Config(Section):

@@ -1,13 +1,24 @@
 """Encoded images to pixels, as a viewer shows them, and pixels to PNG."""
 
 import io
+import struct
 import warnings
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 MAX_PIXELS = 150_000_000
 WHITE = (255, 255, 255, 255)
+MALFORMED = (OSError, SyntaxError, ValueError, TypeError, EOFError, struct.error)  # from Pillow
+TURNS = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class Unreadable(Exception):
@@ -29,14 +40,27 @@ def open_image(content: bytes) -> Image.Image:
         raise too_large from None
     except UnidentifiedImageError:
         raise Unreadable("not in an image format that can be read") from None
-    except (OSError, SyntaxError, ValueError, EOFError) as error:
+    except MALFORMED as error:
         raise Unreadable(f"damaged: {error}") from None
     return image
 
 
+def orientation_of(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except MALFORMED:  # viewers show such a photo as it is stored
+        return 1
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """Unlike Pillow's `exif_transpose`, which rewrites every tag and fails on a mistyped one."""
+    turn = TURNS.get(orientation_of(image))
+    return image if turn is None else image.transpose(turn)
+
+
 def decode(content: bytes) -> Image.Image:
     """Upright 8-bit RGB, with anything transparent laid on white."""
-    image = ImageOps.exif_transpose(open_image(content))
+    image = upright(open_image(content))
     if image.mode.startswith("I"):  # Pillow's own conversion clips these at 255
         image = Image.fromarray((np.asarray(image).clip(0, 65535) / 257).round().astype(np.uint8))
     elif image.mode == "F":

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ssl_lib.data.hashes import Hashes
-from ssl_lib.data.items import HELD_OUT, SPLIT_NAMES, Item, Listing
+from ssl_lib.data.items import HELD_OUT, SPLIT_NAMES, Item, Listing, split_named_in
 from ssl_lib.errors import InputError, some
 
 # HEIC cannot be decoded. It is here so that such photos are reported, not passed over.
@@ -16,6 +16,7 @@ IMAGE_SUFFIXES = {
     *(".ppm", ".pgm", ".avif", ".jp2", ".heic", ".heif"),
 }
 CLUTTER = (".", "__MACOSX", "__pycache__", "@eaDir")
+MOST_SPLITS = 4  # among more top folders, `bullet_train` and `test_tube` are classes
 
 Parts = tuple[str, ...]
 
@@ -64,6 +65,8 @@ def image_item(root: Path, parts: Parts, split: str, label: str | None) -> Item:
 
 def list_folder(root: Path, images: list[Parts]) -> Listing:
     splits = split_folders(root, images)
+    if not splits:
+        check_no_splits_are_overlooked(root, images)
     listing, outside = Listing(), []
     for parts in images:
         if not splits:
@@ -101,3 +104,26 @@ def split_folders(root: Path, images: list[Parts]) -> dict[str, str]:
     if "train" not in splits.values():
         raise InputError(f"{root} has {next(iter(splits))}/ but no train/ with images in it.")
     return named
+
+
+def check_no_splits_are_overlooked(root: Path, images: list[Parts]) -> None:
+    """Taken for classes or for parts of one, they would put held-out images into training."""
+
+    def are_splits(found: set[str | None]) -> bool:
+        return "train" in found and not found.isdisjoint(HELD_OUT)
+
+    top = sorted({parts[0] for parts in images if len(parts) > 1})
+    if len(top) <= MOST_SPLITS and are_splits(set(map(split_named_in, top))):
+        raise InputError(
+            f"{root}: {some(top)} look like splits. If they are, rename them train, val or test; "
+            "if they are classes, move them into a folder called train."
+        )
+    inside: dict[Parts, set[str | None]] = {}
+    for folder in {parts[:-1] for parts in images}:
+        for depth, name in enumerate(folder[1:], start=1):
+            inside.setdefault(folder[:depth], set()).add(SPLIT_NAMES.get(name.lower()))
+    if holders := sorted(os.path.join(root, *each) for each in inside if are_splits(inside[each])):
+        raise InputError(
+            f"There are split folders inside {some(holders)}. Give such a folder as --data, "
+            "or arrange the images as SPLIT/CLASS/image."
+        )

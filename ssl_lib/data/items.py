@@ -1,5 +1,6 @@
 """An image as a source lists it, before anything has been decoded."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -18,6 +19,12 @@ SPLIT_NAMES = {
     "unlabeled": "unlabelled",
 }
 HELD_OUT = ("val", "test")
+
+
+def split_named_in(name: str) -> str | None:
+    """The split that the last such word of a name spells, as in `data/train-0001.parquet`."""
+    words = reversed(re.findall(r"[a-z]+", name.lower()))
+    return next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), None)
 
 
 class Origin(Protocol):

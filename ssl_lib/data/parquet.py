@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -14,12 +13,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ssl_lib.data.hashes import Hashes
-from ssl_lib.data.items import SPLIT_NAMES, Item, Listing
+from ssl_lib.data.items import Item, Listing, split_named_in
 from ssl_lib.digests import digest_bytes
 from ssl_lib.errors import InputError, some
 
 LABEL_COLUMNS = ("label", "labels")
-NEIGHBOURS = 16  # rows that stay together when a file is shuffled into shards
+# A row group can only be read whole. It is shuffled into shards as this many runs of rows: more
+# would mix the classes better, but each run costs a read.
+RUNS_A_GROUP = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,7 @@ class ParquetRow:
     column: str
     group: int
     row: int  # within the row group
+    run: int
 
     def read(self) -> bytes:
         changed = os.stat(self.path).st_ctime_ns
@@ -37,7 +39,7 @@ class ParquetRow:
         return hashes.of(self.path, partial(hash_rows, column=self.column))[self.group][self.row]
 
     def neighbourhood(self) -> str:
-        return f"{self.path}:{self.group}:{self.row // NEIGHBOURS}"
+        return f"{self.path}:{self.group}:{self.run}"
 
 
 @lru_cache(maxsize=1)
@@ -60,7 +62,7 @@ def list_parquet(
     root: Path, files: list[str], image_column: str | None, label_column: str | None
 ) -> Listing:
     """The rows of `files`, whose paths are relative to `root`."""
-    splits = {file: split_of(file) for file in files}
+    splits = {file: split_named_in(file) for file in files}
     if any(splits.values()) and not all(splits.values()):
         unnamed = [file for file in files if not splits[file]]
         raise InputError(f"{root}: the names of {some(unnamed)} do not say which split they are.")
@@ -81,11 +83,6 @@ def list_parquet(
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"{root / file} cannot be read as Parquet: {error}") from None
     return listing
-
-
-def split_of(file: str) -> str | None:
-    words = reversed(re.findall(r"[a-z]+", file.lower()))
-    return next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), None)
 
 
 def list_rows(
@@ -116,7 +113,8 @@ def list_rows(
             label = None
             if label_column and split != "unlabelled":
                 label = class_of(columns[label_column][row], class_names.get(label_column), path)
-            items.append(Item(name, split, label, ParquetRow(path, image_column, group, row)))
+            origin = ParquetRow(path, image_column, group, row, row * RUNS_A_GROUP // count)
+            items.append(Item(name, split, label, origin))
     return items
 
 

@@ -48,6 +48,11 @@ def limited(items: list[Item], limit: int | None, seed: int) -> list[Item]:
     """At most `limit` from each of the source's own splits, chosen without reading any."""
     if limit is None:
         return items
+    classes = len({item.label for item in items if item.split == "train"})
+    if limit < classes:
+        raise InputError(
+            f"data.limit is {limit}, which is less than one for each of {classes} classes."
+        )
     return [
         item
         for members in grouped(items, lambda item: item.split).values()

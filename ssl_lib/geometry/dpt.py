@@ -42,10 +42,17 @@ class Dpt:
         maps = []
         for batch in torch.tensor(images).split(BATCH_SIZE[self.device.type]):
             pixels = batch.to(self.device).permute(0, 3, 1, 2) / 255
-            with autocast(self.device, self.precision):
-                features = self.model((pixels - self.mean) / self.std).predicted_depth
-            maps.append(self.head([each.float() for each in features]).cpu())
-        disparity = torch.cat(maps)
-        if not disparity.isfinite().all():
-            raise FloatingPointError(f"DPT gave values that are not finite in {self.precision}.")
-        return disparity.numpy()
+            maps.append(self._estimate((pixels - self.mean) / self.std, self.precision))
+        return torch.cat(maps).numpy()
+
+    def _estimate(self, pixels: torch.Tensor, precision: str) -> torch.Tensor:
+        with autocast(self.device, precision):
+            features = self.model(pixels).predicted_depth
+        disparity = self.head([each.float() for each in features]).cpu()
+        if disparity.isfinite().all():
+            return disparity
+        if precision == "fp32":
+            raise InputError(
+                "depth.model gives values that are not finite; its weights are broken."
+            )
+        return self._estimate(pixels, "fp32")  # fp16 overflows at 65,504

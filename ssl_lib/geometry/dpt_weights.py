@@ -31,8 +31,9 @@ def find_weights(model: str, hashes: Hashes) -> DptWeights:
             )
         weights = DptWeights(str(folder), digest([hashes.of(str(file)) for file in files]))
     else:
-        folder = hub_snapshot(model)
-        weights = DptWeights(model, folder.name)
+        name, _, revision = model.partition("@")
+        folder = hub_snapshot(name, revision or None)
+        weights = DptWeights(name, folder.name)
 
     try:
         kind = json.loads((folder / "config.json").read_bytes()).get("model_type")
@@ -43,12 +44,12 @@ def find_weights(model: str, hashes: Hashes) -> DptWeights:
     return weights
 
 
-def hub_snapshot(name: str) -> Path:
-    """The local folder of the model's current commit, which holds at least its config."""
+def hub_snapshot(name: str, revision: str | None) -> Path:
+    """The local folder of a commit, by default the latest, which holds at least its config."""
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(name, "config.json")).parent
+        return Path(hf_hub_download(name, "config.json", revision=revision)).parent
     except Exception as error:  # the hub's errors share no base class with its HTTP client's
         raise InputError(
             f"depth.model: {name} is not a folder, and Hugging Face did not provide it: "

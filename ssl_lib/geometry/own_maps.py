@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image
 
-from ssl_lib.data.decode import Unreadable, open_image, unit_range
+from ssl_lib.data.decode import TURNS, Unreadable, open_image, orientation_of, unit_range, upright
 from ssl_lib.data.folders import ImageFile, as_text, walk
 from ssl_lib.data.items import Item
 from ssl_lib.errors import InputError, some
@@ -82,7 +82,9 @@ def read_values(content: bytes, is_array: bool) -> np.ndarray:
         if values.ndim > 2:
             values = values.squeeze()
     else:
-        image = ImageOps.exif_transpose(open_image(content))
+        image = upright(open_image(content))
+        if content[24:25] == bytes([16]) and len(image.getbands()) > 1:  # a PNG's bit depth
+            raise Unreadable("16-bit with several channels; save it as 16-bit greyscale")
         if image.mode in ("P", "LA", "RGBA"):
             image = image.convert("RGB")
         values = np.asarray(image, dtype=np.float64)
@@ -99,11 +101,9 @@ def read_values(content: bytes, is_array: bool) -> np.ndarray:
 
 def turned_with(values: np.ndarray, photo: Image.Image) -> np.ndarray:
     """Turns a map that plainly has the shape of the photo before its EXIF quarter turn."""
-    orientation = photo.getexif().get(ExifTags.Base.Orientation)
+    orientation = orientation_of(photo)
     aspect, stored = values.shape[1] / values.shape[0], photo.width / photo.height
     fits_stored, fits_shown = np.isclose(aspect, [stored, 1 / stored], rtol=0.05)
     if orientation not in QUARTER_TURNS or fits_shown or not fits_stored:
         return values
-    image = Image.fromarray(values)
-    image.getexif()[ExifTags.Base.Orientation] = orientation
-    return np.asarray(ImageOps.exif_transpose(image))
+    return np.asarray(Image.fromarray(values).transpose(TURNS[orientation]))

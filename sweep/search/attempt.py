@@ -12,6 +12,7 @@ from ssl_lib.evaluate.metrics import Metric
 from ssl_lib.storage import Folder
 from ssl_lib.train.history import Evaluation
 
+ERROR = "error.txt"
 HEARTBEAT = 5.0  # seconds; epochs without an evaluation are reported no more often
 
 
@@ -62,6 +63,6 @@ def attempt(job: Job, dataset: Dataset, device_name: str) -> Iterator[Update]:
     except Exception as error:
         cause = "".join(traceback.format_exception_only(error)).strip()
         yield replace(update(), ending="failed", reason=cause)
-        job.folder.write("error.txt", "".join(traceback.format_exception(error)).encode())
+        job.folder.write(ERROR, "".join(traceback.format_exception(error)).encode())
     else:
         yield replace(update(), ending="completed")

@@ -1,5 +1,6 @@
 """The driver's side of a search: which trial is next, which goes on, and what is recorded."""
 
+import logging
 import time
 from collections.abc import Callable
 
@@ -9,9 +10,11 @@ from ssl_lib.storage import Folder
 from ssl_lib.train.history import LAST
 from sweep.records import UNFINISHED, Record, load_records, save_record, trial_folder
 from sweep.search.asha import falls_behind
-from sweep.search.attempt import Job, Update
+from sweep.search.attempt import ERROR, Job, Update
 from sweep.search.proposer import Proposer
 from sweep.space.space import Space
+
+log = logging.getLogger(__name__)
 
 
 class Search:
@@ -21,10 +24,10 @@ class Search:
         self.space, self.metric, self.out = space, metric, out
         self.records = load_records(out)
         self.watchers: list[Callable[[Record], None]] = []
-        self._proposer = Proposer(space, metric, self.records)
-        self._waiting = [record for record in self.records if record.status in UNFINISHED]
+        self._waiting = [r for r in self.records if r.status in UNFINISHED or r.deserves_another_go]
         for record in self._waiting:
-            record.status = "interrupted"
+            record.status, record.reason = "interrupted", None
+        self._proposer = Proposer(space, metric, self.records)
         self._first_start: float | None = None
 
     @property
@@ -41,6 +44,10 @@ class Search:
         if self._waiting:
             record = self._waiting.pop(0)
             record.status, record.ended = "running", None
+            folder = trial_folder(self.out, record.trial)
+            folder.delete(ERROR)
+            if record.history and not folder.has(LAST):
+                log.warning("Trial %s has lost its %s, so it starts again.", record.trial, LAST)
         elif (params := self._proposer.propose()) is not None:
             number = int(self.records[-1].trial) + 1 if self.records else 0
             settings = effective_settings(self.space.config(params))

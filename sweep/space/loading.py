@@ -13,10 +13,11 @@ from sweep.space.demo import demo_settings, demo_strategy
 from sweep.space.reading import MAX_BYTES, read_yaml
 from sweep.space.space import Space
 from sweep.space.strategy import STRATEGY_KEYS, Strategy
-from sweep.space.syntax import parse_parameters
+from sweep.space.syntax import doubts_about, parse_parameters
 
 SECTIONS = ("parameters", "config", "baseline")
 IGNORED = ("program", "command")  # W&B's agent needs these; here the program is fixed
+UNSUPPORTED = {"metric.target", "metric.impute", "early_terminate.strict"}
 RECORDED = "recorded"  # what a sweep adds to its own copy of the space
 TOP_LEVEL = (*Strategy.model_fields, *SECTIONS, *IGNORED, RECORDED)
 
@@ -58,6 +59,7 @@ def load_space(
         top = {name: value for name, value in document.items() if name in Strategy.model_fields}
         strategy = {"name": path.stem} | parse_strategy(top)
         parameters = parse_parameters(document.get("parameters") or {})
+        notes += doubts_about(document.get("parameters") or {})
         fixed, baseline = (parse_section(document, name) for name in ("config", "baseline"))
         for name in fixed.keys() & parameters.keys():
             raise InputError(f"{name} is given twice: in config and in parameters.")
@@ -84,6 +86,9 @@ def load_space(
         swept_parameters = {name: each for name, each in parameters.items() if name not in fixed}
         loaded = Space(Strategy(**nest(strategy)), fixed, swept_parameters, baseline, notes)
         check(loaded)
+    for name in settings:
+        if KEYS[name].shapes_trials and (why := loaded.why_idle(name)):
+            notes.append(f"--set {name} {why}.")
     return loaded
 
 
@@ -121,6 +126,8 @@ def parse_strategy(top: dict[str, Any]) -> dict[str, Any]:
         for aim in aims[1:]:
             parse_all({"metric": aim}, STRATEGY_KEYS)
         top["metric"] = aims[0]
+    for name in flatten(top).keys() & UNSUPPORTED:
+        raise InputError(f"W&B's {name} is not supported; leave it out.")
     return parse_all(flatten(top), STRATEGY_KEYS)
 
 
@@ -131,7 +138,8 @@ def check(space: Space) -> None:
         raise InputError(f"name: {strategy.name!r} cannot name a folder; keep it short, without /.")
     if len(strategy.project) > 128 or re.search(r"[/\\#?%:]", strategy.project):
         raise InputError(f"project: W&B does not allow the name {strategy.project!r}.")
-    space.probes  # noqa: B018 (making them checks them)
+    if any(config.data.crop_size > config.data.image_size for config in space.probes):
+        space.notes.append("data.crop_size is above data.image_size, so views are only enlarged.")
     if space.baseline:
         space.config(space.baseline)
         space.notes.append("The baseline is not trained, as eval.finalists is 0.")

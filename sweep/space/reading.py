@@ -12,11 +12,13 @@ MAX_BYTES = 1_000_000
 MAX_VALUES = 50_000  # with aliases expanded
 MAX_DEPTH = 20
 
-SCALARS = {  # YAML 1.2's core schema; PyYAML's own is 1.1
+# YAML 1.2's core schema, where PyYAML has 1.1. But a number that could be a name, such as 010,
+# 2024_05 or 1.10, stays as written until its setting's type decides.
+SCALARS = {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",
-    "int": r"[-+]?[0-9][0-9_]{0,30}",
-    "float": r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?",
+    "int": r"0|-?[1-9][0-9]{0,30}",
+    "float": r"-?(0|[1-9][0-9]*)\.(0|[0-9]*[1-9])|[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)[eE][-+]?[0-9]+",
     "merge": r"<<",
 }
 
@@ -25,9 +27,6 @@ class Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
         None: [(f"tag:yaml.org,2002:{tag}", re.compile(f"({p})$")) for tag, p in SCALARS.items()]
     }
-
-
-Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: int(node.value.replace("_", "")))
 
 
 def read_yaml(content: bytes | str) -> Any:
@@ -48,6 +47,10 @@ def read_yaml(content: bytes | str) -> Any:
         line = f" in line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
         raise InputError(f"This is not valid YAML{line}: {error.problem}.{hint}") from None
+    except InputError:
+        raise
+    except (ValueError, KeyError, AttributeError):  # how PyYAML answers `!!int x` and the like
+        raise InputError("This is not valid YAML: a value does not suit its !!tag.") from None
     except RecursionError:
         raise InputError(f"This is nested more than {MAX_DEPTH} deep.") from None
 

@@ -1,6 +1,7 @@
 """A search space, checked and ready to give configs."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,6 +22,7 @@ from sweep.space.strategy import Strategy
 DEFAULT_RUN_CAP = 20
 MAX_DATA_VARIANTS = 64
 PROBES = 256
+ONLY_IN_TRAINING = r"augment\..*|depth\.dropout|.*momentum|train\.(?!epochs|seed|precision).*"
 
 Params = dict[str, Any]  # a value for each swept key
 
@@ -107,11 +109,21 @@ class Space:
                     f"{name}: a grid cannot cover a continuous range. List its values, "
                     "step it with q_uniform, or use method: bayes or random."
                 )
-            if not any(KEYS[name].matters_in(config) for config in self.probes):
-                conditions = " and ".join(each.condition for each in KEYS[name].conditions)
-                raise InputError(f"{name} is swept, but has no effect unless {conditions}.")
+            if why := self.why_idle(name):
+                raise InputError(f"{name} is swept, but {why}.")
         if self.strategy.method == "grid" and self.grid is None:
             raise InputError(f"The grid has more than the limit of {MAX_LISTED:,} combinations.")
+
+    def why_idle(self, name: str) -> str | None:
+        """Why a setting changes none of the trials, if that is so."""
+        key = KEYS[name]
+        if not key.shapes_trials:
+            return "has no effect on a trial"
+        if not any(key.matters_in(config) for config in self.probes):
+            return f"has no effect unless {' and '.join(c.condition for c in key.conditions)}"
+        if re.fullmatch(ONLY_IN_TRAINING, name) and not any(c.train.epochs for c in self.probes):
+            return "has no effect unless train.epochs is above 0"
+        return None
 
     def as_yaml(self) -> dict[str, Any]:
         """A space that searches the same, whatever becomes of the defaults."""

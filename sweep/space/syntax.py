@@ -32,6 +32,17 @@ def parse_parameters(section: Any) -> dict[str, Parameter]:
     return parameters
 
 
+def doubts_about(section: Any) -> list[str]:
+    """What a valid section says that its author may not have meant."""
+    return [
+        f"{name} will be from {math.exp(float(spec['min'])):.4g} to "
+        f"{math.exp(float(spec['max'])):.4g}, as the bounds of log_uniform are natural logs. "
+        "To give values, use log_uniform_values."
+        for name, spec in named_specs(section, "")
+        if distribution_of(find_key(name), spec) == "log_uniform" and 0 < float(spec["min"]) < 1
+    ]
+
+
 def named_specs(section: Any, prefix: str) -> Iterator[tuple[str, Any]]:
     if not isinstance(section, dict):
         raise InputError(f"{prefix}parameters must map keys to their values or ranges.")
