@@ -11,15 +11,14 @@ SIZE = {
     "data.crop_size": 32,
     "model.backbone": "resnet18",
     "ssl.options.hidden_dim": 512,
-    "train.epochs": 9,
-    "eval.every": 3,
+    "train.epochs": 6,
+    "eval.every": 2,
 }
 # These let so short a run learn something. Where the space sweeps them, they stay swept.
 TUNING = {
     "train.batch_size": 64,
-    "train.lr": 1.0,
-    "ssl.options.momentum": 0.9,
-    "augment.crop_min_area": 0.6,
+    "train.lr": 2.0,
+    "augment.crop_min_area": 0.3,
     "augment.hue": 0.5,
     "augment.greyscale_prob": 0.5,
     "augment.blur_prob": 0.0,
@@ -27,7 +26,7 @@ TUNING = {
 # With the user's own images, estimating depth is the cost.
 OWN_DATA = {"data.limit": 128, "depth.input_size": 256}
 RUN_CAP = 6
-EARLY_TERMINATE = {"early_terminate.min_iter": 3, "early_terminate.eta": 3}
+EARLY_TERMINATE = {"early_terminate.min_iter": 2, "early_terminate.eta": 3}
 
 
 def demo_settings(swept: set[str], source: str) -> dict[str, Any]:
