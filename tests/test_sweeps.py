@@ -86,6 +86,10 @@ def test_caches_are_computed_once(grid):
     }
 
 
+def test_the_output_has_none_of_rays_noise(grid):
+    assert not re.search(r"Warning|\.cc:\d+|pid=", grid.output), grid.output
+
+
 def test_a_gpu_that_torch_cannot_use_is_passed_over_aloud(grid):
     assert ("finds no CUDA device" in grid.output) != torch.cuda.is_available()
 

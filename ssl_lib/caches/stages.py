@@ -66,19 +66,18 @@ class DptStage(Stage):
         from ssl_lib.geometry.dpt import Dpt
         from ssl_lib.precision import default_device
 
-        disparities = Dpt(self.weights, default_device())(self.inputs(items))
-        self.publish([item.key for item in items], [item.name for item in items], disparities)
+        self.publish(items, Dpt(self.weights, default_device())(self.inputs(items)))
 
     def inputs(self, items: list[Item]) -> np.ndarray:
         # From the originals: the image cache is smaller than what DPT needs.
         images = (square(decode(unchanged(item)), self.input_size) for item in items)
         return np.stack([np.asarray(image) for image in images])
 
-    def publish(self, keys: Iterable[str], names: Iterable[str], disparities: np.ndarray) -> None:
+    def publish(self, items: list[Item], disparities: np.ndarray) -> None:
         self.shards.publish(
             [
-                {"key": key, "path": name, **depth_row(unit_range(disparity))}
-                for key, name, disparity in zip(keys, names, disparities, strict=True)
+                {"key": item.key, "path": item.name, **depth_row(unit_range(disparity))}
+                for item, disparity in zip(items, disparities, strict=True)
             ]
         )
 

@@ -6,11 +6,12 @@ Workers publish each shard themselves, so an interruption loses only the shards 
 import logging
 import math
 import pickle
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import ray
+from ray.exceptions import OutOfMemoryError, RayActorError, RayError, WorkerCrashedError
 
 from ssl_lib.caches.stages import DptStage, Stage
 from ssl_lib.data.items import Item, in_reading_order
@@ -20,6 +21,7 @@ from sweep.resources import Node
 PLAIN_SHARD = 512
 DPT_SHARD = {"cpu": 16, "cuda": 128}  # some seconds of work to a minute
 THREADS_A_DPT = 4  # on CPUs; each copy of the model takes about 3 GB
+LOST_WORKER = (RayActorError, WorkerCrashedError, OutOfMemoryError)
 
 Batch = dict[str, Any]
 
@@ -40,12 +42,17 @@ def build(stage: Stage, items: list[Item], nodes: list[Node]) -> Iterator[int]:
     try:
         for batch in published.iter_batches(batch_size=None, prefetch_batches=0):
             yield from batch["images"].tolist()
-    except ray.exceptions.RayError as error:
+    except RayError as error:
         cause = error
         while inner := getattr(cause, "cause", None) or cause.__cause__:
             cause = inner
         if isinstance(cause, InputError | OSError):
             raise cause from None
+        if isinstance(error, LOST_WORKER):
+            raise ChildProcessError(
+                f"A process that was caching {stage.shards.stage} died, which most often means that "
+                "memory ran out. The same command carries on from the shards that were finished."
+            ) from None
         raise
 
 
@@ -63,7 +70,11 @@ def convert(shard: Batch, stage: Stage) -> Batch:
 
 
 def estimate_depth(stage: DptStage, items: list[Item], nodes: list[Node]) -> "ray.data.Dataset":
-    """Decodes in tasks, and estimates in an actor for each GPU, or for every few cores."""
+    """Decodes in tasks, and estimates in an actor for each GPU, or for every few cores.
+
+    A row stays a whole shard. Ray may fuse the two steps, and then counts an actor's batch in the
+    first step's rows: with a row for each image, one actor would be given all the shards.
+    """
     gpus = int(sum(node.gpus for node in nodes))
     if gpus:
         device, actors, threads = "cuda", gpus, 1
@@ -72,25 +83,25 @@ def estimate_depth(stage: DptStage, items: list[Item], nodes: list[Node]) -> "ra
         threads = max(1, min(THREADS_A_DPT, *cores))
         device, actors = "cpu", sum(each // threads for each in cores)
     size = DPT_SHARD[device]
+    warnings.filterwarnings("ignore", "`ray_remote_args`")  # `max_restarts` has no successor yet
     return (
         shards_of(items, size)
         .map_batches(decode, batch_size=1, batch_format="numpy", fn_args=[stage])
         .map_batches(
             DptActor,
-            batch_size=size,
+            batch_size=1,
             batch_format="numpy",
             fn_constructor_args=[stage, device, threads],
             compute=ray.data.ActorPoolStrategy(size=min(actors, math.ceil(len(items) / size))),
             num_gpus=1 if gpus else 0,
             num_cpus=threads - 1,  # one core short, or nothing could be scheduled to feed them
+            max_restarts=0,  # or one that runs out of memory is restarted for ever
         )
     )
 
 
 def decode(shards: Batch, stage: DptStage) -> Batch:
-    items = pickle.loads(shards["items"][0])
-    keys, names = np.array([(item.key, item.name) for item in items]).T
-    return {"key": keys, "name": names, "pixels": stage.inputs(items)}
+    return {**shards, "pixels": stage.inputs(pickle.loads(shards["items"][0]))[None]}
 
 
 class DptActor:
@@ -98,7 +109,7 @@ class DptActor:
         self.stage, self.device, self.threads = stage, device, threads
         self.model: Any = None
 
-    def __call__(self, batch: Batch) -> Batch:
+    def __call__(self, shards: Batch) -> Batch:
         import torch
 
         from ssl_lib.geometry.dpt import Dpt
@@ -106,7 +117,6 @@ class DptActor:
         torch.set_num_threads(self.threads)
         # Loaded here, because an error in an actor's constructor comes back as a dead actor.
         self.model = self.model or Dpt(self.stage.weights, torch.device(self.device))
-        self.stage.publish(
-            batch["key"].tolist(), batch["name"].tolist(), self.model(batch["pixels"])
-        )
-        return {"images": [len(batch["key"])]}
+        items = pickle.loads(shards["items"][0])
+        self.stage.publish(items, self.model(shards["pixels"][0]))
+        return {"images": [len(items)]}

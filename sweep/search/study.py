@@ -1,6 +1,7 @@
 """Trial records in Optuna's terms, and `optuna.db`."""
 
 import tempfile
+import warnings
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
+from optuna.exceptions import ExperimentalWarning
 from optuna.trial import FrozenTrial, TrialState
 
 from ssl_lib.evaluate.metrics import Metric
@@ -70,7 +72,8 @@ def write_study(out: Folder, space: Space, metric: Metric, records: list[Record]
         storage = optuna.storages.RDBStorage(f"sqlite:///{path}")
         name, known = space.strategy.name, distributions(space)
         study = optuna.create_study(storage=storage, study_name=name, direction=metric.goal)
-        study.set_user_attr("metric", metric.name)
+        with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+            study.set_metric_names([metric.name])
         study.add_trials(frozen_trial(record, known, metric) for record in records)
         storage.remove_session()
         storage.engine.dispose()
