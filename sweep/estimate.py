@@ -10,8 +10,9 @@ from pathlib import Path
 from statistics import mean
 
 from ssl_lib.caches.catalog import Catalog
-from ssl_lib.caches.stages import DptStage
+from ssl_lib.caches.stages import DptStage, Stage
 from ssl_lib.config.settings import Config
+from ssl_lib.data.items import Item
 from ssl_lib.errors import InputError
 from ssl_lib.storage import Folder
 from sweep.space.space import Space
@@ -32,17 +33,24 @@ class CacheWork:
 
 
 def cache_work(catalogs: Iterable[Catalog], with_test: bool) -> CacheWork:
-    """What is still to be computed; too much where the catalogs share a cache."""
+    """What is still to be computed."""
     work = CacheWork()
+    counted: set[tuple[str, str]] = set()  # catalogs may share a cache
+
+    def count_missing(stage: Stage, items: list[Item]) -> int:
+        identity, before = stage.shards.identity, len(counted)
+        counted.update((identity, item.key) for item in stage.missing(items))
+        return len(counted) - before
+
     for catalog in catalogs:
         pixels = map_pixels = catalog.config.data.image_size**2
-        images = len(catalog.images.missing(catalog.items))
+        images = count_missing(catalog.images, catalog.items)
         work.images += images
         work.bytes += images * 3 * pixels * PNG_SHARE
         maps = 0
         if catalog.depth:
             photos = catalog.split()[0].images(with_test)
-            maps = len(catalog.depth.missing(catalog.depth_items(photos)))
+            maps = count_missing(catalog.depth, catalog.depth_items(photos))
             if isinstance(catalog.depth, DptStage):
                 map_pixels = catalog.depth.input_size**2
                 work.flops += maps * map_pixels * FLOPS_A_PIXEL["dpt"]

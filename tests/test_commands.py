@@ -44,6 +44,12 @@ def test_a_dry_run_prints_the_plan_and_starts_nothing(tmp_path):
     assert "ray" not in modules and list(tmp_path.iterdir()) == []
 
 
+def test_a_dry_run_counts_a_shared_cache_once(tmp_path):
+    space = write(tmp_path / "s.yaml", b"parameters: {depth.channel: {values: [true, false]}}")
+    result = invoke("run", space, "--demo", "--dry-run", "--cache", tmp_path / "cache")
+    assert "2,480 images and 1,880 depth maps" in result.output
+
+
 def test_a_dry_run_downloads_no_data(tmp_path):
     result = invoke("run", "dropout", "--dry-run", "--cache", tmp_path)
     assert result.exit_code == 0 and "would be downloaded" in result.output
