@@ -50,8 +50,8 @@ def build(stage: Stage, items: list[Item], nodes: list[Node]) -> Iterator[int]:
             raise cause from None
         if isinstance(error, LOST_WORKER):
             raise ChildProcessError(
-                f"A process that was caching {stage.shards.stage} died, which most often means that "
-                "memory ran out. The same command carries on from the shards that were finished."
+                f"A process that was caching {stage.shards.stage} died, which most often means "
+                "that memory ran out. The same command carries on from the finished shards."
             ) from None
         raise
 
