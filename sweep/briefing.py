@@ -73,9 +73,8 @@ def tell_caches(plan: Plan, counts: Counts) -> None:
     say("Caches", f"{'; '.join(stages)} ({plan.cache})")
 
 
-def tell_cost(plan: Plan, with_trials: bool) -> None:
+def tell_cost(plan: Plan, work: estimate.CacheWork, with_trials: bool) -> None:
     space, (splits, _) = plan.space, plan.catalog.split()
-    work = estimate.cache_work(plan.catalogs.values(), with_test=not with_trials)
     say("Caches", f"{count(work.images, 'image')} and {count(work.maps, 'depth map')} to compute")
     free = estimate.free_bytes(plan.cache)
     say("Disk", f"about {work.bytes / 1e9:.2f} GB in {plan.cache} ({free / 1e9:.0f} GB free)")

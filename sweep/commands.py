@@ -136,16 +136,17 @@ def dry_run(plan: Plan, address: str | None, with_trials: bool) -> Summary:
     if "imagenette" in sources and not is_downloaded(downloads_folder(plan.cache)):
         say("Data", "imagenette would be downloaded first; it is checked and costed after that")
         return {}
-    check(plan, with_trials)
+    work = check(plan, with_trials)
     check_same_sweep(plan)
     briefing.tell_data(describe_data(plan.catalog))
-    briefing.tell_cost(plan, with_trials)
+    briefing.tell_cost(plan, work, with_trials)
     if with_trials:
         briefing.tell_resources(plan.space, address)
     return {}
 
 
-def check(plan: Plan, with_trials: bool) -> None:
+def check(plan: Plan, with_trials: bool) -> estimate.CacheWork:
+    """Refuses what cannot work, and returns what the caches still need."""
     if with_trials:
         asked_mode()
         plan.check_metric()
@@ -153,6 +154,7 @@ def check(plan: Plan, with_trials: bool) -> None:
     estimate.check_disk(plan.cache, work.bytes)
     for text in plan.notes:
         note(text)
+    return work
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from sweep.space.space import Space
 
 PathLike = str | os.PathLike[str]
 SHAPES_SELECTION = {"data.source", "data.limit", "data.seed", "data.label_column", "eval.protocol"}
+SHAPES_KNN = {"eval.knn_k", "eval.knn_temperature"}
 SHAPES_EMBEDDING = {"model.backbone", "ssl.method", "ssl.options.output_dim"}
 
 
@@ -85,9 +86,9 @@ class Plan:
                 "two or more classes. Put each class in a folder of its own, or search without "
                 "labels: --set metric=rankme"
             )
-        for idle in sorted({"eval.knn_k", "eval.knn_temperature"} & self.space.parameters.keys()):
-            if not self.has_labels:
-                raise InputError(f"{idle} is swept, but has no effect without labels.")
+        idle = SHAPES_KNN & self.space.parameters.keys()
+        if idle and not self.has_labels:
+            raise InputError(f"{min(idle)} is swept, but has no effect without labels.")
         swept = SHAPES_EMBEDDING & self.space.parameters.keys()
         if swept and name in ("rankme", "embedding_std"):
             raise InputError(f"metric: {name} cannot rank trials that differ in {min(swept)}.")

@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 
 import platformdirs
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ssl_lib.digests import digest
 from ssl_lib.storage import Folder
@@ -76,11 +77,10 @@ class Shards:
         """The row of each key, in the shards' order, reading one shard at a time."""
         wanted = set(keys)
         for name in self._names():
-            if not wanted.isdisjoint(self._read(name, ["key"])["key"].to_pylist()):
-                for row in self._read(name, SCHEMA.names).to_pylist():
-                    if row["key"] in wanted:
-                        wanted.remove(row["key"])
-                        yield row
+            if present := wanted.intersection(self._read(name, ["key"])["key"].to_pylist()):
+                table = self._read(name, SCHEMA.names).filter(pc.field("key").isin(present))
+                yield from table.to_pylist()
+                wanted.difference_update(table["key"].to_pylist())  # none, if it was damaged
         if wanted:
             raise FileNotFoundError(
                 f"{self.folder} has lost {len(wanted)} of its images. "

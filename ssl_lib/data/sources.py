@@ -55,8 +55,8 @@ def list_path(root: Path, key: str, data: Data, labelled: bool = True) -> Listin
         return listing
     if not images:
         raise InputError(f"{key}: {root} holds no images and no Parquet files.")
-    if labelled and data.label_column:
+    if not labelled:
+        return Listing([image_item(root, parts, "unlabelled", None) for parts in images])
+    if data.label_column:
         raise InputError(f"data.label_column is for Parquet, but {root} holds image files.")
-    if labelled:
-        return list_folder(root, images)
-    return Listing([image_item(root, parts, "unlabelled", None) for parts in images])
+    return list_folder(root, images)

@@ -128,7 +128,7 @@ def parse_strategy(top: dict[str, Any]) -> dict[str, Any]:
         top["metric"] = aims[0]
     for name in flatten(top).keys() & UNSUPPORTED:
         raise InputError(f"W&B's {name} is not supported; leave it out.")
-    return parse_all(flatten(top), STRATEGY_KEYS)
+    return parse_all(top, STRATEGY_KEYS)
 
 
 def check(space: Space) -> None:
@@ -138,7 +138,8 @@ def check(space: Space) -> None:
         raise InputError(f"name: {strategy.name!r} cannot name a folder; keep it short, without /.")
     if len(strategy.project) > 128 or re.search(r"[/\\#?%:]", strategy.project):
         raise InputError(f"project: W&B does not allow the name {strategy.project!r}.")
-    if any(config.data.crop_size > config.data.image_size for config in space.probes):
+    probes = space.probes  # making them checks them
+    if any(config.data.crop_size > config.data.image_size for config in probes):
         space.notes.append("data.crop_size is above data.image_size, so views are only enlarged.")
     if space.baseline:
         space.config(space.baseline)
