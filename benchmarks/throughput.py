@@ -27,11 +27,11 @@ from sweep.plan import Request
 
 def bare_rate(trial: Trial) -> float:
     learner, schedule = trial.learner, trial.schedule
-    views = trial.augment(*trial.train[schedule.batches(1)[0]], schedule.rng(0))
+    batch = trial.batch(schedule.batches(1)[0], 0)
     started = time.perf_counter()
     for _ in range(schedule.steps_per_epoch):
         with autocast(learner.device, learner.precision):
-            loss = learner.method(views)
+            loss = learner.method(batch)
         loss.backward()
         learner.optimizer.zero_grad()
     loss.item()  # waits for the device

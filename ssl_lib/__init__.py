@@ -1,8 +1,22 @@
 """The science of ssl-sweep. Only the names in `__all__` are public."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from ssl_lib.config.resolve import make_config
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import Diverged, InputError
 from ssl_lib.train.standalone import train_trial
 
-__all__ = ["Config", "Diverged", "InputError", "make_config", "train_trial"]
+if TYPE_CHECKING:
+    from ssl_lib.batch import Batch
+    from ssl_lib.methods.base import Method
+
+__all__ = ["Batch", "Config", "Diverged", "InputError", "Method", "make_config", "train_trial"]
+
+
+def __getattr__(name: str) -> Any:
+    """These two need torch, which takes seconds to import."""
+    if name in ("Batch", "Method"):
+        return getattr(import_module("ssl_lib.methods.base"), name)
+    raise AttributeError(f"module 'ssl_lib' has no attribute {name!r}")

@@ -2,10 +2,10 @@
 
 import torch
 import torchvision
-from torch import nn
+from torch import Tensor, nn
 
 
-def make_backbone(name: str, depth_channel: bool, crop_size: int) -> tuple[nn.Module, int]:
+def make_backbone(name: str, depth_channel: bool) -> tuple[nn.Module, int]:
     """The encoder and the width of its features."""
     resnet = torchvision.models.get_model(name)
     width, resnet.fc = resnet.fc.in_features, nn.Identity()
@@ -15,10 +15,15 @@ def make_backbone(name: str, depth_channel: bool, crop_size: int) -> tuple[nn.Mo
     if depth_channel:
         stem.weight = nn.Parameter(torch.cat([stem.weight.detach(), for_depth], dim=1))
         stem.in_channels = 4
-    if crop_size <= 16:
-        # The last stage then sees one pixel, so its stride changes nothing. But with that stride,
-        # oneDNN leaves part of the bf16 weight gradient uninitialised (torch 2.14).
-        for layer in resnet.layer4.modules():
-            if isinstance(layer, nn.Conv2d):
-                layer.stride = (1, 1)
+    for layer in resnet.modules():
+        if isinstance(layer, nn.Conv2d) and layer.stride == (2, 2):
+            layer.register_forward_pre_hook(stride_only_over_several_pixels)
     return resnet, width
+
+
+def stride_only_over_several_pixels(layer: nn.Conv2d, inputs: tuple[Tensor, ...]) -> None:
+    """Deep in the network a small crop is one pixel, over which a stride changes nothing.
+
+    But with it, oneDNN leaves part of the bf16 weight gradient uninitialised (torch 2.14).
+    """
+    layer.stride = (1, 1) if inputs[0].shape[-2:] == (1, 1) else (2, 2)

@@ -1,34 +1,41 @@
 """A contact sheet of a few images, taken through the same caches and code as in training."""
 
+from string import ascii_lowercase
+
 import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from ssl_lib.augment.views import IMAGENET_MEAN, IMAGENET_STD, Augmenter, centre_view
+from ssl_lib.augment.pixels import IMAGENET_MEAN, IMAGENET_STD
+from ssl_lib.augment.views import Augmenter, centre_view
 from ssl_lib.caches.catalog import Catalog
 from ssl_lib.data.decode import to_png
 from ssl_lib.data.items import Item
 from ssl_lib.train.feed import Feed
 from ssl_lib.train.schedule import Schedule
 
-PHOTOS, PAIRS = 8, 2
+PHOTOS, STEPS, SMALL_CROPS = 8, 2, 2
 TILE, GAP, HEADING = 128, 4, 22
 
 
 def preview_png(catalog: Catalog) -> bytes:
-    """A row for each photo: as cached, as evaluated, and as pairs of training views."""
+    """A row for each photo: as cached, as evaluated, and as the queries of two steps."""
     config, photos = catalog.config, cache_a_few(catalog)
     feed = Feed(catalog.images_of(photos, []).load(), torch.device("cpu"))
     images, aspects = feed[np.arange(len(feed))]
     size, schedule = config.data.crop_size, Schedule(config.train, len(feed))
-    augment = Augmenter(config.augment, config.depth.dropout, size)
+    augment = Augmenter.of(config)
 
     centre = centre_view(images, aspects, size, config.eval.crop_fraction)
     columns = {"photo": (images, aspects), "evaluation": (unnormalize(centre), None)}
-    for pair in range(PAIRS):
-        for letter, view in zip("ab", augment(images, aspects, schedule.rng(pair)), strict=True):
-            columns[f"view {pair + 1}{letter}"] = unnormalize(view), None
+    for step in range(STEPS):
+        queries = augment(images, aspects, schedule.rng(step)).queries
+        for letter, view in zip(
+            ascii_lowercase, queries[: augment.views + SMALL_CROPS], strict=False
+        ):
+            kind = "view" if view.shape[-1] == size else "small crop"
+            columns[f"{kind} {step + 1}{letter}"] = unnormalize(view), None
 
     strips = []
     for heading, (batch, shapes) in columns.items():

@@ -25,6 +25,12 @@ def cache(tmp_path):
     return open_cache(tmp_path / "cache")
 
 
+@pytest.fixture(scope="session")
+def shared_cache(tmp_path_factory):
+    """For tests that only need their images to be there."""
+    return open_cache(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def photos(tmp_path):
     """Two classes, with 20 training and 4 held-out photos each."""

@@ -7,11 +7,15 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import torch
 from PIL import Image
 from typer.testing import CliRunner
 
 from ssl_lib import make_config
 from ssl_lib.caches.catalog import Catalog
+from ssl_lib.evaluate.metrics import METRICS
+from ssl_lib.storage import Folder
+from ssl_lib.train.trial import Trial
 from sweep.cli import app
 from sweep.space.loading import load_space
 
@@ -25,6 +29,8 @@ TINY = {
     "train.batch_size": 16,
     "eval.every": 1,
 }
+SCENES = {"data.limit": 48, "depth.channel": True, "depth.source": "scenes"}
+OWN_METHOD = f"{ROOT}/docs/barlow_twins.py:BarlowTwins"
 
 
 def photo(name, size=(40, 30)):
@@ -57,15 +63,25 @@ def catalog_of(source, cache, settings=None):
     return Catalog(make_config(TINY | {"data.source": source} | (settings or {})), cache)
 
 
-def cached(source, cache, settings=None):
+def cached(source, cache, settings=None, with_test=False):
     """A catalog whose caches have been built in this process."""
     catalog = catalog_of(source, cache, settings)
     if missing := catalog.images.missing(catalog.items):
         catalog.images.build(missing)
-    splits, _ = catalog.split()
-    if catalog.depth and (missing := catalog.depth.missing(catalog.depth_items(splits.images()))):
+    photos = catalog.split()[0].images(with_test)
+    if catalog.depth and (missing := catalog.depth.missing(catalog.depth_items(photos))):
         catalog.depth.build(missing)
     return catalog
+
+
+def trial_of(source, cache, folder, settings=None, device="cpu"):
+    catalog = cached(source, cache, settings)
+    dataset, folder = catalog.cached_dataset(), Folder(str(folder))
+    return Trial(catalog.config, dataset, folder, METRICS["rankme"], torch.device(device))
+
+
+def figures(trial):
+    return [{k: v for k, v in row.items() if k != "images_per_second"} for row in trial.history]
 
 
 def space_of(tmp_path, text, overrides=None, demo=False):

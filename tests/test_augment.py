@@ -28,7 +28,7 @@ def close(ours, theirs, tolerance=2e-5):
 @pytest.mark.parametrize("size", [7, 24, 64])
 def test_crop_and_flip(size, device):
     images, rng = noise(32, 4, 48, 48), np.random.default_rng(size)
-    boxes = random_boxes(rng, rng.uniform(0.3, 3, 32), 48, 0.02)
+    boxes = random_boxes(rng, rng.uniform(0.3, 3, 32), 48, (0.02, 1), 4 / 3)
     flips = torch.tensor(rng.random(32) < 0.5)
     ours = resized_crop(images.to(device), torch.tensor(boxes).to(device), flips.to(device), size)
     for image, box, flip, view in zip(images, boxes.tolist(), flips, ours, strict=True):
@@ -42,7 +42,9 @@ def test_boxes_are_distributed_like_torchvisions_on_the_original_shape(shape):
     crop, original = v2.RandomResizedCrop(8), torch.empty(3, *shape)
     drawn = [crop.make_params([original]) for _ in range(3000)]
     theirs = np.array([[p[k] for k in ("top", "left", "height", "width")] for p in drawn])
-    boxes = random_boxes(np.random.default_rng(0), np.full(3000, shape[1] / shape[0]), 400, 0.08)
+    boxes = random_boxes(
+        np.random.default_rng(0), np.full(3000, shape[1] / shape[0]), 400, (0.08, 1), 4 / 3
+    )
     assert (boxes >= 0).all() and (boxes[:, :2] + boxes[:, 2:] <= 400).all()
     quantiles = [0.1, 0.3, 0.5, 0.7, 0.9]
     expected = np.quantile(theirs / (*shape, *shape), quantiles, axis=0)
@@ -75,10 +77,10 @@ def test_blur(max_sigma, kernel):
 def test_the_whole_pipeline(device):
     images, aspects = noise(48, 4, 32, 32), np.linspace(0.5, 2, 48)
     augment = Augmenter(Augment(solarize_prob=0.3), 0.5, 20)
-    ours = augment(images.to(device), aspects, np.random.default_rng(1))[0]
+    ours = augment(images.to(device), aspects, np.random.default_rng(1)).keys[0]
     assert ours.is_contiguous(memory_format=torch.channels_last)
 
-    draw = augment.draw(np.random.default_rng(1), aspects, 32, second=False)
+    draw = augment.draw(np.random.default_rng(1), aspects, 32, view=0)
     for i, image in enumerate(images):
         view = tv.resized_crop(image, *draw.boxes[i].tolist(), [20, 20])
         rgb, depth = (tv.horizontal_flip(view) if draw.flipped[i] else view).split(3)
@@ -94,8 +96,8 @@ def test_the_whole_pipeline(device):
 def test_each_transform_has_its_own_rate_in_each_view():
     settings = Augment(blur_prob=1, blur_prob_second=0.1, solarize_prob_second=0.2)
     augment, rng = Augmenter(settings, 0, 8), np.random.default_rng(0)
-    for second, blurred, solarized in ((False, 1, 0), (True, 0.1, 0.2)):
-        draw = augment.draw(rng, np.ones(20_000), 16, second)
+    for view, blurred, solarized in ((0, 1, 0), (1, 0.1, 0.2), (2, 1, 0)):
+        draw = augment.draw(rng, np.ones(20_000), 16, view)
         rates = [draw.flipped, draw.jittered, draw.grey, draw.blurred, draw.solarized]
         assert np.mean(rates, 1) == pytest.approx([0.5, 0.8, 0.2, blurred, solarized], abs=0.015)
         assert draw.jitter_amounts.min(0) == pytest.approx([0.6, 0.6, 0.6, -0.1], abs=0.01)
@@ -107,14 +109,14 @@ def test_depth_stays_aligned_with_its_view():
     images = noise(64, 4, 32, 32)
     images[:, 3] = images[:, 0]
     augment = Augmenter(Augment(**NO_COLOUR), 0, 16)
-    for view in augment(images, np.linspace(0.5, 2, 64), np.random.default_rng(0)):
+    for view in augment(images, np.linspace(0.5, 2, 64), np.random.default_rng(0)).keys:
         close(view[:, 0] * STD[0] + MEAN[0], view[:, 3])
 
 
 def test_colour_never_touches_depth():
     def depth_with(settings):
         augment = Augmenter(settings, 0, 16)
-        return augment(noise(32, 4, 24, 24), np.ones(32), np.random.default_rng(0))[1][:, 3]
+        return augment(noise(32, 4, 24, 24), np.ones(32), np.random.default_rng(0)).keys[1][:, 3]
 
     strong = Augment(jitter_prob=1, greyscale_prob=1, blur_prob=1, solarize_prob=1)
     assert torch.equal(depth_with(strong), depth_with(Augment(**NO_COLOUR)))
@@ -123,7 +125,7 @@ def test_colour_never_touches_depth():
 @pytest.mark.parametrize("p", [0, 0.2, 0.5, 1])
 def test_depth_is_dropped_at_rate_p_independently_for_each_view(p):
     images = torch.full((6000, 4, 4, 4), 0.75)
-    views = Augmenter(Augment(), p, 4)(images, np.ones(6000), np.random.default_rng(0))
+    views = Augmenter(Augment(), p, 4)(images, np.ones(6000), np.random.default_rng(0)).keys
     first, second = ((view[:, 3] == 0).flatten(1).all(1) for view in views)
     assert [first.float().mean(), second.float().mean()] == pytest.approx([p, p], abs=0.02)
     assert (first & second).float().mean() == pytest.approx(p * p, abs=0.02)

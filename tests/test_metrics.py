@@ -1,8 +1,11 @@
+import math
+
 import pytest
 import torch
 from lightly.utils.benchmarking import knn_predict as lightly_knn
 from torch.nn.functional import normalize
 
+from ssl_lib.evaluate.agreement import diversity, invariance
 from ssl_lib.evaluate.knn import knn_predict
 from ssl_lib.evaluate.spread import embedding_std, rankme
 
@@ -39,3 +42,10 @@ def test_rankme():
     assert rankme(torch.ones(8, 8)) == pytest.approx(1)
     # Shares of 1/2, 1/4 and 1/4 have an entropy of 1.5 bits.
     assert rankme(torch.diag(torch.tensor([2.0, 1, 1, 0]))) == pytest.approx(2**1.5)
+
+
+def test_invariance_and_diversity_on_a_hand_worked_case():
+    east, north, west = [2.0, 0], [0, 3.0], [-1.0, 0]
+    views = torch.tensor([[east, north], [north, north], [west, north]])  # 3 views of 2 images
+    assert invariance(views, torch.tensor([east, north])) == pytest.approx((1 + 0 - 1 + 3) / 6)
+    assert diversity(views) == pytest.approx((1 + 1 + math.e**2 + 3 * math.e**-2) / 6)

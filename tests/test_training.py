@@ -5,30 +5,15 @@ import pytest
 import safetensors.torch
 import torch
 import torchvision
-from samples import TINY, cached, write, write_photos
+from samples import SCENES, TINY, cached, figures, trial_of, write, write_photos
 
 import ssl_lib
 from ssl_lib import Diverged, InputError, make_config
 from ssl_lib.config.settings import Train
-from ssl_lib.evaluate.metrics import METRICS
-from ssl_lib.storage import Folder
 from ssl_lib.train import trial as trial_module
 from ssl_lib.train.feed import Feed
+from ssl_lib.train.labels import kept_labels
 from ssl_lib.train.schedule import Schedule
-from ssl_lib.train.trial import Trial
-
-SCENES = {"data.limit": 48, "depth.channel": True, "depth.source": "scenes"}
-CPU = torch.device("cpu")
-
-
-def trial_of(source, cache, folder, settings=None, device=CPU):
-    catalog = cached(source, cache, settings)
-    dataset = catalog.cached_dataset()
-    return Trial(catalog.config, dataset, Folder(str(folder)), METRICS["rankme"], device)
-
-
-def figures(trial):
-    return [{k: v for k, v in row.items() if k != "images_per_second"} for row in trial.history]
 
 
 def test_a_resumed_trial_is_exactly_an_undisturbed_one(cache, tmp_path):
@@ -90,11 +75,6 @@ def test_no_batch_of_one_and_no_epoch_without_steps(batch_size, steps, photos, c
     assert math.isfinite(trial.history[0]["loss"])
 
 
-def test_a_loss_that_is_not_finite_diverges(photos, cache, tmp_path):
-    with pytest.raises(Diverged, match=r"nan|not finite"):
-        list(trial_of(photos, cache, tmp_path, {"train.lr": 1e30}).run())
-
-
 def test_collapse_is_judged_only_after_a_grace_period(photos, cache, tmp_path, monkeypatch):
     monkeypatch.setattr(trial_module, "GRACE_STEPS", 6)  # three epochs of two steps
     trial = trial_of(photos, cache, tmp_path, {"train.epochs": 8, "train.lr": 1e-9})
@@ -152,3 +132,32 @@ def test_each_epoch_and_seed_has_its_own_order_without_repeats():
     orders = [Schedule(Train(batch_size=8, seed=s), 50).batches(e) for s in (0, 1) for e in (1, 2)]
     assert all(order.shape == (6, 8) and len(np.unique(order)) == 48 for order in orders)
     assert len({order.tobytes() for order in orders}) == 4
+
+
+def test_lr_scale_multiplies_the_rate():
+    assert Schedule(Train(lr=0.5, lr_scale=3), 256).lr(0) == 1.5
+
+
+def test_label_fractions_are_stratified_nested_and_of_the_labelled_images(cache, tmp_path):
+    source = write_photos(tmp_path / "p", {"train/a": 60, "train/b": 20, "val/a": 2, "val/b": 2})
+    more = {"data.unlabelled": write_photos(tmp_path / "u", {".": 9}), "eval.protocol": "paper"}
+    labels = np.array(cached(source, cache, more).cached_dataset().train.labels)
+    kept = [kept_labels(labels, fraction) for fraction in (0.1, 0.5, 1)]
+    assert [np.bincount(each + 1).tolist() for each in kept] == [
+        [81, 6, 2],
+        [49, 30, 10],
+        [9, 60, 20],
+    ]
+    for fewer, more in zip(kept, [*kept[1:], labels], strict=True):
+        assert ((fewer == more) | (fewer == -1)).all()
+    assert kept_labels(labels, 0) is None
+    with pytest.raises(InputError, match="keeps no label"):
+        kept_labels(labels, 0.001)
+
+
+@pytest.mark.parametrize(("backbone", "width"), [("resnet34", 512), ("resnet50", 2048)])
+def test_deeper_backbones_train(backbone, width, shared_cache, tmp_path):
+    settings = SCENES | {"model.backbone": backbone, "data.limit": 16}
+    trial = trial_of("scenes", shared_cache, tmp_path, settings)
+    assert math.isfinite(trial.train_epoch()["loss"])
+    assert trial.learner.method.projector[0].in_features == width

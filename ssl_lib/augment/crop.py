@@ -8,19 +8,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-ASPECTS = (3 / 4, 4 / 3)
 ATTEMPTS = 10
 
 
 def random_boxes(
-    rng: np.random.Generator, aspects: np.ndarray, side: int, min_area: float
+    rng: np.random.Generator,
+    aspects: np.ndarray,
+    side: int,
+    areas: tuple[float, float],
+    max_aspect: float,
 ) -> np.ndarray:
     """(N, 4): top, left, height and width, distributed as in torchvision's RandomResizedCrop."""
     count = len(aspects)
-    area = rng.uniform(min_area, 1, (count, ATTEMPTS))
-    ratio = np.exp(rng.uniform(np.log(ASPECTS[0]), np.log(ASPECTS[1]), (count, ATTEMPTS)))
+    area = rng.uniform(*areas, (count, ATTEMPTS))
+    ratio = np.exp(rng.uniform(np.log(1 / max_aspect), np.log(max_aspect), (count, ATTEMPTS)))
     # The last attempt always fits: the largest box whose shape is allowed, to be centred.
-    stretch = np.column_stack([ratio, aspects.clip(*ASPECTS)]) / aspects[:, None]
+    stretch = np.column_stack([ratio, aspects.clip(1 / max_aspect, max_aspect)]) / aspects[:, None]
     area = np.column_stack([area, np.minimum(stretch[:, -1], 1 / stretch[:, -1])])
     sizes = (side * np.sqrt(np.stack([area / stretch, area * stretch], axis=2))).round().clip(min=1)
 

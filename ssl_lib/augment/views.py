@@ -8,19 +8,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ssl_lib.augment import colour
+from ssl_lib.augment import colour, extras
 from ssl_lib.augment.blur import gaussian_blur
 from ssl_lib.augment.crop import centre_boxes, random_boxes, resized_crop
-from ssl_lib.config.settings import Augment
-
-IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], dtype=np.float32).reshape(3, 1, 1)
-IMAGENET_STD = np.array([0.229, 0.224, 0.225], dtype=np.float32).reshape(3, 1, 1)
+from ssl_lib.augment.pixels import beside, normalize
+from ssl_lib.batch import Batch
+from ssl_lib.config.settings import Augment, Config
 
 
 @dataclass(frozen=True)
 class Draw:
-    """Every random choice behind one view of a batch. Each array has a row for each image."""
+    """Every choice behind one view's base augmentation. Each array has a row for each image."""
 
+    size: int
     boxes: np.ndarray
     flipped: np.ndarray
     jittered: np.ndarray
@@ -38,25 +38,56 @@ class Augmenter:
     settings: Augment
     depth_dropout: float
     size: int
+    views: int = 2  # of full size; any small crops follow them
+
+    @classmethod
+    def of(cls, config: Config) -> "Augmenter":
+        return cls(
+            config.augment, config.depth.dropout, config.data.crop_size, config.ssl.num_views
+        )
 
     def __call__(
-        self, images: Tensor, aspects: np.ndarray, rng: np.random.Generator
-    ) -> list[Tensor]:
-        """Two independent views of images (N, C, S, S) in [0, 1], ready for the network."""
-        draws = (self.draw(rng, aspects, images.shape[-1], second) for second in (False, True))
-        return [normalize(self.apply(images, draw)) for draw in draws]
+        self,
+        images: Tensor,
+        aspects: np.ndarray,
+        rng: np.random.Generator,
+        labels: np.ndarray | None = None,
+    ) -> Batch:
+        """Independent views of images (N, C, S, S) in [0, 1], ready for the network."""
+        s, keys, queries, mixtures = self.settings, [], [], []
+        for index in range(self.views + s.small_crops):
+            draw = self.draw(rng, aspects, images.shape[-1], index)
+            view = self.apply(images, draw)
+            # The extras have streams of their own, so that they leave the base draws as they are.
+            if s.masks:
+                view = extras.mask(view, s, *rng.spawn(1))
+            if s.mixes:
+                mixed, mixture = extras.mix(view, s, *rng.spawn(1))
+                mixtures.append(mixture)
+                queries.append(for_network(drop_depth(mixed, draw.depth_dropped)))
+            view = for_network(drop_depth(view, draw.depth_dropped))
+            if not s.mixes:
+                queries.append(view)
+            keys.append(view)
+        on_device = None if labels is None else beside(images, labels)
+        return Batch(keys[: self.views], queries, on_device, mixtures)
 
-    def draw(self, rng: np.random.Generator, aspects: np.ndarray, side: int, second: bool) -> Draw:
+    def draw(self, rng: np.random.Generator, aspects: np.ndarray, side: int, view: int) -> Draw:
         """Uses the same numbers whatever the settings, so trials differ only in what is swept."""
         count, s = len(aspects), self.settings
 
         def chosen(probability: float, for_second: float | None = None) -> np.ndarray:
-            if second and for_second is not None:
+            if view % 2 and for_second is not None:
                 probability = for_second
             return rng.random(count) < probability
 
+        size, areas = self.size, (s.crop_min_area, s.crop_max_area)
+        if view >= self.views:
+            size = max(1, round(self.size * s.small_crop_size))
+            areas = s.small_crop_min_area, s.small_crop_max_area
         reach = np.array([s.brightness, s.contrast, s.saturation, s.hue])
         return Draw(
+            size=size,
             flipped=chosen(s.flip_prob),
             jittered=chosen(s.jitter_prob),
             jitter_amounts=(1, 1, 1, 0) + reach * rng.uniform(-1, 1, (count, 4)),
@@ -66,13 +97,14 @@ class Augmenter:
             sigmas=rng.uniform(s.blur_sigma_min, s.blur_sigma_max, count),
             solarized=chosen(s.solarize_prob, s.solarize_prob_second),
             depth_dropped=chosen(self.depth_dropout),
-            boxes=random_boxes(rng, aspects, side, s.crop_min_area),
+            boxes=random_boxes(rng, aspects, side, areas, s.crop_max_aspect),
         )
 
     def apply(self, images: Tensor, draw: Draw) -> Tensor:
+        """The base augmentation, normalised."""
         boxes, flips = beside(images, draw.boxes), beside(images, draw.flipped)
-        view = resized_crop(images, boxes, flips, self.size)
-        rgb, depth = view[:, :3], view[:, 3:]
+        view = resized_crop(images, boxes, flips, draw.size)
+        rgb = view[:, :3]
 
         for position in draw.jitter_order.T:
             for index, adjust in enumerate(colour.JITTERS):
@@ -82,21 +114,33 @@ class Augmenter:
         blur = partial(gaussian_blur, max_sigma=self.settings.blur_sigma_max)
         transform_some(rgb, draw.blurred, blur, draw.sigmas)
         transform_some(rgb, draw.solarized, colour.solarize)
+        return normalize(view)
 
-        depth *= colour.each(beside(images, ~draw.depth_dropped))
-        return view
+
+def drop_depth(view: Tensor, dropped: np.ndarray) -> Tensor:
+    """In place. It comes last, so that neither noise nor a partner brings dropped depth back."""
+    view[:, 3:].mul_(colour.each(beside(view, ~dropped)))
+    return view
 
 
 def centre_view(images: Tensor, aspects: np.ndarray, size: int, fraction: float) -> Tensor:
     """What evaluation sees: the centre, with nothing changed or dropped."""
-    boxes = beside(images, centre_boxes(aspects, images.shape[-1], fraction))
-    flips = torch.zeros(len(images), dtype=torch.bool, device=images.device)
-    return normalize(resized_crop(images, boxes, flips, size))
+    boxes = centre_boxes(aspects, images.shape[-1], fraction)
+    return plain_view(images, boxes, np.zeros(len(images), bool), size)
 
 
-def normalize(view: Tensor) -> Tensor:
-    """Standardises RGB in place. Depth stays in [0, 1], so that dropped depth is exactly 0."""
-    view[:, :3].sub_(beside(view, IMAGENET_MEAN)).div_(beside(view, IMAGENET_STD))
+def probe_view(images: Tensor, aspects: np.ndarray, size: int, rng: np.random.Generator) -> Tensor:
+    """What the linear probe trains on: the usual random resized crop and flip, and no more."""
+    boxes = random_boxes(rng, aspects, images.shape[-1], (0.08, 1), 4 / 3)
+    return plain_view(images, boxes, rng.random(len(images)) < 0.5, size)
+
+
+def plain_view(images: Tensor, boxes: np.ndarray, flips: np.ndarray, size: int) -> Tensor:
+    view = resized_crop(images, beside(images, boxes), beside(images, flips), size)
+    return for_network(normalize(view))
+
+
+def for_network(view: Tensor) -> Tensor:
     return view.contiguous(memory_format=torch.channels_last)
 
 
@@ -107,7 +151,3 @@ def transform_some(
         index = beside(rgb, chosen.nonzero()[0])
         theirs = (beside(rgb, each[chosen].astype(np.float32)) for each in amounts)
         rgb.index_copy_(0, index, transform(rgb.index_select(0, index), *theirs))
-
-
-def beside(tensor: Tensor, values: np.ndarray) -> Tensor:
-    return torch.from_numpy(values).to(tensor.device, non_blocking=True)

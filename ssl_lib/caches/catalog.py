@@ -9,6 +9,7 @@ from ssl_lib.caches import stages
 from ssl_lib.caches.arrays import UNLABELLED, Cached, Dataset, Images
 from ssl_lib.config.resolve import effective_settings
 from ssl_lib.config.settings import Config
+from ssl_lib.data.classes import of_classes
 from ssl_lib.data.hashes import Hashes
 from ssl_lib.data.items import Item
 from ssl_lib.data.sources import list_source
@@ -22,7 +23,7 @@ from ssl_lib.storage import Folder, local_path
 MAX_SELECTION = 10_000
 GOOD_DPT_SIZE = 256
 # These say where data is kept. What is kept there is compared by fingerprint instead.
-LOCATIONS = ("data.source", "data.unlabelled", "depth.source", "depth.model")
+LOCATIONS = ("data.source", "data.unlabelled", "depth.source", "depth.model", "model.init")
 
 
 class Skipped(TypedDict):
@@ -57,7 +58,8 @@ class Catalog:
 
         self.items: list[Item] = []
         self._unopened: list[Skipped] = []
-        for item in limited(listing.items, data.limit, data.seed):
+        listed = listing.items if data.classes is None else of_classes(listing.items, data.classes)
+        for item in limited(listed, data.limit, data.seed):
             try:
                 self.items.append(replace(item, key=item.origin.key(self.hashes)))
             except OSError as error:
@@ -141,22 +143,32 @@ class Catalog:
 
     def cached_dataset(self) -> Dataset:
         """What a trial trains on, provided that the caches hold all of it."""
-        missing = self.images.missing(self.items)
-        if not missing:
-            splits, _ = self.split()
-            if self.depth:
-                missing = self.depth.missing(self.depth_items(splits.images()))
-        if missing:
-            raise InputError(
-                f"The caches in {self.cache} lack {len(missing)} of these images. "
-                "Build them with `ssl-sweep cache` and the same options."
-            )
-        self.check_maps(splits.images())
+        splits = self._cached_splits(with_test=False)
         return Dataset(
             self.images_of(splits.train, splits.classes),
             self.images_of(splits.selection[:MAX_SELECTION], splits.classes),
             self.fingerprint,
         )
+
+    def cached_test(self) -> tuple[str, Images]:
+        """The split for final figures, by name. The paper protocol may leave no test split."""
+        splits = self._cached_splits(with_test=True)
+        name = "test" if splits.test else "selection"
+        return name, self.images_of(getattr(splits, name), splits.classes)
+
+    def _cached_splits(self, with_test: bool) -> Splits:
+        missing = self.images.missing(self.items)
+        if not missing:
+            splits, _ = self.split()
+            if self.depth:
+                missing = self.depth.missing(self.depth_items(splits.images(with_test)))
+        if missing:
+            raise InputError(
+                f"The caches in {self.cache} lack {len(missing)} of these images. "
+                "Build them with `ssl-sweep cache` and the same options."
+            )
+        self.check_maps(splits.images(with_test))
+        return splits
 
 
 def describe(skipped: list[Skipped]) -> str:

@@ -1,20 +1,23 @@
 """Declared settings seen by their dotted names, with messages that say what is allowed."""
 
 import os
-import re
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cache, cached_property, reduce
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
-from ssl_lib.config.settings import BESIDE_TRIALS, Config, OnlyWhen
+from ssl_lib.config.settings import Config
+from ssl_lib.declare import BESIDE_TRIALS, Allowed, OnlyWhen, Section, spelled_as
 from ssl_lib.errors import InputError, nearest
+from ssl_lib.methods.code import MethodCode
 
+OPTIONS = "ssl.options."
 BOUNDS = {
     "ge": "at least",
     "gt": "above",
@@ -23,15 +26,6 @@ BOUNDS = {
     "multiple_of": "a multiple of",
 }
 KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
-
-
-def spelled_as(value: object, choices: Iterable[str]) -> str | None:
-    """The choice that a value spells, whatever its letter case and punctuation."""
-
-    def letters(text: str) -> str:
-        return re.sub(r"[-_ ]", "", text.casefold())
-
-    return next((choice for choice in choices if letters(choice) == letters(str(value))), None)
 
 
 @dataclass(frozen=True)
@@ -53,12 +47,15 @@ class Key:
         return TypeAdapter(annotation, config=lenient)
 
     @property
-    def choices(self) -> tuple[str, ...]:
+    def choices(self) -> tuple[Any, ...]:
         return get_args(self._types[0]) if get_origin(self._types[0]) is Literal else ()
 
     @property
     def kind(self) -> type:
-        return str if self.choices else self._types[0]
+        """bool, int, float, str or, for a list, tuple."""
+        first = self._types[0]
+        first = get_args(first)[0] if get_origin(first) is Annotated else first
+        return type(self.choices[0]) if self.choices else get_origin(first) or first
 
     @property
     def conditions(self) -> list[OnlyWhen]:
@@ -76,8 +73,10 @@ class Key:
             for each in self.field.metadata
             if hasattr(each, name)
         }
-        if self.choices:
-            text = " or ".join(self.choices)
+        if stated := [each.text for each in self.field.metadata if isinstance(each, Allowed)]:
+            text = stated[0]
+        elif self.choices:
+            text = " or ".join(map(str, self.choices))
         elif bounds.keys() == {"ge", "le"}:
             low, high = bounds.values()
             text = f"only {low}" if low == high else f"{KINDS[self.kind]} from {low} to {high}"
@@ -87,22 +86,19 @@ class Key:
 
     def parse(self, value: Any) -> Any:
         """The value in this key's own type."""
-        shown = "an empty value" if value in (None, "") else reprlib.repr(value)
-        refusal = InputError(
-            f"{self.name}: {shown} is not allowed. Allowed: {self.allowed}. "
-            f"({self.field.description}.)"
-        )
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
-        if value == "" or (isinstance(value, bool) and self.kind is not bool):
-            raise refusal
-        try:
-            return self._adapter.validate_python(spelled_as(value, self.choices) or value)
-        except ValidationError:
-            raise refusal from None
+        if value != "" and (self.kind is bool or not isinstance(value, bool)):
+            with suppress(ValidationError):
+                return self._adapter.validate_python(spelled_as(value, self.choices) or value)
+        shown = "an empty value" if value in (None, "") else reprlib.repr(value)
+        meaning = f" ({self.field.description}.)" if self.field.description else ""
+        raise InputError(f"{self.name}: {shown} is not allowed. Allowed: {self.allowed}.{meaning}")
 
     def value_in(self, config: BaseModel) -> Any:
-        return reduce(getattr, self.name.split("."), config)
+        """As JSON and YAML would give it back."""
+        value = reduce(getattr, self.name.split("."), config)
+        return list(value) if isinstance(value, tuple) else value
 
     def matters_in(self, config: Config) -> bool:
         return self.shapes_trials and all(each.holds(config) for each in self.conditions)
@@ -118,7 +114,23 @@ def keys_of(model: type[BaseModel], prefix: str = "") -> dict[str, Key]:
     return keys
 
 
-KEYS = keys_of(Config)
+KEYS = {name: key for name, key in keys_of(Config).items() if key.field.description}
+
+
+@cache
+def keys_for(code: MethodCode) -> dict[str, Key]:
+    """Every key that a trial of this method has."""
+    declared = code.load().Options
+    if not issubclass(declared, Section):
+        raise InputError(f"ssl.method: the Options of {code.name} must subclass Method.Options.")
+    options = keys_of(declared, OPTIONS)
+    for name, key in options.items():
+        if key.field.is_required() or key.kind not in KINDS:
+            raise InputError(
+                f"ssl.method: {name} of {code.name} needs a default, and one of the types bool, "
+                "int, float, str or Literal."
+            )
+    return KEYS | options
 
 
 def find_key(name: str, keys: Mapping[str, Key] = KEYS) -> Key:
@@ -126,6 +138,12 @@ def find_key(name: str, keys: Mapping[str, Key] = KEYS) -> Key:
         return keys[name]
     if inside := [each for each in keys if each.startswith(f"{name}.")]:
         raise InputError(f"{name} is a section, not a setting. It holds {', '.join(inside)}.")
+    if name.startswith(OPTIONS):
+        options = [each.removeprefix(OPTIONS) for each in keys if each.startswith(OPTIONS)]
+        raise InputError(
+            f"{name} is not an option of this ssl.method, which has {', '.join(options) or 'none'}."
+            f"{nearest(name, keys)}"
+        )
     raise InputError(f"{name} is not a setting.{nearest(name, keys)}")
 
 

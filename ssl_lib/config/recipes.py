@@ -19,11 +19,10 @@ RECIPES: dict[str, dict[str, Any]] = {
         "augment.blur_prob": 1.0,
         "augment.blur_prob_second": 0.1,
         "augment.solarize_prob_second": 0.2,
-        "ssl.options.hidden_dim": 8192,
-        "ssl.options.final_momentum": 1.0,
         "train.epochs": 200,
         "train.lr": 0.2,
         "train.weight_decay": 1e-4,
+        "eval.probe_lrs": (0.5, 0.8, 5.0, 30.0),
     },
     "moco-imagenet": {
         "data.image_size": 256,
@@ -34,5 +33,19 @@ RECIPES: dict[str, dict[str, Any]] = {
         "train.lr": 0.03,
         "train.weight_decay": 1e-4,
         "train.schedule": "step",
+        "eval.probe_lrs": (0.5, 0.8, 5.0, 30.0),
     },
+}
+
+MOCO_V2 = {
+    "ssl.options.temperature": 0.2,
+    "ssl.options.queue_size": 65536,
+    "ssl.options.momentum": 0.999,
+}
+# These go over both the recipe and the method's own `defaults`.
+FOR_METHOD: dict[tuple[str, str], dict[str, Any]] = {
+    ("imagenet100", "byol"): {"ssl.options.hidden_dim": 8192, "ssl.options.final_momentum": 1.0},
+    ("imagenet100", "simsiam"): {"depth.dropout": 0.2},
+    ("imagenet100", "moco"): MOCO_V2,
+    ("moco-imagenet", "moco"): MOCO_V2,
 }

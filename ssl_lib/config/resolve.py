@@ -1,35 +1,77 @@
-"""From a recipe and a user's values to a checked `Config`."""
+"""From a recipe, a method and a user's values to a checked `Config`."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from ssl_lib.config.keys import KEYS, nest, parse_all
-from ssl_lib.config.recipes import DEFAULT_RECIPE, RECIPES
-from ssl_lib.config.settings import Config
+from pydantic import ValidationError
+
+from ssl_lib.config.keys import KEYS, flatten, keys_for, nest, parse_all
+from ssl_lib.config.recipes import DEFAULT_RECIPE, FOR_METHOD, RECIPES
+from ssl_lib.config.settings import Config, Ssl
+from ssl_lib.digests import digest_bytes
 from ssl_lib.errors import InputError
+from ssl_lib.methods.code import MethodCode
+
+METHOD = KEYS["ssl.method"]
+RANGES = [  # the settings that are the two ends of one
+    (low, low.replace("min", "max")) for low in KEYS if low.startswith("augment.") and "_min" in low
+]
 
 
 def make_config(settings: Mapping[str, Any], *, recipe: str = DEFAULT_RECIPE) -> Config:
     """A recipe's config with `settings` over it, given by dotted name or as nested sections."""
     if recipe not in RECIPES:
         raise InputError(f"recipe: {recipe!r} is not allowed. Allowed: {' or '.join(RECIPES)}.")
-    config = Config.model_validate(nest(RECIPES[recipe] | parse_all(settings)))
+    name = METHOD.parse(flatten(settings).get(METHOD.name, METHOD.field.default))
+    return resolve(settings, recipe, MethodCode.read(name))
 
-    augment = config.augment
-    if augment.blur_sigma_min > augment.blur_sigma_max:
-        raise InputError(
-            f"augment.blur_sigma_min ({augment.blur_sigma_min}) is above "
-            f"augment.blur_sigma_max ({augment.blur_sigma_max})."
-        )
+
+def resolve(settings: Mapping[str, Any], recipe: str, code: MethodCode) -> Config:
+    """As `make_config`, with a method that has been read already."""
+    from ssl_lib.methods.base import Method
+
+    method, keys = code.load(), keys_for(code)
+    layers = RECIPES[recipe], method.defaults, FOR_METHOD.get((recipe, code.name), {}), settings
+    tree = nest({k: v for layer in layers for k, v in parse_all(layer, keys).items()})
+    try:
+        ssl = Ssl.of(code, tree.get("ssl", {}))
+    except ValidationError as error:  # each value has passed, so a user's own validator objects
+        raise InputError(f"ssl.options: {error.errors()[0]['msg']}") from None
+    config = Config.model_validate(tree | {"ssl": ssl})
+    check(config)
+    if method.__init__ is Method.__init__ or method.forward is Method.forward:
+        raise InputError(f"ssl.method: {code.name} needs its own __init__ and forward.")
+    method.check(config)
+    return config
+
+
+def check(config: Config) -> None:
+    for low, high in RANGES:
+        least, most = KEYS[low].value_in(config), KEYS[high].value_in(config)
+        if least > most:
+            raise InputError(f"{low} ({least}) is above {high} ({most}).")
     exact_depth = config.depth.channel and config.depth.source == "scenes"
     if exact_depth and (config.data.source != "scenes" or config.data.unlabelled):
         raise InputError(
             "depth.source: scenes knows only the depth of data.source: scenes. "
             "For other images, use dpt or a folder of your own maps."
         )
-    return config
+    ssl = config.ssl
+    if ssl.label_fraction and not ssl.code.load().uses_labels:
+        raise InputError(
+            f"ssl.label_fraction is {ssl.label_fraction:g}, but {ssl.method} cannot use labels. "
+            "Set it to 0, or use ssl.method: moco."
+        )
+
+
+def all_settings(config: Config) -> dict[str, Any]:
+    return {name: key.value_in(config) for name, key in keys_for(config.ssl.code).items()}
 
 
 def effective_settings(config: Config) -> dict[str, Any]:
     """The settings that have an effect. Two configs that agree on these are the same trial."""
-    return {name: key.value_in(config) for name, key in KEYS.items() if key.matters_in(config)}
+    code = config.ssl.code
+    settings = {
+        k: key.value_in(config) for k, key in keys_for(code).items() if key.matters_in(config)
+    }
+    return settings | ({"ssl.method_file": digest_bytes(code.source)} if code.source else {})

@@ -1,33 +1,35 @@
 """Every setting of a trial, declared once with its type, range, default and help.
 
 Validation, `--set`, search spaces and docs/settings.md all come from these declarations.
-The defaults are the `imagenette` recipe.
+The defaults are the `imagenette` recipe. Each method declares its own `ssl.options`.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, Field, InstanceOf, SerializeAsAny
 
+from ssl_lib.declare import (
+    BESIDE_TRIALS,
+    ONE_OR_MORE,
+    Allowed,
+    OnlyWhen,
+    Section,
+    probability,
+    setting,
+    share,
+)
+from ssl_lib.methods import METHODS
+from ssl_lib.methods.code import MethodCode, method_name
 
-def setting(default: object, help: str, **bounds: Any) -> Any:
-    return Field(default=default, description=help, **bounds)
+Names = Annotated[tuple[str, ...], ONE_OR_MORE, AfterValidator(lambda x: tuple(sorted(set(x))))]
+Rates = Annotated[tuple[Annotated[float, Field(gt=0)], ...], ONE_OR_MORE]
+MethodName = Annotated[
+    str, AfterValidator(method_name), Allowed(f"{', '.join(METHODS)} or FILE.py:CLASS")
+]
+Finalists = Annotated[
+    Annotated[int, Field(ge=0)] | Literal["all"], Allowed("a whole number from 0, or all")
+]
 
-
-def probability(default: float | None, help: str) -> Any:
-    return setting(default, help, ge=0, le=1)
-
-
-@dataclass(frozen=True)
-class OnlyWhen:
-    """Marks a setting that has no effect unless a condition holds."""
-
-    condition: str
-    holds: Callable[[Any], bool]
-
-
-BESIDE_TRIALS = object()  # marks a setting that changes no trial, so a resumed sweep may change it
 CHANNEL = OnlyWhen("depth.channel is true", lambda config: config.depth.channel)
 DPT = OnlyWhen("depth.source is dpt", lambda config: config.depth.source == "dpt")
 OWN_MAPS = OnlyWhen("depth.source is a folder", lambda config: config.depth.from_folder)
@@ -36,10 +38,12 @@ BLUR = OnlyWhen(
     "a blur probability is above 0",
     lambda config: bool(config.augment.blur_prob or config.augment.blur_prob_second),
 )
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+SMALL = OnlyWhen("augment.small_crops is above 0", lambda config: config.augment.small_crops > 0)
+MASKS = OnlyWhen("augment.extra is random_erasing or cutout", lambda config: config.augment.masks)
+MIXES = OnlyWhen("augment.extra is cutmix or mixup", lambda config: config.augment.mixes)
+ERASING = OnlyWhen("augment.extra is random_erasing", lambda c: c.augment.extra == "random_erasing")
+CUTOUT = OnlyWhen("augment.extra is cutout", lambda config: config.augment.extra == "cutout")
+SGD = OnlyWhen("train.optimizer is sgd", lambda config: config.train.optimizer == "sgd")
 
 
 class Data(Section):
@@ -47,6 +51,9 @@ class Data(Section):
         "imagenette", "A folder of images, a Parquet data set, `imagenette` or `scenes`"
     )
     unlabelled: str | None = setting(None, "More images, for pretraining only")
+    classes: Annotated[Names | None, Allowed("a list of classes, or imagenet100")] = setting(
+        None, "The classes to keep"
+    )
     limit: int | None = setting(
         None, "At most this many images from each of the source's own splits, stratified", ge=2
     )
@@ -84,7 +91,9 @@ class Depth(Section):
 
 
 class Augment(Section):
-    crop_min_area: float = setting(0.08, "Least share of the image in a crop", gt=0, le=1)
+    crop_min_area: float = share(0.08, "Least share of the image in a crop")
+    crop_max_area: float = share(1.0, "Greatest share of the image in a crop")
+    crop_max_aspect: float = setting(4 / 3, "Greatest ratio of a crop's sides", ge=1, le=10)
     flip_prob: float = probability(0.5, "Probability of a horizontal flip")
     jitter_prob: float = probability(0.8, "Probability of colour jitter")
     brightness: Annotated[float, JITTER] = setting(0.4, "Brightness factor: 1 ± this", ge=0, le=1)
@@ -93,38 +102,79 @@ class Augment(Section):
     hue: Annotated[float, JITTER] = setting(0.1, "Hue shift: ± this many turns", ge=0, le=0.5)
     greyscale_prob: float = probability(0.2, "Probability of greyscale")
     blur_prob: float = probability(0.5, "Probability of Gaussian blur")
-    blur_prob_second: float | None = probability(None, "The second view's, if it differs")
+    blur_prob_second: float | None = probability(None, "Every second view's, if it differs")
     blur_sigma_min: Annotated[float, BLUR] = setting(0.1, "Least σ, in pixels", gt=0, le=50)
     blur_sigma_max: Annotated[float, BLUR] = setting(2.0, "Greatest σ, in pixels", gt=0, le=50)
     solarize_prob: float = probability(0.0, "Probability of solarising")
-    solarize_prob_second: float | None = probability(None, "The second view's, if it differs")
+    solarize_prob_second: float | None = probability(None, "Every second view's, if it differs")
 
+    small_crops: int = setting(0, "Multi-crop: more views, small and only queries", ge=0, le=32)
+    small_crop_size: Annotated[float, SMALL] = share(0.5, "Their side, as a share of a view's")
+    small_crop_min_area: Annotated[float, SMALL] = share(0.05, "Least share of the image in one")
+    small_crop_max_area: Annotated[float, SMALL] = share(0.14, "Greatest share of the image in one")
 
-class ByolOptions(Section):
-    hidden_dim: int = setting(4096, "Hidden width of projector and predictor", ge=1, le=65536)
-    output_dim: int = setting(256, "Width of the embedding", ge=2, le=65536)
-    momentum: float = probability(0.99, "Momentum of the target network's moving average")
-    final_momentum: float | None = probability(None, "If set, momentum moves to this on a cosine")
+    extra: Literal["none", "random_erasing", "cutout", "cutmix", "mixup"] = setting(
+        "none", "An augmentation that follows the others"
+    )
+    mask_prob: Annotated[float, MASKS] = probability(0.5, "Probability that a view is masked")
+    erasing_min_area: Annotated[float, ERASING] = share(0.02, "Least share of a view to erase")
+    erasing_max_area: Annotated[float, ERASING] = share(0.33, "Greatest share of a view to erase")
+    erasing_min_aspect: Annotated[float, ERASING] = setting(0.3, "Least height / width", gt=0)
+    erasing_max_aspect: Annotated[float, ERASING] = setting(3.3, "Greatest height / width", gt=0)
+    cutout_size: Annotated[float, CUTOUT] = share(0.5, "The square's side, as a share of a view's")
+    mix_prob: Annotated[float, MIXES] = probability(1.0, "Probability that a query is mixed")
+    mix_alpha: Annotated[float, MIXES] = setting(1.0, "λ is drawn from Beta(this, this)", gt=0)
+    mix_target: Annotated[Literal["both", "anchor"], MIXES] = setting(
+        "both", "A mixed query learns from both its sources, by λ and 1 − λ, or from its own alone"
+    )
+
+    @property
+    def masks(self) -> bool:
+        return self.extra in ("random_erasing", "cutout")
+
+    @property
+    def mixes(self) -> bool:
+        return self.extra in ("cutmix", "mixup")
 
 
 class Ssl(Section):
-    method: Literal["byol"] = setting("byol", "The self-supervised method")
-    options: ByolOptions = ByolOptions()
+    method: MethodName = setting("byol", "The self-supervised method")
+    num_views: int = setting(2, "V: full-size views of each image", ge=2, le=16)
+    label_fraction: float = probability(0.0, "Share of the labels that MoCo is given")
+    # These two follow from the method, and are not settings themselves.
+    code: InstanceOf[MethodCode] = Field(MethodCode("byol"), exclude=True)
+    options: SerializeAsAny[Section] = Field(
+        default_factory=lambda fields: fields["code"].load().Options()
+    )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickled as code and values: a worker cannot import the class of a user's options."""
+        return Ssl.of, (self.code, self.model_dump())
+
+    @staticmethod
+    def of(code: MethodCode, values: dict[str, Any]) -> "Ssl":
+        options = code.load().Options(**values.get("options", {}))
+        return Ssl(**values | {"method": code.name, "code": code, "options": options})
 
 
 class Model(Section):
     backbone: Literal["resnet18", "resnet34", "resnet50"] = setting("resnet18", "The encoder")
+    init: str | None = setting(
+        None, "Weights to start from: a file, or a Hugging Face `NAME` or `NAME@COMMIT`"
+    )
 
 
 class Train(Section):
     epochs: int = setting(800, "Passes over the training images; 0 only evaluates", ge=0, le=10**6)
     batch_size: int = setting(256, "Images a step, or all of them if fewer", ge=2, le=65536)
-    lr: float = setting(0.06, "SGD's learning rate at a batch of 256", gt=0)
+    optimizer: Literal["sgd", "adam"] = setting("sgd", "The optimiser")
+    lr: float = setting(0.06, "The learning rate at a batch of 256", gt=0)
+    lr_scale: float = setting(1.0, "Multiplies the rate, for sweeps across methods", gt=0)
     scale_lr_by_batch: bool = setting(
         True, "Multiply the rate by batch / 256, so that batch sizes compare like with like"
     )
-    momentum: float = setting(0.9, "SGD's momentum", ge=0, lt=1)
-    weight_decay: float = setting(5e-4, "SGD's weight decay, on every parameter", ge=0)
+    momentum: Annotated[float, SGD] = setting(0.9, "SGD's momentum", ge=0, lt=1)
+    weight_decay: float = setting(5e-4, "L2 weight decay, on every parameter", ge=0)
     schedule: Literal["cosine", "step"] = setting(
         "cosine", "The rate falls to 0 on a cosine, or by ×0.1 at 60% and 80% of the steps"
     )
@@ -139,11 +189,20 @@ class Eval(Section):
     protocol: Literal["strict", "paper"] = setting(
         "strict", "`strict` never chooses on the test split; `paper` selects on the held-out folder"
     )
-    crop_fraction: float = setting(0.875, "Centre crop's share of the shorter side", gt=0, le=1)
+    crop_fraction: float = share(0.875, "Centre crop's share of the shorter side")
     knn_k: int = setting(200, "Neighbours that vote; at most the bank's mean class size", ge=1)
     knn_temperature: float = setting(0.1, "A vote weighs exp(similarity / this)", gt=0)
-    finalists: Annotated[int, BESIDE_TRIALS] = setting(
-        0, "Trials that get a test-split evaluation; none can yet", ge=0, le=0
+    compare_by: Annotated[Names | None, BESIDE_TRIALS, Allowed("a list of swept keys")] = setting(
+        None, "Keys to compare, not optimise; by default `ssl.method` and `ssl.label_fraction`"
+    )
+    finalists: Annotated[Finalists, BESIDE_TRIALS] = setting(
+        0, "How many of the best trials, in each compared group, get the final evaluation"
+    )
+    probe_epochs: Annotated[int, BESIDE_TRIALS] = setting(
+        100, "Epochs of the linear probe", ge=1, le=10**4
+    )
+    probe_lrs: Annotated[Rates, BESIDE_TRIALS, Allowed("a list of 1 to 32 numbers above 0")] = (
+        setting((0.2, 0.5, 0.8, 5.0), "The probe's learning rates", min_length=1, max_length=32)
     )
 
 

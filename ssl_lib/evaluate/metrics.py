@@ -27,6 +27,8 @@ METRICS = {
         Metric("knn_top1", needs_labels=True, is_accuracy=True),
         Metric("rankme"),
         Metric("embedding_std"),
+        Metric("invariance"),
+        Metric("diversity"),
         Metric("loss", goal="minimize"),
     )
 }

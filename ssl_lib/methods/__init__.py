@@ -1,5 +1,3 @@
-"""Self-supervised methods. Each is one module: its heads, its loss and its state."""
+"""Self-supervised methods. Each is one module: its options, heads, loss and state."""
 
-from ssl_lib.methods.byol import Byol
-
-METHODS = {"byol": Byol}
+METHODS = {"byol": "Byol", "simsiam": "SimSiam", "swav": "Swav", "moco": "Moco"}  # module: class

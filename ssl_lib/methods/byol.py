@@ -3,25 +3,22 @@
 import copy
 import math
 
-import torch
 from torch import Tensor, nn
-from torch.nn.functional import cosine_similarity
 
-from ssl_lib.config.settings import ByolOptions
+from ssl_lib.batch import Batch
+from ssl_lib.declare import probability, setting
 from ssl_lib.methods.base import Method
-
-
-def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Linear(inputs, hidden, bias=False),  # BN would cancel a bias
-        nn.BatchNorm1d(hidden),
-        nn.ReLU(inplace=True),
-        nn.Linear(hidden, outputs),
-    )
+from ssl_lib.methods.parts import follow, mlp, negative_cosine
 
 
 class Byol(Method):
-    def __init__(self, backbone: nn.Module, width: int, options: ByolOptions) -> None:
+    class Options(Method.Options):
+        hidden_dim: int = setting(4096, "Hidden width of projector and predictor", ge=1, le=65536)
+        output_dim: int = setting(256, "Width of the embedding", ge=2, le=65536)
+        momentum: float = probability(0.99, "Momentum of the target network's moving average")
+        final_momentum: float | None = probability(None, "If set, it moves to this on a cosine")
+
+    def __init__(self, backbone: nn.Module, width: int, options: Options) -> None:
         super().__init__()
         self.options = options
         self.backbone = backbone
@@ -33,17 +30,16 @@ class Byol(Method):
     def online(self) -> nn.Module:
         return nn.Sequential(self.backbone, self.projector)
 
-    def forward(self, views: list[Tensor]) -> Tensor:
+    def forward(self, batch: Batch) -> Tensor:
         # Each view goes through alone, so that it has its own BN statistics.
-        z1, z2 = (self.target(view).float() for view in views)  # (N, D), without gradient
-        p1, p2 = (self.predictor(self.online(view)).float() for view in views)  # (N, D)
+        z = [self.target(view) for view in batch.keys]  # (N, D) each, without gradient
+        p = [self.predictor(self.online(view)) for view in batch.queries]  # (N, D) each
         # The paper's equation 2 is 2 − 2·cos, summed both ways: 4 × this loss + 4.
-        return -(cosine_similarity(p1, z2) + cosine_similarity(p2, z1)).mean() / 2
+        return batch.cross_loss(negative_cosine, p, z)
 
-    @torch.no_grad()
     def after_step(self, progress: float) -> None:
         """ξ ← τξ + (1 − τ)θ, the paper's equation 1."""
         tau, final = self.options.momentum, self.options.final_momentum
         if final is not None:
             tau = final - (final - tau) * (math.cos(math.pi * progress) + 1) / 2
-        torch._foreach_lerp_([*self.target.parameters()], [*self.online.parameters()], 1 - tau)
+        follow(self.target, self.online, tau)

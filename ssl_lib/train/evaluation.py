@@ -1,52 +1,64 @@
 """The evaluation made during training, on the selection split."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from ssl_lib.augment.views import centre_view
-from ssl_lib.caches.arrays import UNLABELLED
+from ssl_lib.augment.views import Augmenter
 from ssl_lib.config.settings import Eval
 from ssl_lib.errors import Diverged
+from ssl_lib.evaluate.agreement import diversity, invariance
 from ssl_lib.evaluate.knn import knn_predict
 from ssl_lib.evaluate.spread import embedding_std, rankme
-from ssl_lib.precision import autocast
+from ssl_lib.train.encoder import Encoder
 from ssl_lib.train.feed import Feed
 from ssl_lib.train.learner import Learner
 
 MAX_BANK = 50_000
-BATCH_SIZE = 128
+MAX_AUGMENTED, AUGMENTED_AT_ONCE = 512, 128  # images for invariance and diversity
 
 
 @torch.no_grad()
 def evaluate(
-    learner: Learner, train: Feed, selection: Feed, settings: Eval, crop_size: int
+    learner: Learner, train: Feed, selection: Feed, settings: Eval, augment: Augmenter
 ) -> dict[str, float | None]:
-    method, device = learner.method, learner.device
-
-    def features_of(feed: Feed, indices: np.ndarray) -> Tensor:
-        features = []
-        with autocast(device, learner.precision):  # held open, so that weights are cast once
-            for start in range(0, len(indices), BATCH_SIZE):
-                with autocast(device, "fp32"):
-                    images, aspects = feed[indices[start : start + BATCH_SIZE]]
-                    view = centre_view(images, aspects, crop_size, settings.crop_fraction)
-                features.append(method.backbone(view).float())
-        return torch.cat(features)
-
-    method.eval()
-    queries = features_of(selection, np.arange(len(selection)))
+    method = learner.method.eval()
+    encoder = Encoder(method.backbone, learner.precision, augment.size, settings.crop_fraction)
+    queries = encoder.of_centres(selection)
     embeddings = method.projector(queries)
-    if not embeddings.isfinite().all():
+    views = torch.stack([method.projector(each) for each in of_views(encoder, selection, augment)])
+    if not (embeddings.isfinite().all() and views.isfinite().all()):
         raise Diverged("the embeddings are not finite")
 
-    knn_top1 = None
-    labelled = np.flatnonzero(train.labels != UNLABELLED)[:MAX_BANK]
-    if len(labelled):
-        bank, labels = features_of(train, labelled), torch.from_numpy(train.labels[labelled])
-        k, temperature = settings.knn_k, settings.knn_temperature
-        predicted = knn_predict(queries, bank, labels.to(device), k, temperature)
-        knn_top1 = float(np.mean(predicted.cpu().numpy() == selection.labels))
+    accuracy, bank = None, train.labelled[:MAX_BANK]
+    if len(bank):
+        features = encoder.of_centres(train, bank)
+        accuracy = knn_top1(queries, selection.labels, features, train.labels[bank], settings)
     method.train()
-    spread = {"embedding_std": embedding_std(embeddings), "rankme": rankme(embeddings)}
-    return {"knn_top1": knn_top1, **spread}
+    return {
+        "knn_top1": accuracy,
+        "embedding_std": embedding_std(embeddings),
+        "rankme": rankme(embeddings),
+        "invariance": invariance(views, embeddings[:MAX_AUGMENTED]),
+        "diversity": diversity(views),
+    }
+
+
+def of_views(encoder: Encoder, feed: Feed, augment: Augmenter) -> Tensor:
+    """(V, N, width): features of the trial's full-size queries, the same at every evaluation."""
+    full_size = augment.settings.model_copy(update={"small_crops": 0})
+    augment = replace(augment, settings=full_size, depth_dropout=0)
+    count, rng = min(len(feed), MAX_AUGMENTED), np.random.default_rng(0)
+    chunks = np.array_split(np.arange(count), -(-count // AUGMENTED_AT_ONCE))
+    batches = (augment(*feed[chunk], rng) for chunk in chunks)
+    return torch.cat([torch.stack([*map(encoder, batch.queries)]) for batch in batches], dim=1)
+
+
+def knn_top1(
+    queries: Tensor, labels: np.ndarray, bank: Tensor, bank_labels: np.ndarray, settings: Eval
+) -> float:
+    votes = torch.from_numpy(bank_labels).to(bank.device)
+    predicted = knn_predict(queries, bank, votes, settings.knn_k, settings.knn_temperature)
+    return float(np.mean(predicted.cpu().numpy() == labels))

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ssl_lib.caches.arrays import Arrays
+from ssl_lib.caches.arrays import UNLABELLED, Arrays
 from ssl_lib.caches.stages import DEPTH_MAX
 
 GPU_SHARE = 0.2  # of the free memory; the rest is for activations and for other trials
@@ -13,6 +13,7 @@ GPU_SHARE = 0.2  # of the free memory; the rest is for activations and for other
 class Feed:
     def __init__(self, arrays: Arrays, device: torch.device) -> None:
         self.device, self.aspects, self.labels = device, arrays.aspects, arrays.labels
+        self.labelled = np.flatnonzero(self.labels != UNLABELLED)
         # torch can do little with uint16, so depth travels as the same bits in int16.
         self._planes = [arrays.rgb] + ([] if arrays.depth is None else [arrays.depth.view("i2")])
         self._resident: list[Tensor] = []

@@ -1,59 +1,92 @@
 """A method with its optimiser, on a device and in a precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ssl_lib.backbones import make_backbone
-from ssl_lib.config.settings import Config
-from ssl_lib.methods import METHODS
+from ssl_lib.batch import Batch
+from ssl_lib.config.settings import Config, Train
+from ssl_lib.initial_weights import InitialWeights
 from ssl_lib.precision import autocast, choose_precision
 
 
 class Learner:
-    def __init__(self, config: Config, device: torch.device) -> None:
+    def __init__(
+        self, config: Config, device: torch.device, weights: InitialWeights | None = None
+    ) -> None:
         self.device, self.precision = device, choose_precision(config.train.precision, device)
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(config.train.seed)
-            backbone, width = make_backbone(
-                config.model.backbone, config.depth.channel, config.data.crop_size
-            )
-            self.method = METHODS[config.ssl.method](backbone, width, config.ssl.options)
-        self.method.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        with seeded(config.train.seed, torch.device("cpu")):
+            backbone, width = make_backbone(config.model.backbone, config.depth.channel)
+            if weights:
+                weights.load_into(backbone)
+            self.method = config.ssl.code.load()(backbone, width, config.ssl.options)
+        with torch.no_grad():
+            self.embedding_width = self.method.eval().projector(torch.zeros(1, width)).shape[1]
+        self.method.train().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-        trained = {name: p for name, p in self.method.named_parameters() if p.requires_grad}
-        self.optimizer = torch.optim.SGD(
-            trained.values(),
-            momentum=config.train.momentum,
-            weight_decay=config.train.weight_decay,
-            fused=True,
-        )
-        # Made now rather than at the first step, so that a checkpoint can be copied into them
-        # and they keep their parameters' memory layout, on which the fused kernel relies.
-        self._velocities = {name: torch.zeros_like(p) for name, p in trained.items()}
-        for name, parameter in trained.items():
-            self.optimizer.state[parameter]["momentum_buffer"] = self._velocities[name]
+        self._trained = {name: p for name, p in self.method.named_parameters() if p.requires_grad}
+        self.optimizer = make_optimizer(list(self._trained.values()), config.train)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.precision == "fp16")
 
-    def step(self, views: list[Tensor], lr: float, progress: float) -> Tensor:
+    def step(self, batch: Batch, lr: float, progress: float) -> Tensor:
         """Learns from one batch. Returns its loss without waiting for the device."""
         with autocast(self.device, self.precision):
-            loss = self.method(views)
+            loss = self.method(batch)
         self.scaler.scale(loss).backward()
         self.optimizer.param_groups[0]["lr"] = lr
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
-        self.method.after_step(progress)
+        with torch.no_grad():
+            self.method.after_step(progress)
         return loss.detach()
 
     def tensors(self) -> dict[str, Tensor]:
-        velocities = {f"velocity.{name}": each for name, each in self._velocities.items()}
-        return self.method.state_dict() | velocities
+        of_optimizer = {
+            f"{'velocity' if kind == 'momentum_buffer' else kind}.{name}": tensor
+            for name, parameter in self._trained.items()
+            for kind, tensor in self.optimizer.state[parameter].items()
+        }
+        return self.method.state_dict() | of_optimizer
 
     def restore(self, tensors: dict[str, Tensor], scaler: dict[str, Any]) -> None:
         for name, live in self.tensors().items():
             live.copy_(tensors[name])
         if scaler:
             self.scaler.load_state_dict(scaler)
+
+
+def make_optimizer(parameters: list[nn.Parameter], train: Train) -> torch.optim.Optimizer:
+    """Its state is made now rather than at the first step.
+
+    A checkpoint can then be copied into it, and it keeps the parameters' memory layout, on which
+    the fused kernels rely.
+    """
+    optimizer: torch.optim.Optimizer
+    if train.optimizer == "sgd":
+        optimizer = torch.optim.SGD(
+            parameters, momentum=train.momentum, weight_decay=train.weight_decay, fused=True
+        )
+        for each in parameters:
+            optimizer.state[each] = {"momentum_buffer": torch.zeros_like(each)}
+    else:
+        optimizer = torch.optim.Adam(parameters, weight_decay=train.weight_decay, fused=True)
+        for each in parameters:
+            moments = {name: torch.zeros_like(each) for name in ("exp_avg", "exp_avg_sq")}
+            optimizer.state[each] = moments | {"step": torch.zeros((), device=each.device)}
+    return optimizer
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seeds torch's own draws, and leaves the caller's as they were."""
+    on_gpu = device.type == "cuda"
+    with torch.random.fork_rng([device] if on_gpu else [], device_type="cuda"):
+        torch.default_generator.manual_seed(seed)
+        if on_gpu:
+            torch.cuda.manual_seed(seed)
+        yield

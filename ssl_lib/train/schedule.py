@@ -11,7 +11,7 @@ import numpy as np
 from ssl_lib.config.settings import Train
 
 REFERENCE_BATCH = 256
-ORDER, AUGMENTATION = range(2)  # independent random streams
+ORDER, AUGMENTATION, METHOD = range(3)  # independent random streams
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,12 @@ class Schedule:
     def rng(self, step: int) -> np.random.Generator:
         return np.random.default_rng((self.train.seed, AUGMENTATION, step))
 
+    def torch_seed(self, epoch: int) -> int:
+        """For the draws that a method makes itself."""
+        return int(np.random.default_rng((self.train.seed, METHOD, epoch)).integers(2**32))
+
     def lr(self, step: int) -> float:
-        peak, progress = self.train.lr, step / self.steps
+        peak, progress = self.train.lr * self.train.lr_scale, step / self.steps
         if self.train.scale_lr_by_batch:
             peak *= self.batch_size / REFERENCE_BATCH
         if self.train.schedule == "step":

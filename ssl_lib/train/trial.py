@@ -4,21 +4,25 @@ import math
 import time
 from collections.abc import Collection, Iterator
 
+import numpy as np
 import torch
 
 from ssl_lib.augment.views import Augmenter
+from ssl_lib.batch import Batch
 from ssl_lib.caches.arrays import Dataset
 from ssl_lib.caches.catalog import LOCATIONS
 from ssl_lib.config.resolve import effective_settings
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import Diverged, InputError, some
 from ssl_lib.evaluate.metrics import Metric
+from ssl_lib.initial_weights import find_initial_weights
 from ssl_lib.storage import Folder
 from ssl_lib.train import checkpoint
 from ssl_lib.train.evaluation import evaluate
 from ssl_lib.train.feed import Feed
 from ssl_lib.train.history import BEST, LAST, Evaluation, best_evaluation
-from ssl_lib.train.learner import Learner
+from ssl_lib.train.labels import kept_labels
+from ssl_lib.train.learner import Learner, seeded
 from ssl_lib.train.schedule import Schedule
 
 STEPS_BETWEEN_CHECKS = 100  # reading the loss makes the host wait for the GPU
@@ -37,9 +41,15 @@ class Trial:
         self.train = Feed(dataset.train.load(), device)
         self.selection = Feed(dataset.selection.load(), device)
         self.schedule = Schedule(config.train, len(self.train))
-        self.augment = Augmenter(config.augment, config.depth.dropout, config.data.crop_size)
-        self.learner = Learner(config, device)
-        self.facts = {"settings": effective_settings(config), "data": dataset.fingerprint}
+        self.augment = Augmenter.of(config)
+        self.labels = kept_labels(self.train.labels, config.ssl.label_fraction)
+        weights = find_initial_weights(config.model.init) if config.model.init else None
+        self.learner = Learner(config, device, weights)
+        self.facts = {
+            "settings": effective_settings(config),
+            "data": dataset.fingerprint,
+            "init": weights and weights.digest,
+        }
         self.epoch = 0
         self.history: list[Evaluation] = []
         if folder.has(LAST):
@@ -64,11 +74,12 @@ class Trial:
         schedule, started = self.schedule, time.perf_counter()
         batches = schedule.batches(self.epoch + 1)
         total = torch.zeros((), device=self.learner.device)
-        for step, indices in enumerate(batches, start=self.epoch * len(batches)):
-            views = self.augment(*self.train[indices], schedule.rng(step))
-            total += self.learner.step(views, schedule.lr(step), step / schedule.steps)
-            if (step + 1) % STEPS_BETWEEN_CHECKS == 0 and not total.isfinite():
-                break
+        with seeded(schedule.torch_seed(self.epoch + 1), self.learner.device):
+            for step, indices in enumerate(batches, start=self.epoch * len(batches)):
+                batch = self.batch(indices, step)
+                total += self.learner.step(batch, schedule.lr(step), step / schedule.steps)
+                if (step + 1) % STEPS_BETWEEN_CHECKS == 0 and not total.isfinite():
+                    break
         self.epoch += 1
         loss = float(total) / len(batches)
         if not math.isfinite(loss):
@@ -76,9 +87,12 @@ class Trial:
         rate = batches.size / (time.perf_counter() - started)
         return {"loss": loss, "lr": schedule.lr(step), "images_per_second": rate}
 
+    def batch(self, indices: np.ndarray, step: int) -> Batch:
+        labels = None if self.labels is None else self.labels[indices]
+        return self.augment(*self.train[indices], self.schedule.rng(step), labels)
+
     def _evaluate(self, figures: Evaluation) -> None:
-        settings, crop_size = self.config.eval, self.config.data.crop_size
-        metrics = evaluate(self.learner, self.train, self.selection, settings, crop_size)
+        metrics = evaluate(self.learner, self.train, self.selection, self.config.eval, self.augment)
         row = {"epoch": self.epoch, **figures, **metrics}
         self.history.append(row)
         # The best goes first: after a crash between the two, this evaluation is made again.
@@ -90,7 +104,7 @@ class Trial:
 
     def _check_collapse(self) -> None:
         std = self.history[-1]["embedding_std"]
-        spread = std * math.sqrt(self.config.ssl.options.output_dim)
+        spread = std * math.sqrt(self.learner.embedding_width)
         steps = self.epoch * self.schedule.steps_per_epoch
         had_time = steps >= max(GRACE_STEPS, self.schedule.steps / 4)
         is_over = 0 < steps == self.schedule.steps
@@ -104,6 +118,8 @@ class Trial:
         changed = [
             k for k, v in stored["settings"].items() if k not in LOCATIONS and ours.get(k) != v
         ]
+        if stored.get("init") != self.facts["init"]:
+            changed.append("model.init")
         if changed or stored["data"] != self.facts["data"]:
             raise InputError(
                 f"{self.folder} holds a trial that differs in {some(changed) or 'its data'}. "

@@ -1,0 +1,44 @@
+"""The linear probe, for several learning rates at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+MOMENTUM = 0.9
+
+
+class Probes:
+    """A classifier for each learning rate. They share their features, which are the whole cost."""
+
+    def __init__(
+        self, width: int, classes: int, lrs: Sequence[float], device: torch.device
+    ) -> None:
+        self.lrs = lrs
+        self.heads = [nn.utils.skip_init(nn.Linear, width, classes, device=device) for _ in lrs]
+        for head in self.heads:
+            for parameter in head.parameters():
+                nn.init.zeros_(parameter)
+        groups = [{"params": head.parameters()} for head in self.heads]
+        self.optimizer = torch.optim.SGD(groups, momentum=MOMENTUM)
+
+    def step(self, features: Tensor, labels: Tensor, decay: float) -> None:
+        """One step of each classifier, at `decay` times its learning rate."""
+        for group, lr in zip(self.optimizer.param_groups, self.lrs, strict=True):
+            group["lr"] = lr * decay
+        torch.stack([cross_entropy(head(features), labels) for head in self.heads]).sum().backward()
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+
+    @torch.no_grad()
+    def accuracy(self, features: Tensor, labels: np.ndarray, top: int) -> list[float]:
+        """Each classifier's share of labels that are among its `top` guesses."""
+        accuracies = []
+        for head in self.heads:
+            logits = head(features)
+            guesses = logits.topk(min(top, logits.shape[1])).indices.cpu().numpy()
+            finite = logits.isfinite().all(dim=1).cpu().numpy()  # a rate may be far too high
+            accuracies.append(float(((guesses == labels[:, None]).any(axis=1) & finite).mean()))
+        return accuracies

@@ -1,0 +1,28 @@
+"""BN as it would be on several GPUs, each of which normalises its own part of the batch."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import batch_norm
+
+
+class SplitBatchNorm(nn.BatchNorm2d):
+    def __init__(self, channels: int, splits: int) -> None:
+        super().__init__(channels)
+        self.splits = splits
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self.training:
+            return super().forward(input)
+        splits = min(self.splits, len(input) // 2)  # statistics need two images
+        sizes = [(len(input) + index) // splits for index in range(splits)]
+        state = self.running_mean, self.running_var, self.weight, self.bias
+        return torch.cat([batch_norm(part, *state, training=True) for part in input.split(sizes)])
+
+
+def split_norms(network: nn.Module, splits: int) -> nn.Module:
+    """Replaces each BN layer in place, keeping its state and its keys."""
+    for name, layer in list(network.named_modules()):
+        if isinstance(layer, nn.BatchNorm2d):
+            network.set_submodule(name, replacement := SplitBatchNorm(layer.num_features, splits))
+            replacement.load_state_dict(layer.state_dict())
+    return network

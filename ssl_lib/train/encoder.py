@@ -1,0 +1,41 @@
+"""A backbone as evaluation uses it: without gradient, and giving float32 features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ssl_lib.augment.views import centre_view
+from ssl_lib.precision import autocast
+from ssl_lib.train.feed import Feed
+
+BATCH_SIZE = {"cpu": 128, "cuda": 256}
+
+
+@dataclass(frozen=True)
+class Encoder:
+    backbone: nn.Module  # in evaluation mode
+    precision: str
+    crop_size: int
+    crop_fraction: float
+
+    @torch.no_grad()
+    def __call__(self, view: Tensor) -> Tensor:
+        with autocast(view.device, self.precision):
+            return self.backbone(view).float()
+
+    def of_centres(self, feed: Feed, indices: np.ndarray | None = None) -> Tensor:
+        """The features of these images' centre crops; by default, of all."""
+        features = []
+        with autocast(feed.device, self.precision):  # held open, so that weights are cast once
+            for chunk in chunks(np.arange(len(feed)) if indices is None else indices, feed.device):
+                with autocast(feed.device, "fp32"):
+                    view = centre_view(*feed[chunk], self.crop_size, self.crop_fraction)
+                features.append(self(view))
+        return torch.cat(features)
+
+
+def chunks(indices: np.ndarray, device: torch.device) -> list[np.ndarray]:
+    size = BATCH_SIZE[device.type]
+    return [indices[start : start + size] for start in range(0, len(indices), size)]
