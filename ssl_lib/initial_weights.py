@@ -29,10 +29,7 @@ class InitialWeights:
     digest: str
 
     def load_into(self, backbone: nn.Module) -> None:
-        backbone.load_state_dict(self.fitted_to(backbone))
-
-    def fitted_to(self, backbone: nn.Module) -> dict[str, Tensor]:
-        """The backbone's whole state. A depth channel that the weights lack is zero."""
+        """A depth channel that the weights lack starts at zero."""
         theirs, ours = self._resnet(), backbone.state_dict()
         stem, channels = theirs.get("conv1.weight"), ours["conv1.weight"].shape[1]
         if stem is not None and (stem.shape[1], channels) == (3, 4):
@@ -47,7 +44,7 @@ class InitialWeights:
                 f"model.init: {self.name} does not fit model.backbone. These are missing, left "
                 f"over or of another shape: {some(different, 3)}."
             )
-        return theirs
+        backbone.load_state_dict(theirs)
 
     def _resnet(self) -> dict[str, Tensor]:
         tensors = self._tensors()

@@ -16,7 +16,7 @@ from ssl_lib.caches.catalog import MAX_SELECTION
 from ssl_lib.train.history import BEST
 from sweep.estimate import standard_error
 from sweep.plan import Plan
-from sweep.records import RANKED, Record, ranked, trial_folder
+from sweep.records import RANKED, Record, ranked, ranked_groups, trial_folder
 from sweep.terminal import console, count, note, say
 
 STYLES = {"running": "cyan", "completed": "green", "diverged": "red", "failed": "red"}
@@ -29,8 +29,8 @@ def show(value: Any) -> str:
     return "–" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def show_params(record: Record) -> str:
-    return " ".join(f"{name}={show(value)}" for name, value in record.effective_params.items())
+def show_params(params: dict[str, Any]) -> str:
+    return " ".join(f"{name}={show(value)}" for name, value in params.items())
 
 
 class Board:
@@ -56,7 +56,8 @@ class Board:
         elif record.status != "running":
             event = record.status + (f": {record.reason}" if record.reason else "")
         elif record.trial not in self._printed or not record.history:
-            event = f"{'resumed' if record.history else 'started'} {show_params(record)}".strip()
+            event = "resumed" if record.history else "started"
+            event = f"{event} {show_params(record.effective_params)}".strip()
         else:
             event = self.latest(record)
         self._printed[record.trial] = state
@@ -97,13 +98,38 @@ class Board:
             )
         return table
 
-    def conclude(self, selection: int) -> None:
+    def final_table(self, finals: list[tuple[Record, dict[str, Any]]]) -> Table:
+        first = finals[0][1]
+        caption = (
+            f"Finalists, on {count(first['images'], first['split'] + ' image')} "
+            f"(standard error up to {100 * standard_error(first['images']):.1f} points)"
+        )
+        table = Table(box=box.SIMPLE_HEAD, caption=Text(caption, "dim"), caption_justify="left")
+        table.add_column("trial")
+        for heading in (*self.plan.space.parameters, *first["figures"], "probe lr"):
+            table.add_column(heading, justify="right", overflow="fold")
+        for record, final in finals[:MAX_ROWS]:
+            table.add_row(
+                record.trial,
+                *(Text(show(value)) for value in record.effective_params.values()),
+                *(f"{value:.1%}" for value in final["figures"].values()),
+                show(final["probe_lr"]),
+            )
+        return table
+
+    def conclude(self, selection: int, finals: list[tuple[Record, dict[str, Any]]]) -> None:
         out, metric = self.plan.out, self.metric
         console.print(self.table())
+        if finals:
+            console.print(self.final_table(finals))
         for record in [record for record in self.records if record.reason][:5]:
             say(f"Trial {record.trial}", f"{record.status}: {record.reason}", "red")
         if any(record.deserves_another_go for record in self.records):
             note("Once the cause is mended, the same command tries the failed trials again.")
+        if compared := self.plan.space.compared:
+            for best, *_ in ranked_groups(self.records, metric, compared)[:MAX_ROWS]:
+                figure = f"trial {best.trial}, {metric.name} {metric.show(best.value(metric))}"
+                say("Best of", f"{show_params(best.group(compared))}: {figure}")
         for best in ranked(self.records, metric)[:1]:
             images = min(selection, MAX_SELECTION)
             figure = f"{metric.name} {metric.show(best.value(metric))}"
@@ -122,4 +148,5 @@ class Board:
                     ),
                 )
             say("Encoder", trial_folder(out, best.trial).path_of(BEST))
-        say("Files", f"{out} (summary.json, results.csv, history.parquet, optuna.db)")
+        final = "final.parquet, " if finals else ""
+        say("Files", f"{out} (summary.json, results.csv, history.parquet, {final}optuna.db)")

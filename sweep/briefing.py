@@ -1,5 +1,6 @@
 """Tells the user what is about to happen: the plan, and with `--dry-run` its cost."""
 
+import math
 from typing import Any
 
 from ssl_lib.caches.catalog import MAX_SELECTION, describe
@@ -9,14 +10,14 @@ from sweep.caches.filling import Counts
 from sweep.cluster import Cluster, running_cluster
 from sweep.plan import Plan
 from sweep.resources import choose_slots, this_machine
-from sweep.space.parameters import Choice, Parameter
+from sweep.space.parameters import Choice, Parameter, as_label
 from sweep.space.space import Space
 from sweep.terminal import count, note, say
 
 
 def describe_parameter(parameter: Parameter) -> str:
     if isinstance(parameter, Choice):
-        return some([str(value) for value in parameter.values], 8)
+        return some([str(as_label(value)) for value in parameter.values], 8)
     scale = " on a log scale" if parameter.log else ""
     step = f" in steps of {parameter.step:g}" if parameter.step else ""
     return f"{parameter.low:g} to {parameter.high:g}{scale}{step}"
@@ -38,6 +39,14 @@ def tell_search(space: Space) -> None:
     elif stopping.model_fields_set:
         pruning += ", as they end before early_terminate's first rung"
     say("Trials", f"{strategy.recipe} recipe, up to {count(epochs, 'epoch')}; {pruning}")
+    if space.compared:
+        groups = count(len(space.groups), "group")
+        say("Compared", f"{' and '.join(space.compared)}: {groups}, each searched on its own")
+    if space.finalists:
+        which = "every trial" if space.finalists == math.inf else f"the best {space.finalists}"
+        which += " of each group" if space.compared else ""
+        probe = count(space.probes[0].eval.probe_epochs, "epoch")
+        say("Finalists", f"{which}: kNN, and a linear probe of {probe}")
 
 
 def tell_data(data: dict[str, Any]) -> None:
@@ -83,6 +92,8 @@ def tell_cost(plan: Plan, work: estimate.CacheWork, with_trials: bool) -> None:
         say("", f"up to {trials * estimate.checkpoint_bytes(space) / 1e9:.1f} GB in {plan.out}")
 
     flops = work.flops + trials * estimate.training_flops(space, len(splits.train))
+    if trials:
+        flops += estimate.final_flops(space, len(splits.train))
     hours = [
         f"{float(f'{flops / rate / 3600:.2g}'):g} {device} hours (at {rate / 1e12:g} TFLOP/s)"
         for device, rate in estimate.ASSUMED_FLOPS.items()

@@ -28,7 +28,7 @@ def option(name: str, metavar: str | None, help: str) -> Any:
 
 
 SpaceFile = Annotated[
-    str, typer.Argument(metavar="SPACE", help="A YAML file, or a shipped space: dropout")
+    str, typer.Argument(metavar="SPACE", help="A YAML file, or a shipped space such as dropout")
 ]
 Data = Annotated[str | None, option("--data", "PATH", "The images; sets data.source")]
 Out = Annotated[str | None, option("--out", "PATH", "The sweep's folder; default runs/NAME")]

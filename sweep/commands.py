@@ -2,14 +2,18 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ssl_lib.caches.catalog import downloads_folder
+from ssl_lib.config.keys import flatten
 from ssl_lib.data.imagenette import is_downloaded
 from sweep import briefing, estimate
 from sweep.board import Board
 from sweep.caches.filling import Counts, fill_caches
 from sweep.cluster import Cluster, connect
+from sweep.final.finals import Evaluator, Finals, in_this_process
 from sweep.folder import check_same_sweep, claim
 from sweep.plan import PathLike, Plan, Request
 from sweep.records import UNFINISHED, Record, load_records, ranked
@@ -58,6 +62,7 @@ def run(request: Request) -> Summary:
         claim(plan) as sweep_id,
         ray_with_caches(plan, request, with_trials=True) as (cluster, counts),
     ):
+        from sweep.final.tasks import on_ray
         from sweep.search.tuning import run_trials
 
         def train_all(search: "Search") -> None:
@@ -72,7 +77,7 @@ def run(request: Request) -> Summary:
                     dataset.selection.load()
                 run_trials(search, datasets, slots)
 
-        return conduct(plan, sweep_id, counts, train_all)
+        return conduct(plan, sweep_id, counts, train_all, partial(on_ray, plan, cluster.nodes))
 
 
 def cache(request: Request) -> Summary:
@@ -91,7 +96,9 @@ def cache(request: Request) -> Summary:
 
 
 def train(request: Request) -> Summary:
-    """A sweep of one trial, in this process."""
+    """A sweep of one trial, in this process, and a finalist only if `--set` says so."""
+    if "eval.finalists" not in flatten(request.settings):
+        request = replace(request, settings={**request.settings, "eval.finalists": 0})
     space = request.load_space().single_trial()
     # Its own folder by default, so that it collides neither with the sweep nor with other trials.
     plan = Plan(request, space, f"{space.strategy.name}-train-{identity(space.config({}))[:6]}")
@@ -100,6 +107,8 @@ def train(request: Request) -> Summary:
         return dry_run(plan, "local", with_trials=True)
     dataset = plan.catalog.cached_dataset()
     check(plan, with_trials=True)
+    if space.finalists:
+        plan.catalog.cached_test()  # refuses incomplete caches before training
 
     def train_one(search: "Search") -> None:
         from ssl_lib.precision import default_device
@@ -114,7 +123,7 @@ def train(request: Request) -> Summary:
             "reused": len(dataset.train.labels) + len(dataset.selection.labels),
         }
         counts = dict.fromkeys(["images", "depth"] if plan.catalog.depth else ["images"], images)
-        return conduct(plan, sweep_id, counts, train_one)
+        return conduct(plan, sweep_id, counts, train_one, in_this_process)
 
 
 def preview(request: Request) -> None:
@@ -150,11 +159,17 @@ def check(plan: Plan, with_trials: bool) -> estimate.CacheWork:
     if with_trials:
         asked_mode()
         plan.check_metric()
-    work = estimate.cache_work(plan.catalogs.values(), with_test=not with_trials)
+        plan.check_labels()
+        plan.check_models()
+    work = estimate.cache_work(plan.catalogs.values(), needs_test(plan, with_trials))
     estimate.check_disk(plan.cache, work.bytes)
     for text in plan.notes:
         note(text)
     return work
+
+
+def needs_test(plan: Plan, with_trials: bool) -> bool:
+    return not with_trials or plan.space.finalists > 0
 
 
 @contextmanager
@@ -165,20 +180,29 @@ def ray_with_caches(
         briefing.tell_cluster(cluster)
         if with_trials:  # so that trials which cannot be placed are refused before caching
             choose_slots(plan.space.strategy.resources, cluster.nodes, plan.space.run_cap)
-        counts = fill_caches(plan.catalogs.values(), cluster.nodes, with_test=not with_trials)
+        counts = fill_caches(plan.catalogs.values(), cluster.nodes, needs_test(plan, with_trials))
         briefing.tell_caches(plan, counts)
         yield cluster, counts
 
 
-def conduct(plan: Plan, sweep_id: str, counts: Counts, work: Callable[["Search"], None]) -> Summary:
-    """Has `work` run a search's trials while they are shown, tracked and written out."""
+def conduct(
+    plan: Plan,
+    sweep_id: str,
+    counts: Counts,
+    work: Callable[["Search"], None],
+    evaluator: Evaluator,
+) -> Summary:
+    """Has `work` run a search's trials, and `evaluator` judge its finalists, while they are shown,
+    tracked and written out."""
     from sweep.outputs import Outputs
     from sweep.search.search import Search
 
     data = describe_data(plan.catalog)
     briefing.tell_data(data)
     write_splits(plan)
-    search = Search(plan.space, plan.metric, plan.out)
+    inits = {name: weights.name for name, weights in plan.initial_weights.items()}
+    search = Search(plan.space, plan.metric, plan.out, inits)
+    finals = Finals(plan, search.records)
     if search.records:
         say("Resuming", f"{plan.out}, which has {len(search.records)} of its trials")
     board, outputs = Board(plan, search.records), Outputs(plan, search.records, data, counts)
@@ -190,6 +214,7 @@ def conduct(plan: Plan, sweep_id: str, counts: Counts, work: Callable[["Search"]
     try:
         with board.live():
             work(search)
+        finals.evaluate(evaluator)
         status = outcome(plan, search.records)
     except KeyboardInterrupt:
         status = "interrupted"
@@ -197,8 +222,9 @@ def conduct(plan: Plan, sweep_id: str, counts: Counts, work: Callable[["Search"]
     finally:
         search.interrupt()
         summary = outputs.write(status)
+        finals.write_table()
         tracker.close()
-        board.conclude(data["selection"])
+        board.conclude(data["selection"], finals.results())
     return summary
 
 

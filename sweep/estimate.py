@@ -19,7 +19,6 @@ from sweep.space.space import Space
 
 FLOPS_A_PIXEL = {"resnet18": 72e3, "resnet34": 146e3, "resnet50": 163e3, "dpt": 3.5e6}  # forward
 PARAMETERS = {"resnet18": 11.2e6, "resnet34": 21.3e6, "resnet50": 23.5e6}
-PASSES_A_STEP = 8  # BYOL: two views, each with an online pass, its backward (2) and a target pass
 ASSUMED_FLOPS = {"GPU": 50e12, "core": 0.1e12}
 PNG_SHARE = 0.6  # of the raw size
 
@@ -68,10 +67,21 @@ def training_flops(space: Space, images: int) -> float:
     def flops(config: Config) -> float:
         stops = pairwise([0, *stopping.rungs(config.train.epochs), config.train.epochs])
         epochs = sum((end - start) / stopping.eta**n for n, (start, end) in enumerate(stops))
-        a_pass = FLOPS_A_PIXEL[config.model.backbone] * config.data.crop_size**2
-        return epochs * images * PASSES_A_STEP * a_pass
+        small = config.augment.small_crops * config.augment.small_crop_size**2
+        passes = (config.ssl.num_views + small) * config.ssl.code.load()._passes
+        return epochs * images * passes * forward_flops(config)
 
     return mean(map(flops, space.probes))
+
+
+def final_flops(space: Space, images: int) -> float:
+    """Of all the finalists' linear probes."""
+    finalists = min(space.finalists * len(space.groups), space.run_cap or len(space.groups))
+    return finalists * images * mean(c.eval.probe_epochs * forward_flops(c) for c in space.probes)
+
+
+def forward_flops(config: Config) -> float:
+    return FLOPS_A_PIXEL[config.model.backbone] * config.data.crop_size**2
 
 
 def checkpoint_bytes(space: Space) -> float:

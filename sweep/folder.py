@@ -13,14 +13,23 @@ import yaml
 from ssl_lib.caches.catalog import LOCATIONS
 from ssl_lib.caches.stages import DptStage
 from ssl_lib.config.keys import KEYS, flatten
+from ssl_lib.config.resolve import effective_settings
 from ssl_lib.errors import InputError, some
 from ssl_lib.storage import Folder
 from sweep.plan import Plan
 from sweep.records import FORMAT, load_records
 from sweep.space.loading import RECORDED
 
-SPACE = "space.yaml"
-OUTPUTS = (SPACE, "summary.json", "results.csv", "results.parquet", "history.parquet", "optuna.db")
+SPACE, METHODS = "space.yaml", "own-methods"
+OUTPUTS = (
+    SPACE,
+    "summary.json",
+    "results.csv",
+    "results.parquet",
+    "history.parquet",
+    "final.parquet",
+    "optuna.db",
+)
 PACKAGES = ("ssl-sweep", "torch", "torchvision", "transformers", "ray", "optuna", "numpy", "pillow")
 SEARCH = ("method", "metric", "seed", "early_terminate")  # the rest of the top level may change
 
@@ -31,7 +40,7 @@ def stored_space(out: Folder) -> dict[str, Any] | None:
         stored = yaml.safe_load(out.read(SPACE))
         stored_format = stored[RECORDED]["format"]
     except (FileNotFoundError, yaml.YAMLError, KeyError, TypeError):
-        if theirs := [name for name in (*OUTPUTS, "trials") if out.has(name)]:
+        if theirs := [name for name in (*OUTPUTS, "trials", METHODS) if out.has(name)]:
             raise InputError(
                 f"--out: {out} is not a sweep's folder, and its {some(theirs)} would be "
                 "overwritten. Choose another."
@@ -44,17 +53,16 @@ def stored_space(out: Folder) -> dict[str, Any] | None:
 
 def check_same_sweep(plan: Plan) -> None:
     stored = stored_space(plan.out)
-    if stored is None or not load_records(plan.out):
+    if stored is None or not (records := load_records(plan.out)):
         return
-    before, now = essence(stored), essence(plan.space.as_yaml())
-    # Settings that are newer than the folder are in `now` only, and do not count.
-    changes = [
-        f"{k} was {v} and is {now.get(k, 'swept')}"
-        for k, v in before.items()
-        if now.get(k, ...) != v
-    ]
+    now = yaml.safe_load(yaml.safe_dump(plan.space.as_yaml()))
+    changes = differences(essence(stored), essence(now))
+    # These also hold what the space does not: each method's own defaults, and a user's code.
+    for record in [] if changes else [each for each in records if each.history]:
+        settings = {k: v for k, v in record.settings.items() if k not in LOCATIONS}
+        changes += differences(settings, effective_settings(plan.space.config(record.params)))
     if not changes and stored[RECORDED]["data"] != plan.fingerprint:
-        changes = ["its images, labels or depth source have changed"]
+        changes = ["its images, labels, depth source or model.init have changed"]
         if (revision := stored[RECORDED]["depth_revision"]) and revision != depth_revision(plan):
             changes = [
                 "the weights of depth.model have changed (for a model on Hugging Face, "
@@ -62,8 +70,20 @@ def check_same_sweep(plan: Plan) -> None:
             ]
     if changes:
         raise InputError(
-            f"--out: {plan.out} holds a different sweep: {some(changes)}. Choose another --out."
+            f"--out: {plan.out} holds a different sweep: {some(list(dict.fromkeys(changes)))}. "
+            "Choose another --out."
         )
+
+
+def differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    """Settings that are newer than the folder are in `now` only, and do not count."""
+    return [
+        f"the file of ssl.method has been edited ({METHODS}/ has the old one)"
+        if name == "ssl.method_file"
+        else f"{name} was {value} and is {now.get(name, 'not fixed')}"
+        for name, value in before.items()
+        if now.get(name, ...) != value
+    ]
 
 
 def depth_revision(plan: Plan) -> str | None:
@@ -73,6 +93,7 @@ def depth_revision(plan: Plan) -> str | None:
 
 def essence(space: dict[str, Any]) -> dict[str, Any]:
     free = {*LOCATIONS, *(name for name, key in KEYS.items() if not key.shapes_trials)}
+    free.remove("eval.compare_by")  # it changes no trial, but which ones run
     fixed = {k: v for k, v in flatten(space["config"]).items() if k not in free}
     return {name: space[name] for name in ("parameters", *SEARCH)} | fixed
 
@@ -100,6 +121,9 @@ def claim(plan: Plan) -> Iterator[str]:
         }
         document = plan.space.as_yaml() | {RECORDED: recorded}
         out.write(SPACE, yaml.safe_dump(document, sort_keys=False, allow_unicode=True).encode())
+        for code in plan.space.methods.values():
+            if code.source:
+                (out / METHODS).write(f"{code.name.rpartition(':')[2]}.py", code.source)
         yield recorded["id"]
     finally:
         lock.release()

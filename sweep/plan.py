@@ -1,27 +1,43 @@
 """A request, checked as far as it can be before any costly work."""
 
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ssl_lib.caches.catalog import Catalog
 from ssl_lib.caches.shards import open_cache
 from ssl_lib.data.folders import CLUTTER
 from ssl_lib.data.sources import BUILT_IN
 from ssl_lib.digests import digest
-from ssl_lib.errors import InputError
+from ssl_lib.errors import InputError, some
 from ssl_lib.evaluate.metrics import METRICS, Metric, default_metric
 from ssl_lib.storage import Folder, local_path
 from sweep.space.loading import load_space
 from sweep.space.space import Space
 
+if TYPE_CHECKING:
+    from ssl_lib.initial_weights import InitialWeights
+
 PathLike = str | os.PathLike[str]
-SHAPES_SELECTION = {"data.source", "data.limit", "data.seed", "data.label_column", "eval.protocol"}
+SHAPES_SELECTION = {
+    "data.source",
+    "data.classes",
+    "data.limit",
+    "data.seed",
+    "data.label_column",
+    "eval.protocol",
+}
 SHAPES_KNN = {"eval.knn_k", "eval.knn_temperature"}
 SHAPES_EMBEDDING = {"model.backbone", "ssl.method", "ssl.options.output_dim"}
+CANNOT_RANK = {  # metric: the keys that change its scale
+    "rankme": SHAPES_EMBEDDING,
+    "embedding_std": SHAPES_EMBEDDING,
+    "loss": {"ssl.method", "ssl.label_fraction"},
+}
 
 
 @dataclass(frozen=True)
@@ -66,7 +82,25 @@ class Plan:
 
     @property
     def fingerprint(self) -> str:
-        return digest([catalog.fingerprint for catalog in self.catalogs.values()])
+        data = [catalog.fingerprint for catalog in self.catalogs.values()]
+        return digest(data + [weights.digest for weights in self.initial_weights.values()])
+
+    @cached_property
+    def initial_weights(self) -> "dict[str, InitialWeights]":
+        """For each `model.init`."""
+        from ssl_lib.initial_weights import find_initial_weights
+
+        swept = self.space.parameters.get("model.init")
+        names = swept.landmarks if swept else [self.space.probes[0].model.init]
+        return {name: find_initial_weights(name) for name in names if name}
+
+    def check_models(self) -> None:
+        from ssl_lib.backbones import make_backbone
+
+        models = {(c.model.init, c.model.backbone, c.depth.channel) for c in self.space.probes}
+        for init, backbone, depth_channel in models:
+            if init:
+                self.initial_weights[init].load_into(make_backbone(backbone, depth_channel)[0])
 
     @cached_property
     def has_labels(self) -> bool:
@@ -78,19 +112,28 @@ class Plan:
         metric = METRICS[aim.name] if aim.name else default_metric(self.has_labels)
         return replace(metric, goal=aim.goal or metric.goal)
 
+    def check_labels(self) -> None:
+        if self.has_labels:
+            return
+        needs = {
+            "metric=rankme": self.metric.needs_labels and f"metric: {self.metric.name}",
+            "ssl.label_fraction=0": any(c.ssl.label_fraction for c in self.space.probes)
+            and "ssl.label_fraction",
+            "eval.finalists=0": self.space.finalists and "eval.finalists",
+        }
+        if unmet := {remedy: what for remedy, what in needs.items() if what}:
+            first, source = next(iter(unmet.values())), self.catalog.config.data.source
+            raise InputError(
+                f"{first} needs labels, and {source} does not have "
+                "two or more classes. Put each class in a folder of its own, or search without "
+                f"labels: {' '.join(f'--set {remedy}' for remedy in unmet)}"
+            )
+        if idle := SHAPES_KNN & self.space.parameters.keys():
+            raise InputError(f"{min(idle)} is swept, but has no effect without labels.")
+
     def check_metric(self) -> None:
         name = self.metric.name
-        if self.metric.needs_labels and not self.has_labels:
-            raise InputError(
-                f"metric: {name} needs labels, and {self.catalog.config.data.source} does not have "
-                "two or more classes. Put each class in a folder of its own, or search without "
-                "labels: --set metric=rankme"
-            )
-        idle = SHAPES_KNN & self.space.parameters.keys()
-        if idle and not self.has_labels:
-            raise InputError(f"{min(idle)} is swept, but has no effect without labels.")
-        swept = SHAPES_EMBEDDING & self.space.parameters.keys()
-        if swept and name in ("rankme", "embedding_std"):
+        if swept := CANNOT_RANK.get(name, set()) & self.space.parameters.keys():
             raise InputError(f"metric: {name} cannot rank trials that differ in {min(swept)}.")
         if name == "loss" and any(config.train.epochs == 0 for config in self.space.probes):
             raise InputError("metric: there is no loss when train.epochs is 0.")
@@ -107,6 +150,8 @@ class Plan:
                 notes.append(f"A batch is at most all {len(splits.train)} training images.")
         for name in sorted(SHAPES_SELECTION & self.space.parameters.keys()):
             notes.append(f"Trials that differ in {name} are scored on different images.")
+        if (self.space.run_cap or math.inf) < len(self.space.groups):
+            notes.append(f"run_cap leaves some values of {some(self.space.compared)} untried.")
         return list(dict.fromkeys(notes))
 
 

@@ -1,6 +1,6 @@
 """Trial records: the truth from which the search, the tables and W&B are all derived."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -38,6 +38,9 @@ class Record:
         """A full disk or a broken driver may have been mended, but too large a batch has not."""
         return self.status == "failed" and "memory" not in (self.reason or "").lower()
 
+    def group(self, compared: Sequence[str]) -> dict[str, Any]:
+        return {name: self.settings.get(name) for name in compared}
+
     def best(self, metric: Metric) -> Evaluation:
         return best_evaluation(self.history, metric) or {}
 
@@ -71,3 +74,13 @@ def ranked(records: Iterable[Record], metric: Metric) -> list[Record]:
     scores = [(r.value(metric), r) for r in records if r.status in RANKED]
     scored = [(metric.score(value), record) for value, record in scores if value is not None]
     return [record for _, record in sorted(scored, key=lambda pair: -pair[0])]
+
+
+def ranked_groups(
+    records: Iterable[Record], metric: Metric, compared: Sequence[str]
+) -> list[list[Record]]:
+    """Each group's ranking, the group of the best trial first."""
+    groups: dict[str, list[Record]] = {}
+    for record in ranked(records, metric):
+        groups.setdefault(repr(record.group(compared)), []).append(record)
+    return list(groups.values())

@@ -1,5 +1,6 @@
 """How many trials run at once, and with what."""
 
+import gc
 import math
 import os
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from sweep.space.strategy import Resources
 
 CPU_TRIALS_A_NODE = 4  # by default; more would run short of memory before they ran out of cores
 CPUS_A_GPU = 4
+WORKER_DIED = "its process ended without a word, which most often means that memory ran out"
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,22 @@ class Slots:
     cpus: float
     gpus: float
 
+    @property
+    def device(self) -> str:
+        return "cuda" if self.gpus else "cpu"
+
     def __str__(self) -> str:
         gpus = f" and {self.gpus:g} GPU" if self.gpus else ""
         return f"{self.count} at a time, each with {self.cpus:g} CPU{gpus}"
+
+
+def prepare_process(slots: Slots) -> None:
+    """Ray reuses its workers, so the last job's tensors may still be in this one."""
+    import torch
+
+    gc.collect()
+    torch.cuda.empty_cache()
+    torch.set_num_threads(max(1, int(slots.cpus)))
 
 
 def this_machine() -> Node:

@@ -7,13 +7,13 @@ from typing import Any
 import pyarrow as pa
 
 from ssl_lib.caches.catalog import Catalog
-from ssl_lib.config.keys import KEYS
 from ssl_lib.evaluate.metrics import METRICS
 from sweep.caches.filling import Counts
 from sweep.plan import Plan
-from sweep.records import FORMAT, Record, ranked
+from sweep.records import FORMAT, Record, ranked_groups
+from sweep.space.parameters import as_label
 
-TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
+TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 FIGURES = dict.fromkeys(["loss", "lr", "images_per_second", *METRICS], pa.float64())
 HISTORY = pa.schema({"trial": pa.string(), "epoch": pa.int64(), **FIGURES})
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -33,7 +33,10 @@ def results_table(plan: Plan, records: list[Record]) -> pa.Table:
         "status": pa.string(),
         "epochs": pa.int64(),
         "seconds": pa.float64(),
-        **{name: TYPES[KEYS[name].kind] for name in plan.space.parameters},
+        **{
+            name: TYPES.get(plan.space.keys[name].kind, pa.string())
+            for name in plan.space.parameters
+        },
         **dict.fromkeys(METRICS, pa.float64()),
         "best_epoch": pa.int64(),
         "reason": pa.string(),
@@ -41,9 +44,8 @@ def results_table(plan: Plan, records: list[Record]) -> pa.Table:
     rows = []
     for record in records:
         best = record.best(plan.metric)
-        rows.append(
-            vars(record) | record.effective_params | best | {"best_epoch": best.get("epoch")}
-        )
+        params = {name: as_label(value) for name, value in record.effective_params.items()}
+        rows.append(vars(record) | params | best | {"best_epoch": best.get("epoch")})
     return pa.Table.from_pylist(rows, pa.schema(schema))
 
 
@@ -92,16 +94,19 @@ def write_splits(plan: Plan) -> None:
 def write_summary(
     plan: Plan, records: list[Record], status: str, data: dict[str, Any], cache: Counts
 ) -> dict[str, Any]:
-    best = None
-    for winner in ranked(records, plan.metric)[:1]:
-        value = winner.value(plan.metric)
-        best = {"trial": winner.trial, "value": value, "params": winner.effective_params}
+    compared = plan.space.compared
+    winners = [
+        {"trial": best.trial, "value": best.value(plan.metric), "params": best.effective_params}
+        for best, *_ in ranked_groups(records, plan.metric, compared)
+    ]
     summary = {
         "format": FORMAT,
         "name": plan.space.strategy.name,
         "status": status,
         "metric": plan.metric.name,
-        "best": best,
+        "best": winners[0] if winners else None,
+        "compared": compared,
+        "best_of_groups": winners,
         "data": data,
         "cache": cache,
     }

@@ -59,7 +59,7 @@ def test_a_dry_run_downloads_no_data(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["nowhere.yaml"], "nowhere.yaml is not a file, nor one of the shipped spaces: dropout"),
+        (["nowhere.yaml"], "nowhere.yaml is not a file, nor one of the shipped spaces: augmentations"),
         (["dropout", "--set", "train.epochs"], "Write KEY=VALUE"),
         (["dropout", "--set", "train.epoch=3"], "Did you mean train.epochs?"),
         (["dropout", "--set", "train.lr=[1"], "--set train.lr=[1: This is not valid YAML"),
@@ -110,7 +110,7 @@ def test_train_is_a_sweep_of_one_trial(options, photos, cache, tmp_path):
         assert "another ssl-sweep is using" in invoke("train", "dropout", *options).stderr
     write(photos / "train/cat/0.png", encoded(photo("edited")))
     cached(photos, cache)
-    assert "its images, labels or depth" in invoke("train", "dropout", *options).stderr
+    assert "its images, labels, depth" in invoke("train", "dropout", *options).stderr
     assert (tmp_path / "out/trials/0000/trial.json").read_bytes() == record
 
 

@@ -9,9 +9,10 @@ import yaml
 from samples import ROOT, space_of
 
 from ssl_lib import InputError, make_config
-from ssl_lib.config.keys import KEYS, spelled_as
+from ssl_lib.config.keys import KEYS
 from ssl_lib.config.recipes import RECIPES
 from ssl_lib.config.reference import reference_page
+from ssl_lib.declare import spelled_as
 from sweep.space.strategy import STRATEGY_KEYS
 
 DROPOUT = (ROOT / "search_spaces/dropout.yaml").read_text()
@@ -176,7 +177,7 @@ def test_rungs_grow_from_min_iter_and_stop_before_the_end(tmp_path):
         ("config: {train.lr: true}", "True is not allowed"),
         ("config: {train.lr: nan}", "not allowed"),
         ("config: {train.epochs: 1.5}", "a whole number"),
-        ("config: {eval.finalists: 2}", "only 0"),
+        ("config: {eval.finalists: -1}", "from 0, or all"),
         ("config: {depth: {channel: true, source: scenes}}", "knows only"),
         ("baseline: {depth.chanel: false}", r"Did you mean depth\.channel"),
         ("recipe: cifar", "imagenette or imagenet100 or moco-imagenet"),

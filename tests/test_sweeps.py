@@ -19,8 +19,10 @@ import pandas as pd
 import psutil
 import pytest
 import torch
+import torchvision
 from samples import (
     ROOT,
+    SCENES,
     TINY,
     as_options,
     encoded,
@@ -267,3 +269,30 @@ def test_the_demo_prunes_and_beats_an_untrained_encoder(tmp_path):
         summary_of(tmp_path / name)["best"]["value"] for name in ("demo", "untrained")
     )
     assert untrained < 0.35 and best > untrained + 0.1
+
+
+def test_the_manuals_own_method_is_compared_with_moco_and_the_finalists_are_evaluated(tmp_path):
+    """From relative paths, which mean something else in the folder where Tune runs a trial."""
+    page = (ROOT / "docs/own-method.md").read_text()
+    write(tmp_path / "barlow.yaml", re.search(r"```yaml\n(.*?)```", page, re.S)[1].encode())
+    shutil.copy(ROOT / "docs/barlow_twins.py", tmp_path)
+    torch.save(torchvision.models.resnet18().state_dict(), tmp_path / "start.pt")
+    settings = TINY | SCENES | {"data.limit": 24, "data.source": "scenes", "train.epochs": 1}
+    settings |= {"model.init": "start.pt", "eval.probe_epochs": 2, "run_cap": 3}
+    output = finish(launch("barlow.yaml", "--cache", "cache", *as_options(settings), cwd=tmp_path))
+
+    out = tmp_path / "runs/barlow"
+    results = pd.read_parquet(out / "results.parquet").set_index("trial")
+    assert list(results["ssl.method"].str.contains("Barlow")) == [True, False, True]
+    assert list(results["ssl.options.off_diagonal"].isna()) == [False, True, False]
+    assert results[["invariance", "diversity"]].notna().all(axis=None)
+
+    summary, final = summary_of(out), pd.read_parquet(out / "final.parquet")
+    winners = set(results.groupby("ssl.method").knn_top1.idxmax())
+    assert set(final.trial) == {each["trial"] for each in summary["best_of_groups"]} == winners
+    assert (
+        list(final.metric) == ["knn_top1", "top1", "top5"] * 2 and final.value.between(0, 1).all()
+    )
+    kinds = final[["baseline", "seed", "benchmark", "depth", "split"]].drop_duplicates()
+    assert kinds.values.tolist() == [[False, 0, "clean", "given", "test"]]
+    assert summary["cache"]["depth"]["computed"] == 3 * 24 and "24 test images" in output

@@ -151,8 +151,8 @@ def test_label_fractions_are_stratified_nested_and_of_the_labelled_images(cache,
     for fewer, more in zip(kept, [*kept[1:], labels], strict=True):
         assert ((fewer == more) | (fewer == -1)).all()
     assert kept_labels(labels, 0) is None
-    with pytest.raises(InputError, match="keeps no label"):
-        kept_labels(labels, 0.001)
+    with pytest.raises(InputError, match="have no labels"):
+        kept_labels(labels[-9:], 0.5)
 
 
 @pytest.mark.parametrize(("backbone", "width"), [("resnet34", 512), ("resnet50", 2048)])

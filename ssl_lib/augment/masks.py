@@ -19,7 +19,7 @@ def erasing_boxes(
 ) -> np.ndarray:
     """Distributed as in torchvision's RandomErasing: inside the image, or empty if none fits."""
     area = rng.uniform(*areas, (count, ATTEMPTS))
-    ratio = np.exp(rng.uniform(*np.log(aspects), (count, ATTEMPTS)))
+    ratio = np.exp(rng.uniform(np.log(aspects[0]), np.log(aspects[1]), (count, ATTEMPTS)))
     sizes = (side * np.sqrt(np.stack([area * ratio, area / ratio], axis=2))).round().astype(int)
     fits = (sizes < side).all(axis=2)
     size = sizes[np.arange(count), fits.argmax(axis=1)] * fits.any(axis=1, keepdims=True)

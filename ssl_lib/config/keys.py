@@ -107,8 +107,8 @@ class Key:
 def keys_of(model: type[BaseModel], prefix: str = "") -> dict[str, Key]:
     keys: dict[str, Key] = {}
     for name, field in model.model_fields.items():
-        if isinstance(field.default, BaseModel):
-            keys |= keys_of(type(field.default), f"{prefix}{name}.")
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            keys |= keys_of(field.annotation, f"{prefix}{name}.")
         else:
             keys[prefix + name] = Key(prefix + name, field)
     return keys

@@ -1,26 +1,32 @@
 """Prints docs/settings.md from the declarations; `make docs` runs it."""
 
 import json
+from collections.abc import Iterable, Mapping
 from itertools import groupby
+from typing import Any
 
-from ssl_lib.config.keys import KEYS, Key
-from ssl_lib.config.recipes import DEFAULT_RECIPE, RECIPES
+from ssl_lib.config.keys import KEYS, OPTIONS, Key, keys_for
+from ssl_lib.config.recipes import DEFAULT_RECIPE, FOR_METHOD, RECIPES
+from ssl_lib.methods import METHODS
+from ssl_lib.methods.code import MethodCode
+
+Departures = Mapping[str, Mapping[str, Any]]  # a recipe or method → its own defaults
 
 INTRODUCTION = f"""\
 # Settings
 
-<!-- Made by `make docs` from ssl_lib/config. Edit the declarations, not this page. -->
+<!-- Made by `make docs` from the declarations. Edit those, not this page. -->
 
 Fix a setting under `config:` in a [search space](search-spaces.md) or with `--set KEY=VALUE`, or
 sweep it under `parameters:`. Defaults are those of the `{DEFAULT_RECIPE}` recipe; where another
-recipe differs, its value follows."""
+recipe or a method differs, its value follows, and the last that applies wins."""
 
 
-def table_row(key: Key) -> str:
+def table_row(key: Key, departures: Departures) -> str:
     defaults = [f"`{json.dumps(key.field.default)}`"] + [
-        f"{recipe}: `{json.dumps(values[key.name])}`"
-        for recipe, values in RECIPES.items()
-        if key.name in values
+        f"{who}: `{json.dumps(values[key.name])}`"
+        for who, values in departures.items()
+        if values.get(key.name, key.field.default) != key.field.default
     ]
     meaning = f"{key.field.description}."
     if key.conditions:
@@ -28,11 +34,24 @@ def table_row(key: Key) -> str:
     return f"| `{key.name}` | {'<br>'.join(defaults)} | {key.allowed} | {meaning} |"
 
 
+def table(heading: str, keys: Iterable[Key], departures: Departures) -> list[str]:
+    head = [f"\n## {heading}\n", "| Key | Default | Allowed | Meaning |", "|---|---|---|---|"]
+    return head + [table_row(key, departures) for key in keys]
+
+
 def reference_page() -> str:
-    lines = [INTRODUCTION]
+    lines, methods = [INTRODUCTION], [MethodCode(name) for name in METHODS]
+    departures = {
+        **RECIPES,
+        **{code.name: code.load().defaults for code in methods},
+        **{f"{name} on {recipe}": values for (recipe, name), values in FOR_METHOD.items()},
+    }
     for section, keys in groupby(KEYS.values(), lambda key: key.name.partition(".")[0]):
-        lines += [f"\n## {section}\n", "| Key | Default | Allowed | Meaning |", "|---|---|---|---|"]
-        lines += map(table_row, keys)
+        lines += table(section, keys, departures)
+    for code in methods:
+        options = [key for name, key in keys_for(code).items() if name.startswith(OPTIONS)]
+        by_recipe = {recipe: FOR_METHOD.get((recipe, code.name), {}) for recipe in RECIPES}
+        lines += table(f"ssl.options of {code.name}", options, by_recipe)
     return "\n".join(lines)
 
 

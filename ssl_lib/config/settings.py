@@ -142,7 +142,7 @@ class Ssl(Section):
     num_views: int = setting(2, "V: full-size views of each image", ge=2, le=16)
     label_fraction: float = probability(0.0, "Share of the labels that MoCo is given")
     # These two follow from the method, and are not settings themselves.
-    code: InstanceOf[MethodCode] = Field(MethodCode("byol"), exclude=True)
+    code: InstanceOf[MethodCode] = Field(default=MethodCode("byol"), exclude=True)
     options: SerializeAsAny[Section] = Field(
         default_factory=lambda fields: fields["code"].load().Options()
     )
@@ -154,7 +154,7 @@ class Ssl(Section):
     @staticmethod
     def of(code: MethodCode, values: dict[str, Any]) -> "Ssl":
         options = code.load().Options(**values.get("options", {}))
-        return Ssl(**values | {"method": code.name, "code": code, "options": options})
+        return Ssl.model_validate(values | {"method": code.name, "code": code, "options": options})
 
 
 class Model(Section):
@@ -212,7 +212,7 @@ class Config(Section):
     data: Data = Data()
     depth: Depth = Depth()
     augment: Augment = Augment()
-    ssl: Ssl = Ssl()
+    ssl: Ssl = Field(default_factory=Ssl)  # not made on import, as that would load torch
     model: Model = Model()
     train: Train = Train()
     eval: Eval = Eval()

@@ -15,12 +15,8 @@ def kept_labels(labels: np.ndarray, fraction: float) -> np.ndarray | None:
     if fraction == 0:
         return None
     labelled = np.flatnonzero(labels != UNLABELLED)
-    count = round(fraction * len(labelled))
-    if count == 0:
-        raise InputError(
-            f"ssl.label_fraction is {fraction:g}, which keeps no label: {len(labelled)} of the "
-            "training images have one. Put each class in its own folder, or change the fraction."
-        )
+    if not len(labelled):
+        raise InputError(f"ssl.label_fraction is {fraction:g}, but the images have no labels.")
     kept = labels.copy()
-    kept[labelled[count:]] = UNLABELLED
+    kept[labelled[max(1, round(fraction * len(labelled))) :]] = UNLABELLED
     return kept

@@ -10,8 +10,8 @@ from sweep.records import Record
 def falls_behind(record: Record, records: Iterable[Record], metric: Metric, eta: float) -> bool:
     """Whether the trial's latest score is outside the best 1/eta of all scores at that epoch.
 
-    `records` includes the trial's own. The share is rounded up and ties pass, so the first trial
-    at a rung always goes on.
+    `records` are those of its group, its own included. The share is rounded up and ties pass, so
+    the first trial at a rung always goes on.
     """
     latest = record.history[-1]
     scores = [

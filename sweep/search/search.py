@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from ssl_lib.config.resolve import effective_settings
 from ssl_lib.evaluate.metrics import Metric
@@ -20,8 +20,11 @@ log = logging.getLogger(__name__)
 class Search:
     """It has no state but the records, so a new one on the same folder carries on."""
 
-    def __init__(self, space: Space, metric: Metric, out: Folder) -> None:
-        self.space, self.metric, self.out = space, metric, out
+    def __init__(
+        self, space: Space, metric: Metric, out: Folder, inits: Mapping[str, str] | None = None
+    ) -> None:
+        """`inits` gives each `model.init` in a form that means the same on every worker."""
+        self.space, self.metric, self.out, self.inits = space, metric, out, inits or {}
         self.records = load_records(out)
         self.watchers: list[Callable[[Record], None]] = []
         self._waiting = [r for r in self.records if r.status in UNFINISHED or r.deserves_another_go]
@@ -44,6 +47,7 @@ class Search:
         if self._waiting:
             record = self._waiting.pop(0)
             record.status, record.ended = "running", None
+            record.settings = effective_settings(self.space.config(record.params))
             folder = trial_folder(self.out, record.trial)
             folder.delete(ERROR)
             if record.history and not folder.has(LAST):
@@ -61,6 +65,8 @@ class Search:
 
     def job(self, record: Record) -> Job:
         config = self.space.config(record.params)
+        if init := self.inits.get(config.model.init or ""):
+            config = self.space.config(record.params | {"model.init": init})
         rungs = self.space.strategy.early_terminate.rungs(config.train.epochs)
         return Job(config, trial_folder(self.out, record.trial), self.metric, rungs)
 
@@ -79,7 +85,7 @@ class Search:
         at_rung = is_new and record.history[-1]["epoch"] in self.job(record).rungs
         if update.ending:
             self._end(record, update.ending, update.reason)
-        elif at_rung and falls_behind(record, self.records, self.metric, eta):
+        elif at_rung and falls_behind(record, self._rivals(record), self.metric, eta):
             self._end(record, "pruned", None)
         else:
             self._store(record)
@@ -89,6 +95,10 @@ class Search:
             if record.status in UNFINISHED:
                 record.status, record.ended = "interrupted", time.time()
                 self._store(record)
+
+    def _rivals(self, record: Record) -> list[Record]:
+        keys = self.space.compared
+        return [other for other in self.records if other.group(keys) == record.group(keys)]
 
     def _end(self, record: Record, status: str, reason: str | None) -> None:
         record.status, record.reason, record.ended = status, reason, time.time()

@@ -19,7 +19,7 @@ from optuna.trial import FrozenTrial, TrialState
 from ssl_lib.evaluate.metrics import Metric
 from ssl_lib.storage import Folder
 from sweep.records import Record
-from sweep.space.parameters import Choice, Parameter
+from sweep.space.parameters import Choice, Parameter, as_label
 from sweep.space.space import Space
 
 STATES = {
@@ -33,7 +33,7 @@ optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 def distribution(parameter: Parameter) -> BaseDistribution:
     if isinstance(parameter, Choice):
-        return CategoricalDistribution(parameter.values)
+        return CategoricalDistribution([*map(as_label, parameter.values)])
     low, high = parameter.landmarks
     # Rounding to a step can reach 0, which a log scale cannot hold.
     kind = IntDistribution if parameter.kind is int else FloatDistribution
@@ -50,7 +50,9 @@ def curve(record: Record, metric: Metric) -> dict[int, float]:
 
 def frozen_trial(record: Record, known: dict[str, BaseDistribution], metric: Metric) -> FrozenTrial:
     state = STATES.get(record.status, TrialState.FAIL)
-    params: dict[str, Any] = {k: v for k, v in record.params.items() if k in record.settings}
+    params: dict[str, Any] = {
+        k: as_label(v) for k, v in record.params.items() if k in record.settings
+    }
     trial = optuna.trial.create_trial(
         state=state,
         value=record.value(metric) if state in (TrialState.COMPLETE, TrialState.PRUNED) else None,

@@ -1,6 +1,5 @@
 """Runs a search's trials on Ray Tune."""
 
-import gc
 import logging
 import tempfile
 from typing import Any
@@ -11,12 +10,10 @@ from ray.tune.search import Searcher
 
 from ssl_lib.caches.arrays import Dataset
 from sweep.records import Record
-from sweep.resources import Slots
+from sweep.resources import WORKER_DIED, Slots, prepare_process
 from sweep.search.attempt import Update, attempt
 from sweep.search.search import Search
 from sweep.space.space import data_identity
-
-WORKER_DIED = "its process ended without a word, which most often means that memory ran out"
 
 
 def run_trials(search: Search, datasets: dict[str, Dataset], slots: Slots) -> None:
@@ -40,16 +37,9 @@ def run_trials(search: Search, datasets: dict[str, Dataset], slots: Slots) -> No
 
 
 def ssl_trial(config: dict[str, Any], datasets: dict[str, Dataset], slots: Slots) -> None:
-    import torch
-
-    # The process is reused, so the last trial's tensors may still be here.
-    gc.collect()
-    torch.cuda.empty_cache()
-    torch.set_num_threads(max(1, int(slots.cpus)))
+    prepare_process(slots)
     job = config["job"]
-    for update in attempt(
-        job, datasets[data_identity(job.config)], "cuda" if slots.gpus else "cpu"
-    ):
+    for update in attempt(job, datasets[data_identity(job.config)], slots.device):
         tune.report({"update": update})
     if update.ending == "failed":
         raise RuntimeError(update.reason)  # retires the process, whose CUDA state may be broken

@@ -7,13 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ssl_lib.config.keys import KEYS, flatten, nest, parse_all
+from ssl_lib.config.keys import KEYS, find_key, flatten, nest, parse_all
+from ssl_lib.config.resolve import METHOD
 from ssl_lib.errors import InputError, nearest
+from ssl_lib.methods.code import MethodCode
 from sweep.space.demo import demo_settings, demo_strategy
 from sweep.space.reading import MAX_BYTES, read_yaml
-from sweep.space.space import Space
+from sweep.space.space import COMPARED, Space, keys_of_all
 from sweep.space.strategy import STRATEGY_KEYS, Strategy
-from sweep.space.syntax import doubts_about, parse_parameters
+from sweep.space.syntax import doubts_about, named_specs, parse_parameter, parse_parameters
 
 SECTIONS = ("parameters", "config", "baseline")
 IGNORED = ("program", "command")  # W&B's agent needs these; here the program is fixed
@@ -49,8 +51,12 @@ def load_space(
     space: str | os.PathLike[str], overrides: Mapping[str, Any], demo: bool = False
 ) -> Space:
     path = find_space(space)
+    with blaming("--set"):
+        chosen = method_in(overrides)
     with blaming(path):
         document = read_document(path)
+        methods = {name: MethodCode.read(name) for name in chosen + methods_in(document)}
+        keys = keys_of_all(methods.values())
         notes = [
             f"`{name}` is ignored: ssl-sweep runs the trials."
             for name in IGNORED
@@ -58,9 +64,11 @@ def load_space(
         ]
         top = {name: value for name, value in document.items() if name in Strategy.model_fields}
         strategy = {"name": path.stem} | parse_strategy(top)
-        parameters = parse_parameters(document.get("parameters") or {})
-        notes += doubts_about(document.get("parameters") or {})
-        fixed, baseline = (parse_section(document, name) for name in ("config", "baseline"))
+        parameters = parse_parameters(document.get("parameters") or {}, keys)
+        notes += doubts_about(document.get("parameters") or {}, keys)
+        fixed, baseline = (
+            parse_all(section_of(document, name), keys) for name in ("config", "baseline")
+        )
         for name in fixed.keys() & parameters.keys():
             raise InputError(f"{name} is given twice: in config and in parameters.")
     for name, parameter in parameters.items():
@@ -70,11 +78,12 @@ def load_space(
     with blaming("--set"):
         top = {k: v for k, v in overrides.items() if k.partition(".")[0] in Strategy.model_fields}
         settings = parse_all(
-            {k: v for k, v in overrides.items() if k not in top}, KEYS | STRATEGY_KEYS
+            {k: v for k, v in overrides.items() if k not in top}, keys | STRATEGY_KEYS
         )
         if demo:
             swept = parameters.keys() - fixed.keys()
-            shrunk = demo_settings(swept, settings.get("data.source", "scenes"))
+            trained = chosen or methods_in(document | {"baseline": None})
+            shrunk = demo_settings(swept, settings.get("data.source", "scenes"), trained)
             notes += [f"--demo fixes {name} at {shrunk[name]}." for name in swept & shrunk.keys()]
             strategy, fixed = demo_strategy(strategy), fixed | shrunk
         # Setting a whole section, as in early_terminate=null, replaces it.
@@ -84,10 +93,12 @@ def load_space(
 
     with blaming(path):
         swept_parameters = {name: each for name, each in parameters.items() if name not in fixed}
-        loaded = Space(Strategy(**nest(strategy)), fixed, swept_parameters, baseline, notes)
+        loaded = Space(
+            Strategy(**nest(strategy)), fixed, swept_parameters, methods, baseline, notes
+        )
         check(loaded)
     for name in settings:
-        if KEYS[name].shapes_trials and (why := loaded.why_idle(name)):
+        if keys[name].shapes_trials and (why := loaded.why_idle(name)):
             notes.append(f"--set {name} {why}.")
     return loaded
 
@@ -110,11 +121,24 @@ def read_document(path: Path) -> dict[str, Any]:
     return document
 
 
-def parse_section(document: dict[str, Any], name: str) -> dict[str, Any]:
+def section_of(document: dict[str, Any], name: str) -> dict[str, Any]:
     section = document.get(name) or {}
     if not isinstance(section, dict):
         raise InputError(f"{name} must map settings to their values.")
-    return parse_all(section)
+    return section
+
+
+def method_in(settings: Mapping[str, Any]) -> list[str]:
+    return [METHOD.parse(value) for name, value in flatten(settings).items() if name == METHOD.name]
+
+
+def methods_in(document: dict[str, Any]) -> list[str]:
+    """They are read before the rest, as they declare the options that the rest may name."""
+    names = method_in(section_of(document, "config"))
+    for name, spec in named_specs(document.get("parameters") or {}, ""):
+        if name == METHOD.name:
+            names += parse_parameter(METHOD, spec).values or ()
+    return (names or [METHOD.field.default]) + method_in(section_of(document, "baseline"))
 
 
 def parse_strategy(top: dict[str, Any]) -> dict[str, Any]:
@@ -143,4 +167,14 @@ def check(space: Space) -> None:
         space.notes.append("data.crop_size is above data.image_size, so views are only enlarged.")
     if space.baseline:
         space.config(space.baseline)
-        space.notes.append("The baseline is not trained, as eval.finalists is 0.")
+        space.notes.append("The baseline is checked, but not trained: that is not supported yet.")
+    for name in probes[0].eval.compare_by or ():
+        with blaming("eval.compare_by"):
+            find_key(name, space.keys)
+        if name not in space.parameters:
+            space.notes.append(f"eval.compare_by names {name}, which is not swept.")
+    for name in COMPARED:
+        if name in space.parameters and name not in space.compared:
+            space.notes.append(
+                f"eval.compare_by omits {name}, so its values compete from the start."
+            )

@@ -1,5 +1,6 @@
 """The values that a swept key can take, and their distribution."""
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,11 @@ from typing import Any
 import numpy as np
 
 MAX_LISTED = 10_000  # a range with more values than this is treated as continuous
+
+
+def as_label(value: Any) -> Any:
+    """A list as text, for Optuna and for tables, which hold only single values."""
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | tuple) else value
 
 
 @dataclass(frozen=True)

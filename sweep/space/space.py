@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -11,18 +12,24 @@ from typing import Any
 import numpy as np
 
 from ssl_lib.caches.catalog import data_settings, shapes_data
-from ssl_lib.config.keys import KEYS, nest
-from ssl_lib.config.resolve import effective_settings, make_config
+from ssl_lib.config.keys import Key, keys_for, nest
+from ssl_lib.config.resolve import METHOD, all_settings, effective_settings, resolve
 from ssl_lib.config.settings import Config
 from ssl_lib.digests import digest
 from ssl_lib.errors import InputError
+from ssl_lib.methods.code import MethodCode
 from sweep.space.parameters import MAX_LISTED, Parameter
 from sweep.space.strategy import Strategy
 
 DEFAULT_RUN_CAP = 20
 MAX_DATA_VARIANTS = 64
+MAX_GROUPS = 1000
 PROBES = 256
-ONLY_IN_TRAINING = r"augment\..*|depth\.dropout|.*momentum|train\.(?!epochs|seed|precision).*"
+COMPARED = ("ssl.method", "ssl.label_fraction")  # by default: early scores misrank their values
+ONLY_IN_TRAINING = (
+    r"augment\..*|depth\.dropout|.*momentum|train\.(?!epochs|seed|precision).*"
+    r"|ssl\.(num_views|label_fraction)"
+)
 
 Params = dict[str, Any]  # a value for each swept key
 
@@ -35,16 +42,59 @@ def data_identity(config: Config) -> str:
     return digest(data_settings(config))
 
 
+def keys_of_all(methods: Iterable[MethodCode]) -> dict[str, Key]:
+    keys: dict[str, Key] = {}
+    for code in methods:
+        for name, key in keys_for(code).items():
+            if keys.setdefault(name, key).kind is not key.kind:
+                raise InputError(
+                    f"{name} has another type in {code.name} than in the other methods."
+                )
+    return keys
+
+
 @dataclass(frozen=True)
 class Space:
     strategy: Strategy
     fixed: dict[str, Any]
     parameters: dict[str, Parameter]
+    methods: dict[str, MethodCode]  # read once, so that editing a file changes no running sweep
     baseline: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     def config(self, params: Params) -> Config:
-        return make_config(self.fixed | params, recipe=self.strategy.recipe)
+        """An option goes only to the methods that have it."""
+        settings = self.fixed | params
+        name = settings.get(METHOD.name, METHOD.field.default)
+        code = self.methods.get(name, MethodCode(name))
+        known = {k: v for k, v in settings.items() if k in keys_for(code)}
+        return resolve(known, self.strategy.recipe, code)
+
+    @cached_property
+    def keys(self) -> dict[str, Key]:
+        return keys_of_all(self.methods.values())
+
+    @cached_property
+    def compared(self) -> list[str]:
+        """The swept keys whose values are compared rather than optimised."""
+        asked = self.probes[0].eval.compare_by
+        return [name for name in self.parameters if name in (COMPARED if asked is None else asked)]
+
+    @property
+    def groups(self) -> list[Params]:
+        """Each combination of the compared keys' values. With none, it is one group of all."""
+        axes = [self.parameters[name].values or () for name in self.compared]
+        return [dict(zip(self.compared, values, strict=True)) for values in product(*axes)]
+
+    def within(self, group: Params) -> "Space":
+        others = {name: each for name, each in self.parameters.items() if name not in group}
+        return replace(self, fixed=self.fixed | group, parameters=others)
+
+    @property
+    def finalists(self) -> float:
+        """How many in each group."""
+        asked = self.probes[0].eval.finalists
+        return math.inf if asked == "all" else asked
 
     def draw(self, rng: np.random.Generator) -> Params:
         return {name: parameter.draw(rng) for name, parameter in self.parameters.items()}
@@ -111,14 +161,25 @@ class Space:
                 )
             if why := self.why_idle(name):
                 raise InputError(f"{name} is swept, but {why}.")
+        if (
+            not 0
+            < math.prod(len(self.parameters[k].values or ()) for k in self.compared)
+            <= MAX_GROUPS
+        ):
+            raise InputError(
+                f"Trials are compared by {' and '.join(self.compared)}. List the values, with at "
+                f"most {MAX_GROUPS:,} combinations, or name other keys, or [], in eval.compare_by."
+            )
         if self.strategy.method == "grid" and self.grid is None:
             raise InputError(f"The grid has more than the limit of {MAX_LISTED:,} combinations.")
 
     def why_idle(self, name: str) -> str | None:
         """Why a setting changes none of the trials, if that is so."""
-        key = KEYS[name]
+        key = self.keys[name]
         if not key.shapes_trials:
             return "has no effect on a trial"
+        if not any(name in keys_for(config.ssl.code) for config in self.probes):
+            return "is not an option of any trial's ssl.method"
         if not any(key.matters_in(config) for config in self.probes):
             return f"has no effect unless {' and '.join(c.condition for c in key.conditions)}"
         if re.fullmatch(ONLY_IN_TRAINING, name) and not any(c.train.epochs for c in self.probes):
@@ -126,8 +187,16 @@ class Space:
         return None
 
     def as_yaml(self) -> dict[str, Any]:
-        """A space that searches the same, whatever becomes of the defaults."""
-        settings = {name: key.value_in(self.probes[0]) for name, key in KEYS.items()}
+        """A space that searches the same, whatever becomes of the defaults.
+
+        It leaves out only the defaults that differ from one of its methods to another.
+        """
+        of_probes = [all_settings(config) for config in self.probes]
+        settings = {
+            name: value
+            for name, value in ChainMap(*of_probes).items()
+            if all(other.get(name, value) == value for other in of_probes)
+        }
         top = self.strategy.model_dump()
         if not self.strategy.early_terminate.model_fields_set:
             top["early_terminate"] = None

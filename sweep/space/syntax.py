@@ -2,11 +2,12 @@
 
 import math
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from ssl_lib.config.keys import Key, find_key, spelled_as
+from ssl_lib.config.keys import Key, find_key
+from ssl_lib.declare import spelled_as
 from ssl_lib.errors import InputError, nearest
 from sweep.space.parameters import Choice, Parameter, Range
 
@@ -23,23 +24,24 @@ FIELDS = {  # of each distribution: those required, and those allowed besides
 }
 
 
-def parse_parameters(section: Any) -> dict[str, Parameter]:
+def parse_parameters(section: Any, keys: Mapping[str, Key]) -> dict[str, Parameter]:
     parameters: dict[str, Parameter] = {}
     for name, spec in named_specs(section, ""):
         if name in parameters:
             raise InputError(f"{name} is given twice in parameters.")
-        parameters[name] = parse_parameter(find_key(name), spec)
+        parameters[name] = parse_parameter(find_key(name, keys), spec)
     return parameters
 
 
-def doubts_about(section: Any) -> list[str]:
+def doubts_about(section: Any, keys: Mapping[str, Key]) -> list[str]:
     """What a valid section says that its author may not have meant."""
     return [
         f"{name} will be from {math.exp(float(spec['min'])):.4g} to "
         f"{math.exp(float(spec['max'])):.4g}, as the bounds of log_uniform are natural logs. "
         "To give values, use log_uniform_values."
         for name, spec in named_specs(section, "")
-        if distribution_of(find_key(name), spec) == "log_uniform" and 0 < float(spec["min"]) < 1
+        if distribution_of(find_key(name, keys), spec) == "log_uniform"
+        and 0 < float(spec["min"]) < 1
     ]
 
 
@@ -85,7 +87,8 @@ def distribution_of(key: Key, spec: dict[str, Any]) -> str:
             f"Allowed: {', '.join(FIELDS)}."
         )
     if "value" in spec:
-        return "categorical" if isinstance(spec["value"], list) else "constant"
+        is_several = isinstance(spec["value"], list) and key.kind is not tuple
+        return "categorical" if is_several else "constant"
     if "min" in spec or "max" in spec:
         return "int_uniform" if key.kind is int else "uniform"
     return "categorical"

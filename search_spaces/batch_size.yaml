@@ -1,0 +1,13 @@
+# Which batch size suits MoCo v2 with MixUp? A table of the augmentation study.
+# On ImageNet-100: --data IMAGENET --set data.classes=imagenet100
+name: batch_size
+method: grid
+metric: {name: knn_top1}
+early_terminate: null
+parameters:
+  train.batch_size: {values: [32, 64, 128, 256, 512, 1024]}
+recipe: moco-imagenet
+config:
+  ssl: {method: moco}
+  augment: {extra: mixup}
+  eval: {protocol: paper, finalists: all}

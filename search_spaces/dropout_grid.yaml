@@ -1,0 +1,12 @@
+# How often should BYOL be made to do without its depth channel? The depth study's ablation.
+name: dropout_grid
+method: grid
+metric: {name: knn_top1}
+early_terminate: null
+parameters:
+  depth.dropout: {values: [0, 0.2, 0.5, 0.8]}
+recipe: imagenette
+config:
+  ssl: {method: byol}
+  depth: {channel: true}
+  eval: {protocol: paper, finalists: all}

@@ -1,0 +1,13 @@
+# How much do labels help MoCo v2? A table of the augmentation study.
+# On ImageNet-100: --data IMAGENET --set data.classes=imagenet100
+# For its rows with MixUp, add: --set augment.extra=mixup
+name: label_fraction
+method: grid
+metric: {name: knn_top1}
+early_terminate: null
+parameters:
+  ssl.label_fraction: {values: [0, 0.1, 0.3, 0.5, 0.7, 1]}
+recipe: moco-imagenet
+config:
+  ssl: {method: moco}
+  eval: {protocol: paper, finalists: all}

@@ -1,0 +1,13 @@
+# Do more views of each image help MoCo v2 with MixUp? A table of the augmentation study.
+# On ImageNet-100: --data IMAGENET --set data.classes=imagenet100
+name: num_views
+method: grid
+metric: {name: knn_top1}
+early_terminate: null
+parameters:
+  ssl.num_views: {values: [2, 3, 4]}
+recipe: moco-imagenet
+config:
+  ssl: {method: moco}
+  augment: {extra: mixup}
+  eval: {protocol: paper, finalists: all}

@@ -1,0 +1,1 @@
+"""The final evaluation of the best trials: who gets it, and running it on Ray."""
