@@ -45,7 +45,7 @@ def test_depth_masks_and_boxes_are_exact(seed):
         scene.things, picture.masks, picture.boxes, strict=True
     ):
         radii = np.linalg.norm(points[mask] - thing.centre, axis=1)
-        assert mask.any() and radii == pytest.approx(0.8 * thing.radius)
+        assert mask.any() and radii == pytest.approx(0.68 * thing.radius)
         inside = mask[y0:y1, x0:x1]
         assert inside.sum() == mask.sum()
         assert all(edge.any() for edge in (inside[0], inside[-1], inside[:, 0], inside[:, -1]))
@@ -75,4 +75,4 @@ def test_a_seed_always_draws_the_same():
     """If this changes, `VERSION` in ssl_lib/data/scenes/source.py must rise."""
     pictures = [Scene(shape, 0, 7).draw(16) for shape in SHAPES]
     totals = np.sum([(each.rgb.sum(), each.depth.sum()) for each in pictures], axis=0)
-    assert totals == pytest.approx((1878.523, 10412.016))
+    assert totals == pytest.approx((1571.516, 11192.684))

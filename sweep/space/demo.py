@@ -19,8 +19,6 @@ HEAD_SIZE = {"ssl.options.hidden_dim": 512}  # of the built-in methods
 TUNING = {
     "train.batch_size": 64,
     "augment.crop_min_area": 0.3,
-    "augment.hue": 0.5,
-    "augment.greyscale_prob": 0.5,
     "augment.blur_prob": 0.0,
 }
 FOR_METHOD: dict[str, dict[str, Any]] = {

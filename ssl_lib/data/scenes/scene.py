@@ -1,7 +1,9 @@
 """Small seeded 3D scenes, drawn by ray casting, whose depth, masks and boxes are exact.
 
 A scene is a floor, a wall and five to seven things of one class. Only shape tells the classes
-apart: colours, light, size and pose are drawn alike for all of them.
+apart: colours, light, size and pose are drawn alike for all of them. Each thing has its own
+colour and the backdrop is grey, so that shape is also most of what two crops of a scene share.
+Otherwise self-supervised methods learn a scene's colours instead.
 
 The camera looks along +z with x to the right and y down. A pixel at (u, v) in [−1, 1]² looks
 along (u · HALF_VIEW, v · HALF_VIEW, 1).
@@ -17,11 +19,11 @@ from ssl_lib.data.scenes.solids import BOX, CYLINDER, PYRAMID, SPHERE, Solid, ro
 
 HALF_VIEW = 0.5  # the tangent of half the field of view
 
-SHAPES: dict[str, list[Solid]] = {  # each fits in the unit ball
-    "ball": [SPHERE.scaled(0.8)],
+SHAPES: dict[str, list[Solid]] = {  # each fits in the unit ball, and they cover like areas
+    "ball": [SPHERE.scaled(0.68)],
     "cross": [BOX.scaled((0.95, 0.16, 0.16)), BOX.scaled((0.16, 0.95, 0.16))],
-    "cube": [BOX.scaled(0.57)],
-    "grille": [CYLINDER.scaled((0.1, 0.72, 0.1)).moved((x, 0, 0)) for x in (-0.56, 0, 0.56)],
+    "cube": [BOX.scaled(0.5)],
+    "grille": [CYLINDER.scaled((0.14, 0.7, 0.14)).moved((x, 0, 0)) for x in (-0.56, 0, 0.56)],
     "pyramid": [PYRAMID.scaled((0.65, 0.68, 0.65)).moved((0, -0.3, 0))],
     "ring": [
         SPHERE.scaled((0.36, 0.2, 0.2)).moved((0, 0.75, 0)).turned(rotation(roll=turn * np.pi / 5))
@@ -55,17 +57,11 @@ class Picture:
         return boxes
 
 
-def vivid(rng: np.random.Generator, darkest: float, lightest: float) -> np.ndarray:
-    """A colour of any hue."""
-    return np.array(colorsys.hsv_to_rgb(*rng.uniform((0, 0.5, darkest), (1, 1, lightest))))
-
-
 class Scene:
     def __init__(self, shape: str, *seed: int) -> None:
         rng = np.random.default_rng(seed)
         self.floor, self.wall = rng.uniform(2.6, 3.4), rng.uniform(7.0, 10.0)
-        self.backdrop = vivid(rng, 0.25, 0.65) * np.array([[1], [0.75]])  # wall and floor
-        self.paint = vivid(rng, 0.8, 1.0)  # lighter than the backdrop
+        self.backdrop = rng.normal(0.25, 0.015, 3) * [[1], [0.8]]  # wall, floor
         self.ripple = rng.normal(0, 1.5, 3)
         light = rng.uniform((-1, -1, -1), (1, 0, -0.6))
         self.light = light / np.linalg.norm(light)
@@ -89,7 +85,7 @@ class Scene:
         centre = np.array([*(half_width * rng.normal(spot, 0.05)), distance])
         pose = rotation(*rng.uniform(-1, 1, 3) * (0.6, 0.5, 0.4))
         solids = [solid.scaled(radius).turned(pose).moved(centre) for solid in shape]
-        colour = (self.paint + rng.normal(0, 0.05, 3)).clip(0, 1)
+        colour = np.array(colorsys.hsv_to_rgb(rng.uniform(), 0.45, 1))
         return Thing(solids, centre, radius, colour)
 
     def draw(self, size: int, camera: ArrayLike = (0, 0, 0)) -> Picture:

@@ -11,7 +11,7 @@ from ssl_lib.data.items import Item, Listing
 from ssl_lib.data.scenes.scene import SHAPES, Scene
 from ssl_lib.digests import digest
 
-VERSION = 1  # raise it with any change to what a seed draws, so that old caches are not read
+VERSION = 2  # raise it with any change to what a seed draws, so that old caches are not read
 COUNTS = {"train": 6000, "val": 600, "test": 600}
 
 
