@@ -59,7 +59,10 @@ def test_a_dry_run_downloads_no_data(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["nowhere.yaml"], "nowhere.yaml is not a file, nor one of the shipped spaces: augmentations"),
+        (
+            ["nowhere.yaml"],
+            "nowhere.yaml is not a file, nor one of the shipped spaces: augmentations",
+        ),
         (["dropout", "--set", "train.epochs"], "Write KEY=VALUE"),
         (["dropout", "--set", "train.epoch=3"], "Did you mean train.epochs?"),
         (["dropout", "--set", "train.lr=[1"], "--set train.lr=[1: This is not valid YAML"),

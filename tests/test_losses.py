@@ -16,7 +16,8 @@ from ssl_lib.backbones import make_backbone
 from ssl_lib.batch import Mixture
 from ssl_lib.methods import METHODS
 from ssl_lib.methods.byol import Byol
-from ssl_lib.methods.moco import Moco, Queue
+from ssl_lib.methods.moco import Moco
+from ssl_lib.methods.queue import Queue
 from ssl_lib.methods.split_norm import split_norms
 from ssl_lib.methods.swav import sinkhorn
 from ssl_lib.train.learner import Learner
@@ -147,7 +148,9 @@ def test_sinkhorn_survives_an_epsilon_that_overflows_exp():
 
 @pytest.mark.parametrize("labels", [None, torch.full((N,), -1)], ids=["fraction 0", "all hidden"])
 def test_moco_matches_lightly_while_its_queue_turns_over(labels):
-    ours = method_of("moco", queue_size=2 * N, bn_splits=1, momentum=0.9, temperature=0.2)
+    ours = method_of(
+        "moco", queue_size=2 * N, bn_splits=1, momentum=0.9, temperature=0.2, queue_start="noise"
+    )
     projector = twin(heads.MoCoProjectionHead(WIDTH, 16, 8), ours.projector)
     encoder = nn.Sequential(copy.deepcopy(ours.backbone), projector)
     key_encoder = copy.deepcopy(encoder).requires_grad_(False)
@@ -165,7 +168,11 @@ def test_moco_matches_lightly_while_its_queue_turns_over(labels):
 
 
 def test_mocos_labels_on_a_hand_worked_case():
-    moco = Moco(nn.Identity(), 2, Moco.Options(output_dim=2, queue_size=3, temperature=0.5))
+    moco = Moco(
+        nn.Identity(),
+        2,
+        Moco.Options(output_dim=2, queue_size=3, temperature=0.5, queue_start="noise"),
+    )
     east, north, west = [1.0, 0], [0, 1.0], [-1.0, 0]
     moco.queue.keys = torch.tensor([north, north, west])
     moco.labelled_queue.keys = torch.tensor([east, north, west])
@@ -185,17 +192,14 @@ def test_mocos_labels_on_a_hand_worked_case():
 def test_moco_matches_the_studys_definition_written_as_loops(fraction, mixed):
     """Three views, and a queue that the batch does not divide."""
     ours = method_of("moco", queue_size=17, bn_splits=1)
-    queues = {  # oldest first
-        False: [(m, -1) for m in ours.queue.keys.flip(0)],
-        True: [(m, -1) for m in ours.labelled_queue.keys.flip(0)],
-    }
+    queues = {False: [], True: []}  # by whether they are labelled; oldest first
 
     def term(q, k, label):
         negatives = [m for m, of_m in queues[label >= 0] if label < 0 or of_m != label]
         kappa = torch.exp(q @ k / 0.1)
         return -torch.log(kappa / (kappa + sum(torch.exp(q @ m / 0.1) for m in negatives)))
 
-    for _ in range(4):
+    for step in range(5):
         labels = torch.where(torch.rand(N) < fraction, torch.randint(3, (N,)), -1)
         mixtures = [
             Mixture(torch.randperm(N), torch.rand(N) if mixed else torch.ones(N)) for _ in "abc"
@@ -208,13 +212,16 @@ def test_moco_matches_the_studys_definition_written_as_loops(fraction, mixed):
                 toward = term(q, k[i], int(labels[i])), term(q, k[j], int(labels[j]))
                 terms.append(share * toward[0] + (1 - share) * toward[1])
         batch = Batch(keys, queries, labels if fraction else None, mixtures if mixed else ())
-        assert_same(ours(batch), trained(ours), sum(terms) / len(terms), trained(ours))
+        if step == 0:
+            assert ours(batch) == sum(terms) == 0  # there are no negatives yet
+        else:
+            assert_same(ours(batch), trained(ours), sum(terms) / len(terms), trained(ours))
         for key, label in zip(k.flip(0), labels.flip(0).tolist(), strict=True):
-            queues[label >= 0] = [*queues[label >= 0][1:], (key, label)]
+            queues[label >= 0] = [*queues[label >= 0], (key, label)][-17:]
 
 
 def test_the_queue_keeps_the_newest_of_the_chosen():
-    queue = Queue(5, 1)
+    queue = Queue(5, 1, noise=False)
     for labels in torch.arange(12).split(4):
         queue.push(labels[:, None].double(), labels, labels % 2 == 0)
     assert queue.labels.tolist() == queue.keys.flatten().tolist() == [8, 10, 4, 6, 0]
@@ -222,7 +229,10 @@ def test_the_queue_keeps_the_newest_of_the_chosen():
 
 @pytest.mark.parametrize("name", METHODS)
 def test_a_mixed_view_is_the_unmixed_one_at_lambda_1_and_its_partner_at_0(name):
-    method, x = method_of(name, **({"bn_splits": 1} if name == "moco" else {})), views(3)
+    method, x = (
+        method_of(name, **({"bn_splits": 1, "queue_start": "noise"} if name == "moco" else {})),
+        views(3),
+    )
     partners = torch.arange(N).roll(1)
     unmixed = copy.deepcopy(method)
     for share, queries in ((1.0, x), (0.0, [view[partners] for view in x])):
@@ -238,7 +248,7 @@ def test_a_mixed_loss_on_a_hand_worked_case():
     assert loss == ((0.75 * 10 + 0.25 * 100) + (0.5 * 200 + 0.5 * 20)) / 2
 
 
-@pytest.mark.parametrize("sizes", [[3, 3, 3, 3], [2, 3, 3, 3], [2, 3], [3]])
+@pytest.mark.parametrize("sizes", [[5, 5, 5, 5], [4, 5, 5, 5], [4, 5], [3]])
 def test_split_bn_is_the_network_run_on_each_part_alone(sizes):
     plain = make_backbone("resnet18", False)[0]
     split, x = split_norms(copy.deepcopy(plain), 4), torch.randn(sum(sizes), 3, 40, 40)

@@ -38,6 +38,7 @@ def trial(shared_cache, tmp_path):
 def step(trial):
     """The loss and gradients of one batch."""
     learner, batch = trial.learner, trial.batch(trial.schedule.batches(1)[0], 0)
+    learner.method(trial.batch(trial.schedule.batches(2)[0], 1))  # MoCo's queue starts empty
     with torch.autocast(learner.device.type, torch.bfloat16):
         loss = learner.method(batch)
     loss.backward()

@@ -6,7 +6,7 @@ Models": keys of the query's own class leave its negatives, and do not become po
 
 import copy
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -17,23 +17,8 @@ from ssl_lib.declare import probability, setting
 from ssl_lib.errors import InputError
 from ssl_lib.methods.base import Method
 from ssl_lib.methods.parts import follow
+from ssl_lib.methods.queue import Queue
 from ssl_lib.methods.split_norm import split_norms
-
-
-class Queue(nn.Module):
-    """The latest keys and their labels, newest first. It starts out as noise."""
-
-    def __init__(self, size: int, width: int) -> None:
-        super().__init__()
-        self.keys: Tensor = nn.Buffer(normalize(torch.randn(size, width)))
-        self.labels: Tensor = nn.Buffer(torch.full((size,), -1))
-
-    def push(self, keys: Tensor, labels: Tensor, chosen: Tensor) -> None:
-        # Sorted rather than masked, as a mask would make the host wait for the GPU.
-        left_out = torch.cat([~chosen, chosen.new_zeros(len(self.keys))])
-        kept = left_out.argsort(stable=True)[: len(self.keys)]
-        self.keys = torch.cat([keys, self.keys])[kept]
-        self.labels = torch.cat([labels, self.labels])[kept]
 
 
 class Moco(Method):
@@ -45,6 +30,9 @@ class Moco(Method):
         momentum: float = probability(0.99, "Momentum of the key encoder's moving average")
         bn_splits: int = setting(
             8, "GPUs to emulate for shuffled BN; 1 turns it off", ge=1, le=1024
+        )
+        queue_start: Literal["empty", "noise"] = setting(
+            "empty", "What a queue holds at first; `noise`, as in the authors' code, starts slowly"
         )
 
     defaults: ClassVar[Mapping[str, Any]] = {"augment.crop_min_area": 0.2}
@@ -61,8 +49,10 @@ class Moco(Method):
             nn.Linear(options.hidden_dim, options.output_dim),
         )
         self.key_encoder = copy.deepcopy(self.query_encoder).requires_grad_(False)
-        self.queue = Queue(options.queue_size, options.output_dim)
-        self.labelled_queue = Queue(options.queue_size, options.output_dim)
+        self.queue, self.labelled_queue = (
+            Queue(options.queue_size, options.output_dim, options.queue_start == "noise")
+            for _ in range(2)
+        )
 
     @property
     def query_encoder(self) -> nn.Module:
@@ -91,13 +81,10 @@ class Moco(Method):
         """Equation 1: −log(κ / (κ + Σ exp(q·m / τ))) over negatives m, where κ = exp(q·k / τ)."""
         q = normalize(q) / self.options.temperature
         positive = (q * k).sum(dim=1)  # (N,)
-        negatives = (q @ self.queue.keys.T).logsumexp(dim=1)  # (N,)
+        negatives = self.queue.log_sum_exp(q)  # (N,)
         if labels is not None:
-            same_class = labels[:, None] == self.labelled_queue.labels  # (N, K)
-            logits = (q @ self.labelled_queue.keys.T).masked_fill(
-                same_class, torch.finfo(q.dtype).min
-            )
-            negatives = torch.where(labels >= 0, logits.logsumexp(dim=1), negatives)
+            of_other_classes = self.labelled_queue.log_sum_exp(q, without=labels)
+            negatives = torch.where(labels >= 0, of_other_classes, negatives)
         return torch.logaddexp(positive, negatives) - positive
 
     def enqueue(self, k: Tensor, labels: Tensor | None = None) -> None:

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import batch_norm
 
+SMALLEST_PART = 4  # with 2 small images, gradients are hundreds of times too large
+
 
 class SplitBatchNorm(nn.BatchNorm2d):
     def __init__(self, channels: int, splits: int) -> None:
@@ -13,7 +15,7 @@ class SplitBatchNorm(nn.BatchNorm2d):
     def forward(self, input: Tensor) -> Tensor:
         if not self.training:
             return super().forward(input)
-        splits = min(self.splits, len(input) // 2)  # statistics need two images
+        splits = max(1, min(self.splits, len(input) // SMALLEST_PART))
         sizes = [(len(input) + index) // splits for index in range(splits)]
         state = self.running_mean, self.running_var, self.weight, self.bias
         return torch.cat([batch_norm(part, *state, training=True) for part in input.split(sizes)])

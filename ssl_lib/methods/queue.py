@@ -1,0 +1,35 @@
+"""MoCo's queue of negatives."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+NO_LABEL, EMPTY = -1, -2
+
+
+class Queue(nn.Module):
+    """The latest keys and their labels, newest first.
+
+    Noise is far from every real embedding. While a queue is full of it, the loss is least when all
+    images have one embedding, and it takes thousands of steps to undo that.
+    """
+
+    def __init__(self, size: int, width: int, noise: bool) -> None:
+        super().__init__()
+        self.keys: Tensor = nn.Buffer(normalize(torch.randn(size, width)))
+        self.labels: Tensor = nn.Buffer(torch.full((size,), NO_LABEL if noise else EMPTY))
+
+    def log_sum_exp(self, q: Tensor, without: Tensor | None = None) -> Tensor:
+        """log Σ exp(q·m) over the keys m, for each q, but for those of its label in `without`."""
+        left_out = self.labels == EMPTY  # (K,)
+        if without is not None:
+            left_out = left_out | (self.labels == without[:, None])  # (N, K)
+        # Not −∞, whose gradient is NaN when all are left out.
+        return (q @ self.keys.T).masked_fill(left_out, torch.finfo(q.dtype).min).logsumexp(dim=1)
+
+    def push(self, keys: Tensor, labels: Tensor, chosen: Tensor) -> None:
+        # Sorted rather than masked, as a mask would make the host wait for the GPU.
+        left_out = torch.cat([~chosen, chosen.new_zeros(len(self.keys))])
+        kept = left_out.argsort(stable=True)[: len(self.keys)]
+        self.keys = torch.cat([keys, self.keys])[kept]
+        self.labels = torch.cat([labels, self.labels])[kept]
