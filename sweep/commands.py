@@ -20,7 +20,7 @@ from sweep.records import UNFINISHED, Record, load_records, ranked
 from sweep.resources import choose_slots
 from sweep.search.attempt import attempt
 from sweep.space.loading import blaming
-from sweep.space.space import identity
+from sweep.space.space import lasting_name
 from sweep.tables import describe_data, write_splits, write_summary
 from sweep.terminal import note, say
 from sweep.tracking import Tracker, asked_mode
@@ -101,7 +101,9 @@ def train(request: Request) -> Summary:
         request = replace(request, settings={**request.settings, "eval.finalists": 0})
     space = request.load_space().single_trial()
     # Its own folder by default, so that it collides neither with the sweep nor with other trials.
-    plan = Plan(request, space, f"{space.strategy.name}-train-{identity(space.config({}))[:6]}")
+    config = space.config({})
+    plan = Plan(request, space, f"{space.strategy.name}-train-{lasting_name(config)}")
+    say("Method", config.ssl.method)
     if request.dry_run:
         note("`train` computes no caches; `ssl-sweep cache` does any that are listed below.")
         return dry_run(plan, "local", with_trials=True)

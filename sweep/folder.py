@@ -13,7 +13,8 @@ import yaml
 from ssl_lib.caches.catalog import LOCATIONS
 from ssl_lib.caches.stages import DptStage
 from ssl_lib.config.keys import KEYS, flatten
-from ssl_lib.config.resolve import effective_settings
+from ssl_lib.config.resolve import changed_since
+from ssl_lib.digests import digest_bytes
 from ssl_lib.errors import InputError, some
 from ssl_lib.storage import Folder
 from sweep.plan import Plan
@@ -56,11 +57,12 @@ def check_same_sweep(plan: Plan) -> None:
     if stored is None or not (records := load_records(plan.out)):
         return
     now = yaml.safe_load(yaml.safe_dump(plan.space.as_yaml()))
-    changes = differences(essence(stored), essence(now))
-    # These also hold what the space does not: each method's own defaults, and a user's code.
-    for record in [] if changes else [each for each in records if each.history]:
-        settings = {k: v for k, v in record.settings.items() if k not in LOCATIONS}
-        changes += differences(settings, effective_settings(plan.space.config(record.params)))
+    before, now = essence(stored), essence(now)
+    changed = {k: (v, now.get(k, "not fixed")) for k, v in before.items() if now.get(k, ...) != v}
+    # The records also hold what the space does not: each method's own defaults, and a user's code.
+    for record in [] if changed else [each for each in records if each.history]:
+        changed |= changed_since(record.settings, plan.space.config(record.params))
+    changes = [describe_change(k, *values) for k, values in changed.items() if k not in LOCATIONS]
     if not changes and stored[RECORDED]["data"] != plan.fingerprint:
         changes = ["its images, labels, depth source or model.init have changed"]
         if (revision := stored[RECORDED]["depth_revision"]) and revision != depth_revision(plan):
@@ -70,20 +72,14 @@ def check_same_sweep(plan: Plan) -> None:
             ]
     if changes:
         raise InputError(
-            f"--out: {plan.out} holds a different sweep: {some(list(dict.fromkeys(changes)))}. "
-            "Choose another --out."
+            f"--out: {plan.out} holds a different sweep: {some(changes)}. Choose another --out."
         )
 
 
-def differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    """Settings that are newer than the folder are in `now` only, and do not count."""
-    return [
-        f"the file of ssl.method has been edited ({METHODS}/ has the old one)"
-        if name == "ssl.method_file"
-        else f"{name} was {value} and is {now.get(name, 'not fixed')}"
-        for name, value in before.items()
-        if now.get(name, ...) != value
-    ]
+def describe_change(name: str, before: Any, now: Any) -> str:
+    if name == "ssl.method_file":
+        return f"the file of ssl.method has been edited ({METHODS}/ has the old one)"
+    return f"{name} was {before} and is {now}"
 
 
 def depth_revision(plan: Plan) -> str | None:
@@ -123,7 +119,7 @@ def claim(plan: Plan) -> Iterator[str]:
         out.write(SPACE, yaml.safe_dump(document, sort_keys=False, allow_unicode=True).encode())
         for code in plan.space.methods.values():
             if code.source:
-                (out / METHODS).write(f"{code.name.rpartition(':')[2]}.py", code.source)
+                (out / METHODS).write(f"{digest_bytes(code.source)}.py", code.source)
         yield recorded["id"]
     finally:
         lock.release()

@@ -36,7 +36,8 @@ SHAPES_EMBEDDING = {"model.backbone", "ssl.method", "ssl.options.output_dim"}
 CANNOT_RANK = {  # metric: the keys that change its scale
     "rankme": SHAPES_EMBEDDING,
     "embedding_std": SHAPES_EMBEDDING,
-    "loss": {"ssl.method", "ssl.label_fraction"},
+    "loss": {"ssl.method", "ssl.label_fraction", "augment.extra"}
+    | {f"ssl.options.{name}" for name in ("temperature", "queue_size", "prototypes", "epsilon")},
 }
 
 
@@ -77,8 +78,8 @@ class Plan:
 
     @property
     def catalog(self) -> Catalog:
-        """The one that the summary describes."""
-        return next(iter(self.catalogs.values()))
+        """The one that the summary describes: the first with depth, or else the first."""
+        return min(self.catalogs.values(), key=lambda catalog: catalog.depth is None)
 
     @property
     def fingerprint(self) -> str:
@@ -95,12 +96,17 @@ class Plan:
         return {name: find_initial_weights(name) for name in names if name}
 
     def check_models(self) -> None:
+        """Tries the weights, and a user's method, before anything is cached for them."""
         from ssl_lib.backbones import make_backbone
+        from ssl_lib.train.learner import make_method
 
         models = {(c.model.init, c.model.backbone, c.depth.channel) for c in self.space.probes}
         for init, backbone, depth_channel in models:
             if init:
                 self.initial_weights[init].load_into(make_backbone(backbone, depth_channel)[0])
+        for code, config in {c.ssl.code: c for c in self.space.probes if c.ssl.code.source}.items():
+            with code.blamed():
+                make_method(config)
 
     @cached_property
     def has_labels(self) -> bool:
@@ -148,6 +154,16 @@ class Plan:
             notes += catalog.notes + splits.notes
             if max(config.train.batch_size for config in self.space.probes) > len(splits.train):
                 notes.append(f"A batch is at most all {len(splits.train)} training images.")
+            queues = (
+                c.ssl.options.model_dump()["queue_size"]
+                for c in self.space.probes
+                if c.ssl.method == "moco"
+            )
+            if any(size > len(splits.train) for size in queues):
+                notes.append(
+                    f"ssl.options.queue_size is above the {len(splits.train):,} training images, "
+                    "so an image's own earlier keys will be among its negatives."
+                )
         for name in sorted(SHAPES_SELECTION & self.space.parameters.keys()):
             notes.append(f"Trials that differ in {name} are scored on different images.")
         if (self.space.run_cap or math.inf) < len(self.space.groups):

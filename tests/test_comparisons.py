@@ -9,8 +9,8 @@ import yaml
 from samples import OWN_METHOD, ROOT, TINY, as_options, cached, invoke, space_of, write_photos
 from test_search import ASHA, KNN, run_all, search_of
 
-from ssl_lib import InputError
-from ssl_lib.config.resolve import effective_settings
+from ssl_lib import InputError, make_config
+from ssl_lib.config.resolve import changed_since, effective_settings
 from ssl_lib.data.classes import imagenet100
 from sweep.search.study import write_study
 from sweep.space.loading import load_space, shipped_spaces
@@ -130,7 +130,7 @@ def test_classes_are_kept_by_name_before_the_limit(cache, tmp_path):
         settings = {"data.classes": classes, "data.limit": limit, "eval.protocol": "paper"}
         return cached(photos, cache, settings).split()[0]
 
-    assert len(splits("imagenet100").classes) == 100 and "n02869837" in imagenet100()
+    assert len(splits("ImageNet-100").classes) == 100 and "n02869837" in imagenet100()
     two = splits([names[-1], names[0]], limit=4)
     assert (two.classes, len(two.train), len(two.selection)) == ([names[-1], names[0]], 4, 4)
     for classes, message in (
@@ -186,6 +186,9 @@ def test_train_evaluates_on_request_once_and_notices_an_edited_method(photos, ca
         assert result.exit_code == status, result.output
         return result.output
 
+    file.write_text(source.replace("self.projector =", "self.head ="))
+    assert "no attribute 'projector'" in train({}, status=2) and not out.exists()
+    source = source.replace("self.backbone =", "self.alias = self.backbone =")
     file.write_text(source.replace("a.T @ b", "a @ b.T @ 1"))
     assert "TypeError" in train({}, status=1)
     file.write_text(source)  # nothing has been trained with it yet, so it may be mended
@@ -201,4 +204,19 @@ def test_train_evaluates_on_request_once_and_notices_an_edited_method(photos, ca
 
     file.write_text(source + "# edited\n")
     assert "has been edited" in train({}, status=2)
-    assert (out / "own-methods/BarlowTwins.py").read_text() == source
+    assert source in [each.read_text() for each in (out / "own-methods").iterdir()]
+
+
+def test_a_setting_that_a_stored_trial_lacks_counts_as_its_default():
+    stored = effective_settings(make_config({}))
+    del stored["augment.extra"], stored["train.lr_scale"]
+    assert changed_since(stored, make_config({})) == {}
+    assert changed_since(stored, make_config({"augment.extra": "mixup"})) == {
+        "augment.extra": ("none", "mixup")
+    }
+
+
+def test_the_plan_names_a_queue_above_the_data_and_the_depth_that_some_trials_use(tmp_path):
+    options = ["--demo", "--dry-run", "--cache", tmp_path, "--set", "data.limit=12"]
+    output = invoke("run", "methods", *options).output
+    assert "queue_size is above the 12" in output and "exact, from the scenes" in output

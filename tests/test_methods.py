@@ -166,11 +166,17 @@ def test_what_cannot_work_is_refused(settings, message):
         ("  class Options(Method.Options):\n    size: dict = {}", "one of the types"),
         ("  class Options:\n    size: int = 1", "must subclass Method.Options"),
         ("  defaults = {'train.rate': 1}", "train.rate is not a setting"),
+        ("  defaults = {'data.image_size': 24}", "may name only"),
+        ("  class Options(Method.Options):\n    size: int | str = 1", "one of the types"),
+        ("  def check(config):\n    assert False, 'no'", "line 4: AssertionError: no"),
         ("  pass", "needs its own __init__ and forward"),
     ],
 )
 def test_a_fault_in_a_users_file_is_named(body, message, tmp_path):
-    (tmp_path / "mine.py").write_text(f"from ssl_lib import Method\nclass Mine(Method):\n{body}\n")
+    rest = "" if body == "  pass" else "  __init__ = forward = print\n"
+    (tmp_path / "mine.py").write_text(
+        f"from ssl_lib import Method\nclass Mine(Method):\n{body}\n{rest}"
+    )
     with pytest.raises(InputError, match=message):
         make_config({"ssl.method": f"{tmp_path}/mine.py:Mine"})
 

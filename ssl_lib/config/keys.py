@@ -125,7 +125,7 @@ def keys_for(code: MethodCode) -> dict[str, Key]:
         raise InputError(f"ssl.method: the Options of {code.name} must subclass Method.Options.")
     options = keys_of(declared, OPTIONS)
     for name, key in options.items():
-        if key.field.is_required() or key.kind not in KINDS:
+        if key.field.is_required() or key.kind not in KINDS or len({*key._types} - {NoneType}) > 1:
             raise InputError(
                 f"ssl.method: {name} of {code.name} needs a default, and one of the types bool, "
                 "int, float, str or Literal."

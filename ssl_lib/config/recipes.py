@@ -2,7 +2,7 @@
 
 `imagenette` and `imagenet100` follow Aithal et al., "Leveraging the Third Dimension in
 Contrastive Learning"; `moco-imagenet` follows "Exploring Data Augmentations on Self-/Semi-/Fully-
-Supervised Pre-trained Models".
+Supervised Pre-trained Models". `demo` lets a hundred steps on `scenes` learn something.
 """
 
 from typing import Any
@@ -35,6 +35,7 @@ RECIPES: dict[str, dict[str, Any]] = {
         "train.schedule": "step",
         "eval.probe_lrs": (0.5, 0.8, 5.0, 30.0),
     },
+    "demo": {"train.batch_size": 64, "augment.crop_min_area": 0.3, "augment.blur_prob": 0.0},
 }
 
 MOCO_V2 = {
@@ -48,4 +49,32 @@ FOR_METHOD: dict[tuple[str, str], dict[str, Any]] = {
     ("imagenet100", "simsiam"): {"depth.dropout": 0.2},
     ("imagenet100", "moco"): MOCO_V2,
     ("moco-imagenet", "moco"): MOCO_V2,
+    ("demo", "byol"): {"train.lr": 2.0, "ssl.options.hidden_dim": 512},
+    ("demo", "simsiam"): {
+        "train.lr": 0.5,
+        "ssl.options.hidden_dim": 512,
+        "ssl.options.output_dim": 512,
+        "ssl.options.predictor_dim": 128,
+    },
+    ("demo", "swav"): {
+        "train.lr": 4e-3,
+        "augment.crop_min_area": 0.3,
+        "augment.small_crops": 2,
+        "augment.small_crop_size": 0.75,
+        "augment.small_crop_min_area": 0.2,
+        "augment.small_crop_max_area": 0.4,
+        "augment.brightness": 0.4,
+        "augment.contrast": 0.4,
+        "augment.saturation": 0.4,
+        "ssl.options.hidden_dim": 512,
+        "ssl.options.output_dim": 16,
+        "ssl.options.prototypes": 100,
+        "ssl.options.temperature": 0.3,
+        "ssl.options.epsilon": 0.03,
+    },
+    ("demo", "moco"): {
+        "augment.crop_min_area": 0.3,
+        "ssl.options.hidden_dim": 512,
+        "ssl.options.queue_size": 1024,
+    },
 }

@@ -28,8 +28,6 @@ def make_config(settings: Mapping[str, Any], *, recipe: str = DEFAULT_RECIPE) ->
 
 def resolve(settings: Mapping[str, Any], recipe: str, code: MethodCode) -> Config:
     """As `make_config`, with a method that has been read already."""
-    from ssl_lib.methods.base import Method
-
     method, keys = code.load(), keys_for(code)
     layers = RECIPES[recipe], method.defaults, FOR_METHOD.get((recipe, code.name), {}), settings
     tree = nest({k: v for layer in layers for k, v in parse_all(layer, keys).items()})
@@ -39,9 +37,8 @@ def resolve(settings: Mapping[str, Any], recipe: str, code: MethodCode) -> Confi
         raise InputError(f"ssl.options: {error.errors()[0]['msg']}") from None
     config = Config.model_validate(tree | {"ssl": ssl})
     check(config)
-    if method.__init__ is Method.__init__ or method.forward is Method.forward:
-        raise InputError(f"ssl.method: {code.name} needs its own __init__ and forward.")
-    method.check(config)
+    with code.blamed():
+        method.check(config)
     return config
 
 
@@ -75,3 +72,14 @@ def effective_settings(config: Config) -> dict[str, Any]:
         k: key.value_in(config) for k, key in keys_for(code).items() if key.matters_in(config)
     }
     return settings | ({"ssl.method_file": digest_bytes(code.source)} if code.source else {})
+
+
+def changed_since(stored: Mapping[str, Any], config: Config) -> dict[str, tuple[Any, Any]]:
+    """Each setting that differs from a stored trial's, with its old and its new value.
+
+    A setting that is newer than the trial counts as having had its declared default, which must
+    therefore always be what trials did before there was such a setting.
+    """
+    now = effective_settings(config)
+    before = {name: KEYS[name].field.default for name in now if name in KEYS} | dict(stored)
+    return {k: (v, now.get(k)) for k, v in before.items() if now.get(k, ...) != v}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from importlib.resources import files
 
 from ssl_lib.data.items import Item
+from ssl_lib.declare import spelled_as
 from ssl_lib.errors import InputError, nearest, some
 
 
@@ -14,7 +15,7 @@ def imagenet100() -> list[str]:
 
 def of_classes(items: list[Item], classes: Sequence[str]) -> list[Item]:
     """The images of these classes, and those that have no label."""
-    wanted = set(imagenet100() if list(classes) == ["imagenet100"] else classes)
+    wanted = set(imagenet100() if spelled_as("".join(classes), ["imagenet100"]) else classes)
     if len(wanted) < 2 and "," not in "".join(wanted):
         raise InputError("data.classes must list two or more classes, as in [cat, dog].")
     present = sorted({item.label for item in items if item.label and item.split == "train"})

@@ -4,6 +4,8 @@ import importlib
 import re
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -18,6 +20,9 @@ from ssl_lib.storage import local_path
 
 if TYPE_CHECKING:
     from ssl_lib.methods.base import Method
+
+# All methods of a sweep share their data, starting weights and evaluation.
+OWN_DEFAULTS = ("augment.", "train.", "ssl.num_views", "depth.dropout")
 
 
 def method_name(name: str) -> str:
@@ -64,7 +69,20 @@ class MethodCode:
                 f"ssl.method: {file} has no subclass of ssl_lib.Method named {wanted}."
                 f"{nearest(wanted, methods)}"
             )
-        return methods[wanted]
+        method = methods[wanted]
+        if method.__init__ is Method.__init__ or method.forward is Method.forward:
+            raise InputError(f"ssl.method: {self.name} needs its own __init__ and forward.")
+        for name in method.defaults:
+            if not name.startswith(OWN_DEFAULTS):
+                raise InputError(
+                    f"ssl.method: the defaults of {self.name} name {name}, but may name only "
+                    f"those that start with {', '.join(OWN_DEFAULTS)}."
+                )
+        return method
+
+    def blamed(self) -> AbstractContextManager[None]:
+        """Within it, what a user's code raises is bad input."""
+        return nullcontext() if self.source is None else faults_of(self.name.rpartition(":")[0])
 
 
 @cache
@@ -72,12 +90,20 @@ def run_file(file: str, source: bytes) -> ModuleType:
     module = ModuleType(f"ssl_method_{digest_bytes(source)}")
     module.__file__ = str(Path(file).absolute())
     sys.modules[module.__name__] = module  # where pydantic and dataclasses look up annotations
-    try:
+    with faults_of(file):
         exec(compile(source, file, "exec"), vars(module))
+    return module
+
+
+@contextmanager
+def faults_of(file: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
     except (Exception, SystemExit) as error:
         frames = [
             each for each in traceback.extract_tb(error.__traceback__) if each.filename == file
         ]
         line = f", line {frames[-1].lineno}" if frames else ""
         raise InputError(f"ssl.method: {file}{line}: {type(error).__name__}: {error}") from None
-    return module

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import safetensors.torch
+import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
@@ -15,7 +16,9 @@ FORMAT = 1
 
 
 def save(folder: Folder, name: str, tensors: Mapping[str, Tensor], facts: dict[str, Any]) -> None:
-    plain = {key: tensor.detach().cpu().contiguous() for key, tensor in tensors.items()}
+    # Copies, as a method may hold one module under two names, and safetensors refuses to share.
+    layout = torch.contiguous_format
+    plain = {k: v.detach().to("cpu", copy=True, memory_format=layout) for k, v in tensors.items()}
     # Not under `format`, which other loaders expect to name the framework.
     header = {"format": "pt", "ssl_sweep": json.dumps({"format": FORMAT, **facts})}
     folder.write(name, safetensors.torch.save(plain, header))

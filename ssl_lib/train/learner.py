@@ -10,7 +10,9 @@ from torch import Tensor, nn
 from ssl_lib.backbones import make_backbone
 from ssl_lib.batch import Batch
 from ssl_lib.config.settings import Config, Train
+from ssl_lib.errors import InputError
 from ssl_lib.initial_weights import InitialWeights
+from ssl_lib.methods.base import Method
 from ssl_lib.precision import autocast, choose_precision
 
 
@@ -19,14 +21,8 @@ class Learner:
         self, config: Config, device: torch.device, weights: InitialWeights | None = None
     ) -> None:
         self.device, self.precision = device, choose_precision(config.train.precision, device)
-        with seeded(config.train.seed, torch.device("cpu")):
-            backbone, width = make_backbone(config.model.backbone, config.depth.channel)
-            if weights:
-                weights.load_into(backbone)
-            self.method = config.ssl.code.load()(backbone, width, config.ssl.options)
-        with torch.no_grad():
-            self.embedding_width = self.method.eval().projector(torch.zeros(1, width)).shape[1]
-        self.method.train().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.method, self.embedding_width = make_method(config, weights)
+        self.method.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
         self._trained = {name: p for name, p in self.method.named_parameters() if p.requires_grad}
         self.optimizer = make_optimizer(list(self._trained.values()), config.train)
@@ -58,6 +54,20 @@ class Learner:
             live.copy_(tensors[name])
         if scaler:
             self.scaler.load_state_dict(scaler)
+
+
+def make_method(config: Config, weights: InitialWeights | None = None) -> tuple[Method, int]:
+    """The method, on the CPU, and the width of its embeddings."""
+    with seeded(config.train.seed, torch.device("cpu")):
+        backbone, width = make_backbone(config.model.backbone, config.depth.channel)
+        if weights:
+            weights.load_into(backbone)
+        method = config.ssl.code.load()(backbone, width, config.ssl.options)
+    if getattr(method, "backbone", None) is not backbone:
+        raise InputError(f"ssl.method: {config.ssl.method} must keep its encoder as self.backbone.")
+    with torch.no_grad():
+        embedding_width = method.eval().projector(torch.zeros(1, width)).shape[1]
+    return method.train(), embedding_width
 
 
 def make_optimizer(parameters: list[nn.Parameter], train: Train) -> torch.optim.Optimizer:

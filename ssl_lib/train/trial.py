@@ -11,7 +11,7 @@ from ssl_lib.augment.views import Augmenter
 from ssl_lib.batch import Batch
 from ssl_lib.caches.arrays import Dataset
 from ssl_lib.caches.catalog import LOCATIONS
-from ssl_lib.config.resolve import effective_settings
+from ssl_lib.config.resolve import changed_since, effective_settings
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import Diverged, InputError, some
 from ssl_lib.evaluate.metrics import Metric
@@ -114,10 +114,7 @@ class Trial:
 
     def _restore(self) -> None:
         tensors, stored = checkpoint.load(self.folder, LAST)
-        ours = effective_settings(self.config)
-        changed = [
-            k for k, v in stored["settings"].items() if k not in LOCATIONS and ours.get(k) != v
-        ]
+        changed = [k for k in changed_since(stored["settings"], self.config) if k not in LOCATIONS]
         if stored.get("init") != self.facts["init"]:
             changed.append("model.init")
         if changed or stored["data"] != self.facts["data"]:

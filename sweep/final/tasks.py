@@ -26,6 +26,8 @@ def on_ray(
             failure = ray.get(ended)
         except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError):
             failure = WORKER_DIED
+        except ray.exceptions.RayError as error:
+            failure = str(error).strip().splitlines()[-1]
         yield running.pop(ended), failure
 
 

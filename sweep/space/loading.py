@@ -11,7 +11,7 @@ from ssl_lib.config.keys import KEYS, find_key, flatten, nest, parse_all
 from ssl_lib.config.resolve import METHOD
 from ssl_lib.errors import InputError, nearest
 from ssl_lib.methods.code import MethodCode
-from sweep.space.demo import demo_settings, demo_strategy
+from sweep.space.demo import demo_settings, demo_strategy, left_to_the_recipe
 from sweep.space.reading import MAX_BYTES, read_yaml
 from sweep.space.space import COMPARED, Space, keys_of_all
 from sweep.space.strategy import STRATEGY_KEYS, Strategy
@@ -55,7 +55,10 @@ def load_space(
         chosen = method_in(overrides)
     with blaming(path):
         document = read_document(path)
-        methods = {name: MethodCode.read(name) for name in chosen + methods_in(document)}
+        written = methods_in(document)
+        trained = chosen or written or [METHOD.field.default]
+        named = trained + written + method_in(section_of(document, "baseline"))
+        methods = {name: MethodCode.read(name) for name in named}
         keys = keys_of_all(methods.values())
         notes = [
             f"`{name}` is ignored: ssl-sweep runs the trials."
@@ -82,9 +85,10 @@ def load_space(
         )
         if demo:
             swept = parameters.keys() - fixed.keys()
-            trained = chosen or methods_in(document | {"baseline": None})
-            shrunk = demo_settings(swept, settings.get("data.source", "scenes"), trained)
+            shrunk = demo_settings(settings.get("data.source", "scenes"))
             notes += [f"--demo fixes {name} at {shrunk[name]}." for name in swept & shrunk.keys()]
+            replaced = left_to_the_recipe(trained) - parameters.keys()
+            fixed = {name: value for name, value in fixed.items() if name not in replaced}
             strategy, fixed = demo_strategy(strategy), fixed | shrunk
         # Setting a whole section, as in early_terminate=null, replaces it.
         strategy = {k: v for k, v in strategy.items() if k.partition(".")[0] not in top}
@@ -138,7 +142,7 @@ def methods_in(document: dict[str, Any]) -> list[str]:
     for name, spec in named_specs(document.get("parameters") or {}, ""):
         if name == METHOD.name:
             names += parse_parameter(METHOD, spec).values or ()
-    return (names or [METHOD.field.default]) + method_in(section_of(document, "baseline"))
+    return names
 
 
 def parse_strategy(top: dict[str, Any]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ssl_lib.caches.catalog import data_settings, shapes_data
-from ssl_lib.config.keys import Key, keys_for, nest
+from ssl_lib.config.keys import KEYS, Key, keys_for, nest
 from ssl_lib.config.resolve import METHOD, all_settings, effective_settings, resolve
 from ssl_lib.config.settings import Config
 from ssl_lib.digests import digest
@@ -36,6 +36,12 @@ Params = dict[str, Any]  # a value for each swept key
 
 def identity(config: Config) -> str:
     return digest(effective_settings(config))
+
+
+def lasting_name(config: Config) -> str:
+    """A short name for a trial, which a setting added later does not change."""
+    settings = effective_settings(config).items()
+    return digest({k: v for k, v in settings if k not in KEYS or v != KEYS[k].field.default})[:6]
 
 
 def data_identity(config: Config) -> str:
