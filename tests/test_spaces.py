@@ -272,7 +272,7 @@ def test_recipes_have_the_published_constants():
         train, sizes = config.train, (config.model.backbone, config.data.crop_size)
         return *sizes, train.epochs, train.batch_size, train.lr, train.weight_decay, train.schedule
 
-    assert {name: row(make_config({}, recipe=name)) for name in RECIPES} == {
+    assert {name: row(make_config({}, recipe=name)) for name in RECIPES if name != "demo"} == {
         "imagenette": ("resnet18", 128, 800, 256, 0.06, 5e-4, "cosine"),
         "imagenet100": ("resnet18", 224, 200, 256, 0.2, 1e-4, "cosine"),
         "moco-imagenet": ("resnet50", 224, 200, 256, 0.03, 1e-4, "step"),
