@@ -22,7 +22,7 @@ def erasing_boxes(
     ratio = np.exp(rng.uniform(np.log(aspects[0]), np.log(aspects[1]), (count, ATTEMPTS)))
     sizes = (side * np.sqrt(np.stack([area * ratio, area / ratio], axis=2))).round().astype(int)
     fits = (sizes < side).all(axis=2)
-    size = sizes[np.arange(count), fits.argmax(axis=1)] * fits.any(axis=1, keepdims=True)
+    size = sizes[np.arange(count), fits.argmax(axis=1)] * np.max(fits, axis=1)[:, None]
     return np.column_stack([rng.integers(0, side - size + 1), size])
 
 
