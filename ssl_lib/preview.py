@@ -1,5 +1,6 @@
 """A contact sheet of a few images, taken through the same caches and code as in training."""
 
+from dataclasses import replace
 from string import ascii_lowercase
 
 import numpy as np
@@ -13,29 +14,33 @@ from ssl_lib.caches.catalog import Catalog
 from ssl_lib.data.decode import to_png
 from ssl_lib.data.items import Item
 from ssl_lib.train.feed import Feed
-from ssl_lib.train.schedule import Schedule
+from ssl_lib.train.schedule import CAMERAS, Schedule
+from ssl_lib.train.shots import Shots
 
 PHOTOS, STEPS, SMALL_CROPS = 8, 2, 2
 TILE, GAP, HEADING = 128, 4, 22
+CPU = torch.device("cpu")
 
 
 def preview_png(catalog: Catalog) -> bytes:
-    """A row for each photo: as cached, as evaluated, and as the queries of two steps."""
+    """A row for each photo: as cached, as evaluated, in 3D, and as the queries of two steps."""
     config, photos = catalog.config, cache_a_few(catalog)
-    feed = Feed(catalog.images_of(photos, []).load(), torch.device("cpu"))
-    images, aspects = feed[np.arange(len(feed))]
+    feed, indices = Feed(catalog.images_of(photos, []).load(), CPU), np.arange(len(photos))
+    images, aspects = feed[indices]
     size, schedule = config.data.crop_size, Schedule(config.train, len(feed))
-    augment = Augmenter.of(config)
+    augment, shoot = Augmenter.of(config), Shots(config.views, catalog.views_of(photos), feed)
 
     centre = centre_view(images, aspects, size, config.eval.crop_fraction)
     columns = {"photo": (images, aspects), "evaluation": (unnormalize(centre), None)}
     for step in range(STEPS):
-        queries = augment(images, aspects, schedule.rng(step)).queries
-        for letter, view in zip(
-            ascii_lowercase, queries[: augment.views + SMALL_CROPS], strict=False
-        ):
-            kind = "view" if view.shape[-1] == size else "small crop"
-            columns[f"{kind} {step + 1}{letter}"] = unnormalize(view), None
+        shots = list(shoot(indices, augment.shots, schedule.rng(step, CAMERAS)))
+        queries = augment.of_shots(shots, aspects, schedule.rng(step)).queries
+        shown = ascii_lowercase[: augment.views + SMALL_CROPS]
+        for letter, shot, view in zip(shown, shots, queries, strict=False):
+            name, is_full_size = f"{step + 1}{letter}", view.shape[-1] == size
+            if catalog.views and is_full_size:
+                columns[f"3D {name}: {config.views.synthesizer}"] = shot.images, aspects
+            columns[f"{'view' if is_full_size else 'small crop'} {name}"] = unnormalize(view), None
 
     strips = []
     for heading, (batch, shapes) in columns.items():
@@ -52,9 +57,10 @@ def cache_a_few(catalog: Catalog) -> list[Item]:
         if not (missing := catalog.images.missing(photos)):
             break
         catalog.images.build(missing)
-    if catalog.depth and (missing := catalog.depth.missing(catalog.depth_items(photos))):
-        catalog.depth.build(missing)
-    catalog.check_maps(photos)
+    few = replace(catalog.split()[0], train=photos, selection=[])
+    for stage, items in catalog.later_needs(few, with_test=False):
+        if missing := stage.missing(items):
+            stage.build(missing)
     return photos
 
 

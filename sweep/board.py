@@ -138,6 +138,8 @@ class Board:
             )
             if metric.is_accuracy:
                 figure += f" (standard error up to {100 * standard_error(images):.1f} points)"
+            if synthesizer := best.settings.get("views.synthesizer"):
+                figure += f", with {synthesizer} views"
             say("Best", f"trial {best.trial}: {figure}", "bold green")
             params = {k: v for k, v in best.effective_params.items() if k in best.settings}
             if params:

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from ssl_lib.caches.catalog import MAX_SELECTION, describe
+from ssl_lib.config.settings import Config
 from ssl_lib.errors import InputError, some
 from sweep import estimate
 from sweep.caches.filling import Counts
@@ -60,12 +61,21 @@ def tell_data(data: dict[str, Any]) -> None:
     if depth := data["depth"]:
         names = {"scenes": "exact, from the scenes", "given": "your own maps"}
         say("Depth", names.get(depth["source"]) or f"{depth['model']} at {depth['input_size']} px")
+    if views := data["views"]:
+        say("3D views", describe_views(views))
     if data["protocol"] == "paper":
         note("eval.protocol is paper: trials are chosen on the held-out folder.")
     if data["copies"]:
         note(f"Left out as copies of held-out images: {data['copies']:,}.")
     if skipped := data["skipped"]:
         note(f"Skipped {count(len(skipped), 'unreadable image')}: {describe(skipped)}.")
+
+
+def describe_views(views: dict[str, Any]) -> str:
+    name, origin = views["synthesizer"], views.get("checkpoint") or views.get("folder")
+    parts = [f"{name}, from {origin}" if origin else name]
+    parts += [count(views["planes"], "plane")] if "planes" in views else []
+    return f"{', '.join(parts)}; {views['mode']}"
 
 
 def tell_cluster(cluster: Cluster) -> None:
@@ -84,12 +94,23 @@ def tell_caches(plan: Plan, counts: Counts) -> None:
 
 def tell_cost(plan: Plan, work: estimate.CacheWork, with_trials: bool) -> None:
     space, (splits, _) = plan.space, plan.catalog.split()
-    say("Caches", f"{count(work.images, 'image')} and {count(work.maps, 'depth map')} to compute")
+    images = {stage: count(number, "image") for stage, number in work.images.items()}
+    maps = count(work.images["depth"], "depth map")
+    more = "".join(
+        f"; {stage} of {images[stage]}" for stage in ("views", "planes") if stage in images
+    )
+    say("Caches", f"{images['images']} and {maps} to compute{more}")
     free = estimate.free_bytes(plan.cache)
     say("Disk", f"about {work.bytes / 1e9:.2f} GB in {plan.cache} ({free / 1e9:.0f} GB free)")
     trials = (space.run_cap or 1) if with_trials else 0
     if trials:
         say("", f"up to {trials * estimate.checkpoint_bytes(space) / 1e9:.1f} GB in {plan.out}")
+
+    if online := [config for config in space.probes if config.views.mode == "online"]:
+        tell_online(
+            max(online, key=lambda c: (estimate.online_flops(c), c.train.batch_size)),
+            len(splits.train),
+        )
 
     flops = work.flops + trials * estimate.training_flops(space, len(splits.train))
     if trials:
@@ -104,6 +125,21 @@ def tell_cost(plan: Plan, work: estimate.CacheWork, with_trials: bool) -> None:
     selection = min(len(splits.selection), MAX_SELECTION)
     error = f"standard error of up to {100 * estimate.standard_error(selection):.1f} points"
     say("Selection", f"{count(selection, 'image')}, on which an accuracy has a {error}")
+
+
+def tell_online(config: Config, images: int) -> None:
+    planes, size = config.views.planes, config.data.image_size
+    each = planes * size**2 * (4 + config.depth.channel)
+    views = config.train.batch_size * (config.ssl.num_views + config.augment.small_crops)
+    share = estimate.online_flops(config) / estimate.step_flops(config)
+    say(
+        "Online",
+        f"a step renders {views:,} views of {planes} planes, for roughly {share:.0%} more time",
+    )
+    say(
+        "",
+        f"the planes take {each * images / 1e9:.2f} GB, mapped from disk and shared by all trials",
+    )
 
 
 def tell_resources(space: Space, address: str | None) -> None:

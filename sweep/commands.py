@@ -73,8 +73,7 @@ def run(request: Request) -> Summary:
                 say("Running", str(slots))
                 datasets = {name: each.cached_dataset() for name, each in plan.catalogs.items()}
                 for dataset in datasets.values():  # here, so that a bad cache costs no trial
-                    dataset.train.load()
-                    dataset.selection.load()
+                    dataset.unpack()
                 run_trials(search, datasets, slots)
 
         return conduct(plan, sweep_id, counts, train_all, partial(on_ray, plan, cluster.nodes))
@@ -120,11 +119,9 @@ def train(request: Request) -> Summary:
                 search.report(record, update)
 
     with claim(plan) as sweep_id:
-        images = {
-            "computed": 0,
-            "reused": len(dataset.train.labels) + len(dataset.selection.labels),
-        }
-        counts = dict.fromkeys(["images", "depth"] if plan.catalog.depth else ["images"], images)
+        splits, _ = plan.catalog.split()
+        read = [(plan.catalog.images, splits.images()), *plan.catalog.later_needs(splits, False)]
+        counts = {stage.shards.stage: {"computed": 0, "reused": len(x)} for stage, x in read}
         return conduct(plan, sweep_id, counts, train_one, in_this_process)
 
 
@@ -164,7 +161,7 @@ def check(plan: Plan, with_trials: bool) -> estimate.CacheWork:
         plan.check_labels()
         plan.check_models()
     work = estimate.cache_work(plan.catalogs.values(), needs_test(plan, with_trials))
-    estimate.check_disk(plan.cache, work.bytes)
+    estimate.check_disk(plan.cache, work)
     for text in plan.notes:
         note(text)
     return work

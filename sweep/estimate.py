@@ -3,61 +3,119 @@
 import math
 import os
 import shutil
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from statistics import mean
+from typing import Any
 
 from ssl_lib.caches.catalog import Catalog
-from ssl_lib.caches.stages import DptStage, Stage
+from ssl_lib.caches.needs import needs
+from ssl_lib.caches.stages import Stage
+from ssl_lib.caches.view_arrays import PLANE_CHANNELS
+from ssl_lib.caches.view_stages import ViewStage
 from ssl_lib.config.settings import Config
-from ssl_lib.data.items import Item
 from ssl_lib.errors import InputError
 from ssl_lib.storage import Folder
 from sweep.space.space import Space
 
-FLOPS_A_PIXEL = {"resnet18": 72e3, "resnet34": 146e3, "resnet50": 163e3, "dpt": 3.5e6}  # forward
+FLOPS_A_PIXEL = {  # forward; AdaMPI's are for each plane
+    "resnet18": 72e3,
+    "resnet34": 146e3,
+    "resnet50": 163e3,
+    "dpt": 3.5e6,
+    "adampi": 136e3,
+}
 PARAMETERS = {"resnet18": 11.2e6, "resnet34": 21.3e6, "resnet50": 23.5e6}
 ASSUMED_FLOPS = {"GPU": 50e12, "core": 0.1e12}
-PNG_SHARE = 0.6  # of the raw size
+# Rendering is bound by memory, but takes about as long as this for each pixel of each plane.
+RENDER_FLOPS = 2e3
+USUAL_SIDE = 160  # for the scenes' exact depth, whose settings name no size
+PACKED_SHARE = {"images": 0.6, "depth": 0.6, "views": 0.6, "planes": 0.2}  # of the raw size
+FEWER_VIEWS = " Fewer ranges, a smaller views.count or views.mode: online need less."
 
 
 @dataclass
 class CacheWork:
-    images: int = 0
-    maps: int = 0
+    images: Counter[str] = field(default_factory=Counter)  # by stage
     bytes: float = 0  # of the shards, and the arrays unpacked from them
     flops: float = 0
 
 
-def cache_work(catalogs: Iterable[Catalog], with_test: bool) -> CacheWork:
+def cache_work(catalogs: Collection[Catalog], with_test: bool) -> CacheWork:
     """What is still to be computed."""
-    work = CacheWork()
-    counted: set[tuple[str, str]] = set()  # catalogs may share a cache
+    work, changed = CacheWork(), set()
+    for stage, items in needs(catalogs, with_test):
+        name, settings = stage.shards.stage, stage.shards.settings
+        missing: list[Any] = stage.missing(items)
+        rows = len(missing)
+        if isinstance(stage, ViewStage):
+            rows = sum(len(numbers) for subject in missing for numbers in subject.due)
+            work.flops += rows * render_flops(settings.get("planes", 0), settings["size"])
+        work.images[name] += len(missing)
+        work.bytes += rows * row_bytes(stage) * PACKED_SHARE[name]
+        work.flops += len(missing) * network_flops(settings)
+        changed |= {stage.shards.identity} if missing else set()
 
-    def count_missing(stage: Stage, items: list[Item]) -> int:
-        identity, before = stage.shards.identity, len(counted)
-        counted.update((identity, item.key) for item in stage.missing(items))
-        return len(counted) - before
-
+    arrays: dict[Path, int] = {}
     for catalog in catalogs:
-        pixels = map_pixels = catalog.config.data.image_size**2
-        images = count_missing(catalog.images, catalog.items)
-        work.images += images
-        work.bytes += images * 3 * pixels * PNG_SHARE
-        maps = 0
-        if catalog.depth:
-            photos = catalog.split()[0].images(with_test)
-            maps = count_missing(catalog.depth, catalog.depth_items(photos))
-            if isinstance(catalog.depth, DptStage):
-                map_pixels = catalog.depth.input_size**2
-                work.flops += maps * map_pixels * FLOPS_A_PIXEL["dpt"]
-            work.maps += maps
-            work.bytes += maps * 2 * map_pixels * PNG_SHARE
-        if images or maps:  # any change means new arrays of all the images
-            work.bytes += len(catalog.items) * pixels * (5 if catalog.depth else 3)
+        if changed & {each.shards.identity for each in (catalog.images, catalog.depth) if each}:
+            pixel = 5 if catalog.config.depth.channel else 3  # any change means all new arrays
+            work.bytes += len(catalog.items) * catalog.config.data.image_size**2 * pixel
+        if catalog.views and (views := catalog.views_of(catalog.split()[0].train)):
+            arrays |= views.files()
+    work.bytes += sum(size for path, size in arrays.items() if not path.exists())
     return work
+
+
+def row_bytes(stage: Stage) -> int:
+    """Before compression."""
+    name, settings = stage.shards.stage, stage.shards.settings
+    side = settings.get("input_size") or settings.get("size") or USUAL_SIDE
+    pixel = {
+        "images": 3,
+        "depth": 2,
+        "views": 5,
+        "planes": PLANE_CHANNELS * settings.get("planes", 0),
+    }
+    return side**2 * pixel[name]
+
+
+def raw_bytes(stage: Stage) -> int:
+    """Of all the rows of one image."""
+    rows = sum(each.count for each in stage.sets.values()) if isinstance(stage, ViewStage) else 1
+    return rows * row_bytes(stage)
+
+
+def network_flops(settings: dict[str, Any]) -> float:
+    """For one image of a stage with these settings."""
+    if settings.get("source") == "dpt":
+        return FLOPS_A_PIXEL["dpt"] * settings["input_size"] ** 2
+    if settings.get("synthesizer") == "adampi":
+        return (
+            FLOPS_A_PIXEL["adampi"] * settings["checkpoint_planes"] * math.prod(settings["input"])
+        )
+    return 0
+
+
+def render_flops(planes: int, size: int) -> float:
+    return RENDER_FLOPS * planes * size**2
+
+
+def step_flops(config: Config) -> float:
+    """Of the network, for one image."""
+    small = config.augment.small_crops * config.augment.small_crop_size**2
+    return (config.ssl.num_views + small) * config.ssl.code.load()._passes * forward_flops(config)
+
+
+def online_flops(config: Config) -> float:
+    """Of rendering, for one image at one step. Unpacking its planes costs about one view more."""
+    if config.views.mode != "online":
+        return 0
+    views = config.ssl.num_views + config.augment.small_crops + 1
+    return views * render_flops(config.views.planes, config.data.image_size)
 
 
 def training_flops(space: Space, images: int) -> float:
@@ -67,9 +125,7 @@ def training_flops(space: Space, images: int) -> float:
     def flops(config: Config) -> float:
         stops = pairwise([0, *stopping.rungs(config.train.epochs), config.train.epochs])
         epochs = sum((end - start) / stopping.eta**n for n, (start, end) in enumerate(stops))
-        small = config.augment.small_crops * config.augment.small_crop_size**2
-        passes = (config.ssl.num_views + small) * config.ssl.code.load()._passes
-        return epochs * images * passes * forward_flops(config)
+        return epochs * images * (step_flops(config) + online_flops(config))
 
     return mean(map(flops, space.probes))
 
@@ -99,9 +155,9 @@ def free_bytes(folder: Folder) -> int:
     return shutil.disk_usage(next(p for p in (path, *path.parents) if os.path.exists(p))).free
 
 
-def check_disk(cache: Folder, needed: float) -> None:
-    if needed > free_bytes(cache):
+def check_disk(cache: Folder, work: CacheWork) -> None:
+    if work.bytes > free_bytes(cache):
         raise InputError(
-            f"--cache: the caches need about {needed / 1e9:.1f} GB more, and {cache} has "
-            f"{free_bytes(cache) / 1e9:.1f} GB free."
+            f"--cache: the caches need about {work.bytes / 1e9:.1f} GB more, and {cache} has "
+            f"{free_bytes(cache) / 1e9:.1f} GB free.{FEWER_VIEWS if work.images['views'] else ''}"
         )

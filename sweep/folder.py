@@ -64,7 +64,7 @@ def check_same_sweep(plan: Plan) -> None:
         changed |= changed_since(record.settings, plan.space.config(record.params))
     changes = [describe_change(k, *values) for k, values in changed.items() if k not in LOCATIONS]
     if not changes and stored[RECORDED]["data"] != plan.fingerprint:
-        changes = ["its images, labels, depth source or model.init have changed"]
+        changes = ["its images, labels, depth source, views' source or model.init have changed"]
         if (revision := stored[RECORDED]["depth_revision"]) and revision != depth_revision(plan):
             changes = [
                 "the weights of depth.model have changed (for a model on Hugging Face, "

@@ -73,13 +73,16 @@ class Plan:
     @cached_property
     def catalogs(self) -> dict[str, Catalog]:
         """By data identity. There are several only if the space sweeps what shapes the data."""
-        variants = self.space.data_variants
-        return {name: Catalog(config, self.cache) for name, config in variants.items()}
+        space = self.space
+        return {
+            name: Catalog(config, self.cache, space.view_counts[name])
+            for name, config in space.data_variants.items()
+        }
 
     @property
     def catalog(self) -> Catalog:
-        """The one that the summary describes: the first with depth, or else the first."""
-        return min(self.catalogs.values(), key=lambda catalog: catalog.depth is None)
+        """The one that the summary describes: the first, preferring views and then depth."""
+        return min(self.catalogs.values(), key=lambda each: (not each.views, not each.depth))
 
     @property
     def fingerprint(self) -> str:

@@ -16,6 +16,7 @@ from sweep.space.parameters import as_label
 TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 FIGURES = dict.fromkeys(["loss", "lr", "images_per_second", *METRICS], pa.float64())
 HISTORY = pa.schema({"trial": pa.string(), "epoch": pa.int64(), **FIGURES})
+SYNTHESIZER = "views.synthesizer"  # named in the results, even where it is not swept
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -37,6 +38,7 @@ def results_table(plan: Plan, records: list[Record]) -> pa.Table:
             name: TYPES.get(plan.space.keys[name].kind, pa.string())
             for name in plan.space.parameters
         },
+        **({SYNTHESIZER: pa.string()} if plan.space.has_views else {}),
         **dict.fromkeys(METRICS, pa.float64()),
         "best_epoch": pa.int64(),
         "reason": pa.string(),
@@ -45,6 +47,7 @@ def results_table(plan: Plan, records: list[Record]) -> pa.Table:
     for record in records:
         best = record.best(plan.metric)
         params = {name: as_label(value) for name, value in record.effective_params.items()}
+        params[SYNTHESIZER] = record.settings.get(SYNTHESIZER)
         rows.append(vars(record) | params | best | {"best_epoch": best.get("epoch")})
     return pa.Table.from_pylist(rows, pa.schema(schema))
 
@@ -77,7 +80,18 @@ def describe_data(catalog: Catalog) -> dict[str, Any]:
         "classes": splits.classes,
         "skipped": skipped,
         "depth": depth,
+        "views": describe_views(catalog),
     }
+
+
+def describe_views(catalog: Catalog) -> dict[str, Any] | None:
+    if not catalog.views:
+        return None
+    views, settings = catalog.config.views, catalog.views.stage.shards.settings
+    origin = {"adampi": {"checkpoint": views.checkpoint}, "imported": {"folder": views.folder}}
+    made_with = {name: settings[name] for name in ("planes", "revision") if name in settings}
+    named = {"mode": views.mode, "synthesizer": views.synthesizer}
+    return named | origin.get(views.synthesizer, {}) | made_with
 
 
 def write_splits(plan: Plan) -> None:

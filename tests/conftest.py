@@ -71,6 +71,14 @@ def tiny_dpt(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def adampi_checkpoint(tmp_path_factory):
+    """Four planes, and synthetic weights."""
+    from adampi_weights import write_checkpoint
+
+    return write_checkpoint(tmp_path_factory.mktemp("adampi") / "adampi_4p.pth", 4)
+
+
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     import torch

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 from ssl_lib import make_config
 from ssl_lib.caches.catalog import Catalog
+from ssl_lib.caches.needs import needs
 from ssl_lib.evaluate.metrics import METRICS
 from ssl_lib.storage import Folder
 from ssl_lib.train.trial import Trial
@@ -66,11 +67,9 @@ def catalog_of(source, cache, settings=None):
 def cached(source, cache, settings=None, with_test=False):
     """A catalog whose caches have been built in this process."""
     catalog = catalog_of(source, cache, settings)
-    if missing := catalog.images.missing(catalog.items):
-        catalog.images.build(missing)
-    photos = catalog.split()[0].images(with_test)
-    if catalog.depth and (missing := catalog.depth.missing(catalog.depth_items(photos))):
-        catalog.depth.build(missing)
+    for stage, items in needs([catalog], with_test):
+        if missing := stage.missing(items):
+            stage.build(missing)
     return catalog
 
 

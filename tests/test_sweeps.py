@@ -271,6 +271,33 @@ def test_the_demo_prunes_and_beats_an_untrained_encoder(tmp_path):
     assert untrained < 0.35 and best > untrained + 0.1
 
 
+def test_adampis_views_and_planes_go_through_ray_into_trials(adampi_checkpoint, tmp_path):
+    space = b"""
+    method: grid
+    parameters:
+      views.mode: {values: [cached, online]}
+      views.xy: {values: [0.1, 0.8]}
+    config:
+      views: {synthesizer: adampi, count: 3, planes: 2, input_height: 128, input_width: 128}
+      eval: {finalists: 1, probe_epochs: 1}
+    """
+    settings = TINY | SCENES | {"data.source": "scenes", "data.limit": 12, "train.epochs": 1}
+    settings |= {"depth.channel": False, "views.checkpoint": adampi_checkpoint.name}
+    arguments = [write(tmp_path / "space.yaml", space), "--cache", tmp_path / "cache"]
+    arguments += [*as_options(settings), "--out", tmp_path / "out"]
+    output = finish(launch(*arguments, cwd=adampi_checkpoint.parent))
+
+    summary = summary_of(tmp_path / "out")
+    computed = {stage: counts["computed"] for stage, counts in summary["cache"].items()}
+    assert computed == {"images": 36, "depth": 12, "views": 12, "planes": 12}
+    assert len(list((tmp_path / "cache").glob("v1/views/*"))) == 2
+    results, final = (pd.read_parquet(tmp_path / f"out/{x}.parquet") for x in ("results", "final"))
+    assert list(results.status) == ["completed"] * 4 and results.loss.is_unique
+    named = {*results["views.synthesizer"], *final.synthesizer}
+    assert named == {summary["data"]["views"]["synthesizer"]} == {"adampi"}
+    assert "with adampi views" in output and set(final.depth) == {"none"}
+
+
 def test_the_manuals_own_method_is_compared_with_moco_and_the_finalists_are_evaluated(tmp_path):
     """From relative paths, which mean something else in the folder where Tune runs a trial."""
     page = (ROOT / "docs/own-method.md").read_text()

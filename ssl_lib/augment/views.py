@@ -1,7 +1,7 @@
 """Training views and evaluation crops of a batch: RGB, with depth as a fourth channel or not."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,14 @@ from ssl_lib.augment.crop import centre_boxes, random_boxes, resized_crop
 from ssl_lib.augment.pixels import beside, normalize
 from ssl_lib.batch import Batch
 from ssl_lib.config.settings import Augment, Config
+
+
+@dataclass(frozen=True)
+class Shot:
+    """The pictures that one view is cut from."""
+
+    images: Tensor  # (N, C, S, S) in [0, 1]
+    augmented: np.ndarray | bool = True  # the others get only their crop and flip
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,11 @@ class Draw:
     solarized: np.ndarray
     depth_dropped: np.ndarray
 
+    def only_for(self, augmented: np.ndarray | bool) -> "Draw":
+        """The other images keep their colours."""
+        changes = "jittered", "grey", "blurred", "solarized"
+        return replace(self, **{name: getattr(self, name) & augmented for name in changes})
+
 
 @dataclass(frozen=True)
 class Augmenter:
@@ -46,31 +59,39 @@ class Augmenter:
             config.augment, config.depth.dropout, config.data.crop_size, config.ssl.num_views
         )
 
-    def __call__(
+    @property
+    def shots(self) -> int:
+        return self.views + self.settings.small_crops
+
+    def __call__(self, images: Tensor, aspects: np.ndarray, rng: np.random.Generator) -> Batch:
+        """Independent views of images (N, C, S, S) in [0, 1], ready for the network."""
+        return self.of_shots([Shot(images)] * self.shots, aspects, rng)
+
+    def of_shots(
         self,
-        images: Tensor,
+        shots: Iterable[Shot],
         aspects: np.ndarray,
         rng: np.random.Generator,
         labels: np.ndarray | None = None,
     ) -> Batch:
-        """Independent views of images (N, C, S, S) in [0, 1], ready for the network."""
+        """The same, with each view cut from pictures of its own."""
         s, keys, queries, mixtures = self.settings, [], [], []
-        for index in range(self.views + s.small_crops):
-            draw = self.draw(rng, aspects, images.shape[-1], index)
-            view = self.apply(images, draw)
+        for index, shot in enumerate(shots):
+            draw = self.draw(rng, aspects, shot.images.shape[-1], index).only_for(shot.augmented)
+            view = self.apply(shot.images, draw)
             # The extras have streams of their own, so that they leave the base draws as they are.
             if s.masks:
                 view = extras.mask(view, s, *rng.spawn(1))
+            query = view
             if s.mixes:
-                mixed, mixture = extras.mix(view, s, *rng.spawn(1))
+                query, mixture = extras.mix(view, s, *rng.spawn(1))
                 mixtures.append(mixture)
-                queries.append(for_network(drop_depth(mixed, draw.depth_dropped)))
-            view = for_network(drop_depth(view, draw.depth_dropped))
-            if not s.mixes:
-                queries.append(view)
-            keys.append(view)
-        on_device = None if labels is None else beside(images, labels)
-        return Batch(keys[: self.views], queries, on_device, mixtures)
+            queries.append(for_network(drop_depth(query, draw.depth_dropped)))
+            if index < self.views:
+                keys.append(
+                    for_network(drop_depth(view, draw.depth_dropped)) if s.mixes else queries[-1]
+                )
+        return Batch(keys, queries, None if labels is None else beside(view, labels), mixtures)
 
     def draw(self, rng: np.random.Generator, aspects: np.ndarray, side: int, view: int) -> Draw:
         """Uses the same numbers whatever the settings, so trials differ only in what is swept."""

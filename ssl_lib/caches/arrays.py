@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from filelock import FileLock
@@ -18,6 +19,7 @@ from ssl_lib.caches.stages import resize_map
 from ssl_lib.digests import digest
 
 UNLABELLED = -1
+BYTES_AT_ONCE = 2**25
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,14 @@ class Cached:
     shards: Shards
     keys: list[str]
 
+    def path(self, dtype: np.dtype) -> Path:
+        name = digest(self.shards.identity, self.keys, str(dtype))
+        return Path(self.shards.cache.path_of("arrays"), f"{name}.npy")
+
     def unpack(self, dtype: np.dtype, convert: Callable[[Row], object]) -> np.ndarray:
         """A record for each key, in a file that every process on this machine shares."""
-        folder = Path(self.shards.cache.path_of("arrays"))
-        path = folder / f"{digest(self.shards.identity, self.keys, str(dtype))}.npy"
-        folder.mkdir(parents=True, exist_ok=True)
+        path = self.path(dtype)
+        path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
             if not path.exists():
                 partial = path.with_suffix(".partial")
@@ -48,7 +53,7 @@ class Cached:
         rows = self.shards.rows(places)
         # Written through the file: through the mapping, a full disk would kill the process.
         with path.open("r+b") as file, ThreadPoolExecutor(os.cpu_count()) as pool:
-            while batch := list(islice(rows, 256)):
+            while batch := list(islice(rows, max(1, BYTES_AT_ONCE // dtype.itemsize))):
                 for row, record in zip(batch, pool.map(convert, batch), strict=True):
                     for place in places[row["key"]]:
                         file.seek(start + place * dtype.itemsize)
@@ -89,18 +94,5 @@ class Images:
         return Arrays(photos["rgb"], widths / heights, depth, np.array(self.labels))
 
 
-@dataclass(frozen=True)
-class Dataset:
-    """What a trial sees. The test split is not in it."""
-
-    train: Images
-    selection: Images
-    fingerprint: str
-
-    @property
-    def has_labels(self) -> bool:
-        return self.selection.labels[0] != UNLABELLED
-
-
-def pixels(row: Row) -> np.ndarray:
-    return np.asarray(Image.open(io.BytesIO(row["png"])))
+def pixels(row: Row, column: Literal["png", "depth_png"] = "png") -> np.ndarray:
+    return np.asarray(Image.open(io.BytesIO(row[column])))

@@ -1,12 +1,16 @@
 """The images that a config names, and the cache rows that they need."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypedDict
 
 from ssl_lib.caches import stages
-from ssl_lib.caches.arrays import UNLABELLED, Cached, Dataset, Images
+from ssl_lib.caches.arrays import UNLABELLED, Cached, Images
+from ssl_lib.caches.dataset import Dataset
+from ssl_lib.caches.view_arrays import CachedPlanes, CachedViews
+from ssl_lib.caches.view_catalog import ImportedViews, RenderedViews, ViewCounts
 from ssl_lib.config.resolve import effective_settings
 from ssl_lib.config.settings import Config
 from ssl_lib.data.classes import of_classes
@@ -23,7 +27,15 @@ from ssl_lib.storage import Folder, local_path
 MAX_SELECTION = 10_000
 GOOD_DPT_SIZE = 256
 # These say where data is kept. What is kept there is compared by fingerprint instead.
-LOCATIONS = ("data.source", "data.unlabelled", "depth.source", "depth.model", "model.init")
+LOCATIONS = (
+    *("data.source", "data.unlabelled", "depth.source", "depth.model"),
+    *("views.checkpoint", "views.folder", "model.init"),
+)
+RANGE_KEYS = ("views.x", "views.y", "views.z", "views.xy")
+# Trials that differ in these share a catalog, which has the views of every range and count.
+SHARE_DATA = ("data.crop_size", "depth.dropout", "views.count", "views.base_prob", *RANGE_KEYS)
+
+Need = tuple[stages.Stage, list[Item]]  # a stage, and the items that it must hold
 
 
 class Skipped(TypedDict):
@@ -33,8 +45,8 @@ class Skipped(TypedDict):
 
 def shapes_data(key: str) -> bool:
     """Whether trials that differ in this setting need different data."""
-    of_data = key.startswith(("data.", "depth.")) or key == "eval.protocol"
-    return of_data and key not in ("data.crop_size", "depth.dropout")
+    of_data = key.startswith(("data.", "depth.", "views.")) or key == "eval.protocol"
+    return of_data and key not in SHARE_DATA
 
 
 def data_settings(config: Config) -> dict[str, Any]:
@@ -46,9 +58,12 @@ def downloads_folder(cache: Folder) -> Path:
 
 
 class Catalog:
-    """Making one lists and hashes the images and checks the depth source. It caches nothing."""
+    """Making one lists and hashes the images and checks the other sources. It caches nothing."""
 
-    def __init__(self, config: Config, cache: Folder) -> None:
+    def __init__(
+        self, config: Config, cache: Folder, view_counts: ViewCounts | None = None
+    ) -> None:
+        """`view_counts` has the cached views that are wanted; by default, the config's own."""
         self.config, self.cache = config, cache
         data = config.data
         listing = list_source(data, downloads_folder(cache))
@@ -67,7 +82,14 @@ class Catalog:
 
         self.images = stages.image_stage(cache, data.image_size)
         self._maps: dict[Item, Item] = {}
-        self.depth = self._depth_stage() if config.depth.channel else None
+        self.depth = self._depth_stage() if config.needs_depth else None
+
+        self.views: RenderedViews | ImportedViews | None = None
+        counts = view_counts or {config.views.reach: config.views.count}
+        if self.depth and config.views.are_rendered:
+            self.views = RenderedViews(config, cache, self.hashes, self.depth, counts)
+        elif config.views.mode != "none":
+            self.views = ImportedViews(config, cache, self.hashes, self.items, counts[()])
 
     def _depth_stage(self) -> stages.Stage:
         depth = self.config.depth
@@ -94,18 +116,31 @@ class Catalog:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with any image, label, map or depth model, but not with where they are kept."""
+        """Changes with any image, label, map, view or model, but not with where they are kept."""
         pairs = zip(self.items, self.depth_items(self.items), strict=True)
         contents = sorted((item.split, item.label or "", item.key, m.key) for item, m in pairs)
-        return digest(contents, self.depth and self.depth.shards.identity)
+        views = [self.views.fingerprint] if self.views else []
+        return digest(contents, self.depth and self.depth.shards.identity, *views)
+
+    def later_needs(self, splits: Splits, with_test: bool) -> Iterator[Need]:
+        """The stages that follow the images'. Fill each before asking for the next."""
+        if self.depth:
+            photos = splits.images(with_test) if self.config.depth.channel else splits.train
+            yield self.depth, self.depth_items(photos)
+            self.check_maps(photos)
+        if self.views:
+            yield self.views.stage, self.view_items(splits.train)
 
     def depth_items(self, photos: list[Item]) -> list[Item]:
         """What the depth stage reads for each of these photos: its map, or else itself."""
         return [self._maps.get(photo, photo) for photo in photos]
 
+    def view_items(self, photos: list[Item]) -> list[Item]:
+        return self.views.subjects(photos, self.depth_items(photos)) if self.views else []
+
     def split(self) -> tuple[Splits, list[Skipped]]:
         """Splits the images that the image cache does not know to be unreadable."""
-        errors = self.images.shards.index()
+        errors = self.images.errors()
         skipped = self._unopened + [
             Skipped(path=item.name, reason=reason)
             for item in self.items
@@ -117,11 +152,11 @@ class Catalog:
                 f"{len(skipped)} of {total} images cannot be read, and data.max_skipped allows "
                 f"{data.max_skipped:.0%}: {describe(skipped)}."
             )
-        readable = [item for item in self.items if not errors.get(item.key)]
+        readable = [item for item in self.items if item.key not in errors]
         return make_splits(readable, self.config.eval.protocol, data.seed), skipped
 
     def check_maps(self, photos: list[Item]) -> None:
-        errors = self.depth.shards.index() if self.depth else {}
+        errors = self.depth.errors() if self.depth else {}
         bad = [
             Skipped(path=item.name, reason=reason)
             for item in self.depth_items(photos)
@@ -133,13 +168,19 @@ class Catalog:
     def images_of(self, photos: list[Item], classes: list[str]) -> Images:
         """A small description from which any process can load these cached photos."""
         number = {name: index for index, name in enumerate(classes)}
+        depth = self.depth if self.config.depth.channel else None
         depth_keys = [item.key for item in self.depth_items(photos)]
         return Images(
             size=self.config.data.image_size,
             rgb=Cached(self.images.shards, [photo.key for photo in photos]),
-            depth=Cached(self.depth.shards, depth_keys) if self.depth else None,
+            depth=Cached(depth.shards, depth_keys) if depth else None,
             labels=[number.get(photo.label or "", UNLABELLED) for photo in photos],
         )
+
+    def views_of(self, photos: list[Item]) -> CachedViews | CachedPlanes | None:
+        """As `images_of`, for their 3D views."""
+        channel = self.config.depth.channel
+        return self.views.stage.cached(self.view_items(photos), channel) if self.views else None
 
     def cached_dataset(self) -> Dataset:
         """What a trial trains on, provided that the caches hold all of it."""
@@ -148,6 +189,7 @@ class Catalog:
             self.images_of(splits.train, splits.classes),
             self.images_of(splits.selection[:MAX_SELECTION], splits.classes),
             self.fingerprint,
+            self.views_of(splits.train),
         )
 
     def cached_test(self) -> tuple[str, Images]:
@@ -157,18 +199,18 @@ class Catalog:
         return name, self.images_of(getattr(splits, name), splits.classes)
 
     def _cached_splits(self, with_test: bool) -> Splits:
-        missing = self.images.missing(self.items)
-        if not missing:
-            splits, _ = self.split()
-            if self.depth:
-                missing = self.depth.missing(self.depth_items(splits.images(with_test)))
-        if missing:
-            raise InputError(
-                f"The caches in {self.cache} lack {len(missing)} of these images. "
-                "Build them with `ssl-sweep cache` and the same options."
-            )
-        self.check_maps(splits.images(with_test))
+        self._require(self.images, self.items)
+        splits, _ = self.split()
+        for stage, items in self.later_needs(splits, with_test):
+            self._require(stage, items)
         return splits
+
+    def _require(self, stage: stages.Stage, items: list[Item]) -> None:
+        if missing := stage.missing(items):
+            raise InputError(
+                f"The {stage.shards.stage} cache in {self.cache} lacks {len(missing)} of these "
+                "images. Build it with `ssl-sweep cache` and the same options."
+            )
 
 
 def describe(skipped: list[Skipped]) -> str:

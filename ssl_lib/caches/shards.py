@@ -14,17 +14,13 @@ from ssl_lib.digests import digest
 from ssl_lib.storage import Folder
 
 FORMAT = 1
-SCHEMA = pa.schema(
-    {
-        "key": pa.string(),
-        "path": pa.string(),
-        "png": pa.binary(),
-        "height": pa.int32(),
-        "width": pa.int32(),
-        "error": pa.string(),
-    },
-    metadata={"format": str(FORMAT)},
-)
+PICTURE = {"png": pa.binary()}
+CONTENTS = {  # of each stage's rows
+    "images": PICTURE,
+    "depth": PICTURE,
+    "views": PICTURE | {"depth_png": pa.binary(), "translation": pa.list_(pa.float32())},
+    "planes": {"planes": pa.binary(), "disparity": pa.list_(pa.float32())},
+}
 log = logging.getLogger(__name__)
 
 
@@ -32,6 +28,10 @@ class Row(TypedDict, total=False):
     key: str
     path: str  # the name under which this content was first seen
     png: bytes
+    depth_png: bytes
+    translation: list[float]
+    planes: bytes
+    disparity: list[float]
     height: int  # of the original
     width: int
     error: str  # why there is no picture
@@ -59,12 +59,18 @@ class Shards:
     def folder(self) -> Folder:
         return self.cache / self.stage / self.identity
 
+    @property
+    def schema(self) -> pa.Schema:
+        names = {"key": pa.string(), "path": pa.string()}
+        facts = {"height": pa.int32(), "width": pa.int32(), "error": pa.string()}
+        return pa.schema(names | CONTENTS[self.stage] | facts, metadata={"format": str(FORMAT)})
+
     def publish(self, rows: list[Row]) -> None:
         # The underscore keeps Parquet readers from taking this file for a shard.
         if not self.folder.has("_settings.json"):
             self.folder.write_json("_settings.json", self.settings)
         name = digest([row["key"] for row in rows])
-        self.folder.write_table(f"{name}.parquet", pa.Table.from_pylist(rows, SCHEMA))
+        self.folder.write_table(f"{name}.parquet", pa.Table.from_pylist(rows, self.schema))
 
     def index(self) -> dict[str, str | None]:
         """Every key that has been computed, with its error if it had one."""
@@ -73,12 +79,21 @@ class Shards:
             index.update(zip(*self._read(name, ["key", "error"]).to_pydict().values(), strict=True))
         return index
 
-    def rows(self, keys: Collection[str]) -> Iterator[Row]:
-        """The row of each key, in the shards' order, reading one shard at a time."""
+    def places(self) -> dict[str, str]:
+        """The shard that holds each key."""
+        return {key: name for name in self._names() for key in self._keys(name)}
+
+    def rows(self, keys: Collection[str], among: Collection[str] | None = None) -> Iterator[Row]:
+        """The row of each key, in the shards' order, reading one shard at a time.
+
+        `among` names the shards to look in, if their `places` are known.
+        """
         wanted = set(keys)
         for name in self._names():
-            if present := wanted.intersection(self._read(name, ["key"])["key"].to_pylist()):
-                table = self._read(name, SCHEMA.names).filter(pc.field("key").isin(present))
+            if among is not None and name not in among:
+                continue
+            if present := wanted.intersection(self._keys(name)):
+                table = self._read(name, self.schema.names).filter(pc.field("key").isin(present))
                 yield from table.to_pylist()
                 wanted.difference_update(table["key"].to_pylist())  # none, if it was damaged
         if wanted:
@@ -86,6 +101,9 @@ class Shards:
                 f"{self.folder} has lost {len(wanted)} of its images. "
                 "`ssl-sweep run` or `ssl-sweep cache` will compute them again."
             )
+
+    def _keys(self, name: str) -> list[str]:
+        return self._read(name, ["key"])["key"].to_pylist()
 
     def _read(self, name: str, columns: list[str]) -> pa.Table:
         """A damaged shard is set aside, so that its images count as missing."""
@@ -96,7 +114,7 @@ class Shards:
                 raise
             log.warning("%s is damaged, and has been set aside.", self.folder.path_of(name))
             self.folder.rename(name, f".{name}.damaged")
-            return SCHEMA.empty_table().select(columns)
+            return self.schema.empty_table().select(columns)
 
     def _names(self) -> list[str]:
         return [name for name in self.folder.names() if name.endswith(".parquet")]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
@@ -16,6 +17,9 @@ from ssl_lib.geometry.dpt_weights import DptWeights
 from ssl_lib.geometry.own_maps import MapFile
 from ssl_lib.storage import Folder
 
+if TYPE_CHECKING:
+    import torch
+
 DEPTH_MAX = 2**16 - 1
 
 
@@ -27,6 +31,10 @@ class Stage:
         """One item for each content that is not in the cache yet."""
         done = self.shards.index()
         return list({item.key: item for item in items if item.key not in done}.values())
+
+    def errors(self) -> dict[str, str]:
+        """Why each content that has been found unusable is so."""
+        return {key: error for key, error in self.shards.index().items() if error}
 
     def build(self, items: list[Item]) -> None:
         """Computes one shard in this process."""
@@ -53,31 +61,48 @@ class PlainStage(Stage):
 
 
 @dataclass(frozen=True)
-class DptStage(Stage):
-    """In two halves, so that CPUs can decode while a GPU estimates.
+class DeviceStage(Stage):
+    """A stage in two halves, so that CPUs can decode while a GPU computes."""
 
-    Maps are kept at DPT's own size, so they serve every `data.image_size`.
-    """
+    def build(self, items: list[Item]) -> None:
+        from ssl_lib.precision import default_device
+
+        self.finish(items, self.inputs(items), self.load(default_device()))
+
+    def inputs(self, items: list[Item]) -> Any:
+        raise NotImplementedError
+
+    def load(self, device: "torch.device") -> Any:
+        """The model, which serves every shard that a process computes."""
+        raise NotImplementedError
+
+    def finish(self, items: list[Item], inputs: Any, model: Any) -> None:
+        """Computes one shard from its inputs, and publishes it."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class DptStage(DeviceStage):
+    """Maps are kept at DPT's own size, so they serve every `data.image_size`."""
 
     weights: DptWeights
     input_size: int
-
-    def build(self, items: list[Item]) -> None:
-        from ssl_lib.geometry.dpt import Dpt
-        from ssl_lib.precision import default_device
-
-        self.publish(items, Dpt(self.weights, default_device())(self.inputs(items)))
 
     def inputs(self, items: list[Item]) -> np.ndarray:
         # From the originals: the image cache is smaller than what DPT needs.
         images = (square(decode(unchanged(item)), self.input_size) for item in items)
         return np.stack([np.asarray(image) for image in images])
 
-    def publish(self, items: list[Item], disparities: np.ndarray) -> None:
+    def load(self, device: "torch.device") -> Any:
+        from ssl_lib.geometry.dpt import Dpt
+
+        return Dpt(self.weights, device)
+
+    def finish(self, items: list[Item], inputs: np.ndarray, model: Any) -> None:
         self.shards.publish(
             [
                 {"key": item.key, "path": item.name, **depth_row(unit_range(disparity))}
-                for item, disparity in zip(items, disparities, strict=True)
+                for item, disparity in zip(items, model(inputs), strict=True)
             ]
         )
 
@@ -131,7 +156,7 @@ def depth_row(disparity: np.ndarray) -> Row:
     return {"png": to_png(Image.fromarray(levels)), "height": height, "width": width}
 
 
-def resize_map(values: np.ndarray, size: int) -> np.ndarray:
+def resize_map(values: np.ndarray, height: int, width: int | None = None) -> np.ndarray:
     """Bilinear, because bicubic overshoots at the edges of near things."""
     image = Image.fromarray(values.astype(np.float32))
-    return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR))
+    return np.asarray(image.resize((width or height, height), Image.Resampling.BILINEAR))

@@ -15,6 +15,10 @@ RECIPES: dict[str, dict[str, Any]] = {
         "data.image_size": 256,
         "data.crop_size": 224,
         "depth.dropout": 0.3,
+        "views.x": 0.2,
+        "views.y": 0.2,
+        "views.z": 0.2,
+        "views.base_prob": 0.5,
         "augment.saturation": 0.2,
         "augment.blur_prob": 1.0,
         "augment.blur_prob_second": 0.1,
@@ -35,7 +39,13 @@ RECIPES: dict[str, dict[str, Any]] = {
         "train.schedule": "step",
         "eval.probe_lrs": (0.5, 0.8, 5.0, 30.0),
     },
-    "demo": {"train.batch_size": 64, "augment.crop_min_area": 0.3, "augment.blur_prob": 0.0},
+    "demo": {
+        "views.count": 8,
+        "views.planes": 8,
+        "train.batch_size": 64,
+        "augment.crop_min_area": 0.3,
+        "augment.blur_prob": 0.0,
+    },
 }
 
 MOCO_V2 = {

@@ -7,12 +7,13 @@ from pydantic import ValidationError
 
 from ssl_lib.config.keys import KEYS, flatten, keys_for, nest, parse_all
 from ssl_lib.config.recipes import DEFAULT_RECIPE, FOR_METHOD, RECIPES
-from ssl_lib.config.settings import Config, Ssl
+from ssl_lib.config.settings import Config, Ssl, Views
 from ssl_lib.digests import digest_bytes
 from ssl_lib.errors import InputError
 from ssl_lib.methods.code import MethodCode
 
 METHOD = KEYS["ssl.method"]
+XY = ("views.x", "views.y")
 RANGES = [  # the settings that are the two ends of one
     (low, low.replace("min", "max")) for low in KEYS if low.startswith("augment.") and "_min" in low
 ]
@@ -30,7 +31,7 @@ def resolve(settings: Mapping[str, Any], recipe: str, code: MethodCode) -> Confi
     """As `make_config`, with a method that has been read already."""
     method, keys = code.load(), keys_for(code)
     layers = RECIPES[recipe], method.defaults, FOR_METHOD.get((recipe, code.name), {}), settings
-    tree = nest({k: v for layer in layers for k, v in parse_all(layer, keys).items()})
+    tree = nest({k: v for layer in layers for k, v in with_xy(parse_all(layer, keys)).items()})
     try:
         ssl = Ssl.of(code, tree.get("ssl", {}))
     except ValidationError as error:  # each value has passed, so a user's own validator objects
@@ -42,12 +43,24 @@ def resolve(settings: Mapping[str, Any], recipe: str, code: MethodCode) -> Confi
     return config
 
 
+def with_xy(settings: dict[str, Any]) -> dict[str, Any]:
+    if (both := settings.get("views.xy")) is None:
+        return settings
+    for name in XY:
+        if settings.get(name, both) != both:
+            raise InputError(
+                f"views.xy ({both:g}) and {name} ({settings[name]:g}) disagree. Give views.x and "
+                "views.y, with views.xy null, or give views.xy alone."
+            )
+    return settings | dict.fromkeys(XY, both)
+
+
 def check(config: Config) -> None:
     for low, high in RANGES:
         least, most = KEYS[low].value_in(config), KEYS[high].value_in(config)
         if least > most:
             raise InputError(f"{low} ({least}) is above {high} ({most}).")
-    exact_depth = config.depth.channel and config.depth.source == "scenes"
+    exact_depth = config.needs_depth and config.depth.source == "scenes"
     if exact_depth and (config.data.source != "scenes" or config.data.unlabelled):
         raise InputError(
             "depth.source: scenes knows only the depth of data.source: scenes. "
@@ -59,6 +72,24 @@ def check(config: Config) -> None:
             f"ssl.label_fraction is {ssl.label_fraction:g}, but {ssl.method} cannot use labels. "
             "Set it to 0, or use ssl.method: moco."
         )
+    if config.views.mode != "none":
+        check_views(config.views, config.depth.channel)
+
+
+def check_views(views: Views, depth_channel: bool) -> None:
+    if views.synthesizer == "adampi" and not views.checkpoint:
+        raise InputError(
+            "views.synthesizer: adampi needs views.checkpoint, the authors' adampi_32p.pth or "
+            "adampi_64p.pth; docs/views.md says where to get them. layered needs no weights."
+        )
+    if views.synthesizer != "imported":
+        return
+    if not views.folder:
+        raise InputError("views.synthesizer: imported needs views.folder, where the views are.")
+    if views.mode == "online":
+        raise InputError("views.mode: online renders views, so imported ones need cached.")
+    if depth_channel:
+        raise InputError("Imported views have no depth of their own, so depth.channel must be off.")
 
 
 def all_settings(config: Config) -> dict[str, Any]:

@@ -30,9 +30,21 @@ Finalists = Annotated[
     Annotated[int, Field(ge=0)] | Literal["all"], Allowed("a whole number from 0, or all")
 ]
 
+Reach = tuple[float, ...]  # the camera's x, y and z ranges; imported views have none
+
 CHANNEL = OnlyWhen("depth.channel is true", lambda config: config.depth.channel)
+DEPTH = OnlyWhen("the depth channel or 3D views use depth", lambda config: config.needs_depth)
 DPT = OnlyWhen("depth.source is dpt", lambda config: config.depth.source == "dpt")
 OWN_MAPS = OnlyWhen("depth.source is a folder", lambda config: config.depth.from_folder)
+VIEWS = OnlyWhen("views.mode is not none", lambda config: config.views.mode != "none")
+CACHED = OnlyWhen("views.mode is cached", lambda config: config.views.mode == "cached")
+RENDERED = OnlyWhen("the views are not imported", lambda c: c.views.synthesizer != "imported")
+IMPORTED = OnlyWhen("views.synthesizer is imported", lambda c: c.views.synthesizer == "imported")
+ADAMPI = OnlyWhen("views.synthesizer is adampi", lambda c: c.views.synthesizer == "adampi")
+SLICED = OnlyWhen(
+    "views.synthesizer is layered or views.mode is online",
+    lambda config: config.views.synthesizer == "layered" or config.views.mode == "online",
+)
 JITTER = OnlyWhen("augment.jitter_prob is above 0", lambda config: config.augment.jitter_prob > 0)
 BLUR = OnlyWhen(
     "a blur probability is above 0",
@@ -72,22 +84,64 @@ class Depth(Section):
     dropout: Annotated[float, CHANNEL] = probability(
         0.5, "Probability that a view's depth is set to 0 in training"
     )
-    source: Annotated[str, CHANNEL] = setting(
+    source: Annotated[str, DEPTH] = setting(
         "dpt", "`dpt`, a folder of your own maps, or `scenes` for the exact depth of `scenes`"
     )
-    model: Annotated[str, CHANNEL, DPT] = setting(
+    model: Annotated[str, DEPTH, DPT] = setting(
         "Intel/dpt-large", "A DPT model: a folder, or a Hugging Face `NAME` or `NAME@COMMIT`"
     )
-    input_size: Annotated[int, CHANNEL, DPT] = setting(
+    input_size: Annotated[int, DEPTH, DPT] = setting(
         384, "Side of DPT's input; below 256 its depth is poor", ge=32, le=1024, multiple_of=32
     )
-    larger_is_nearer: Annotated[bool, CHANNEL, OWN_MAPS] = setting(
+    larger_is_nearer: Annotated[bool, DEPTH, OWN_MAPS] = setting(
         True, "True if your maps hold disparity, false if they hold distance"
     )
 
     @property
     def from_folder(self) -> bool:
         return self.source not in ("dpt", "scenes")
+
+
+class Views(Section):
+    mode: Literal["none", "cached", "online"] = setting(
+        "none", "Train on 3D views: k of each image, made once, or fresh ones at every step"
+    )
+    synthesizer: Annotated[Literal["layered", "adampi", "imported"], VIEWS] = setting(
+        "layered", "What makes the views; `layered` needs no weights"
+    )
+    checkpoint: Annotated[str | None, VIEWS, ADAMPI] = setting(None, "AdaMPI's checkpoint file")
+    input_height: Annotated[int, VIEWS, ADAMPI] = setting(
+        256, "Height of AdaMPI's input", ge=128, le=1024, multiple_of=128
+    )
+    input_width: Annotated[int, VIEWS, ADAMPI] = setting(
+        384, "Width of AdaMPI's input", ge=128, le=1024, multiple_of=128
+    )
+    folder: Annotated[str | None, VIEWS, IMPORTED] = setting(
+        None, "Views made elsewhere, with a folder in the place of each image"
+    )
+    planes: Annotated[int, VIEWS, SLICED] = setting(
+        16, "Planes that `layered` makes, and to which `online` reduces AdaMPI's", ge=2, le=128
+    )
+    x: Annotated[float, VIEWS, RENDERED] = setting(
+        0.4, "The camera moves sideways by up to this; the nearest things are 1 away", ge=0, le=2
+    )
+    y: Annotated[float, VIEWS, RENDERED] = setting(0.4, "The same, up and down", ge=0, le=2)
+    z: Annotated[float, VIEWS, RENDERED] = setting(0.0, "The same, forward and back", ge=0, le=0.9)
+    xy: Annotated[float | None, VIEWS, RENDERED] = setting(
+        None, "Sets `views.x` and `views.y` together", ge=0, le=2
+    )
+    count: Annotated[int, CACHED] = setting(50, "k: views of each image", ge=1, le=1000)
+    base_prob: Annotated[float, VIEWS] = probability(
+        1.0, "q: probability that a view gets the base augmentation, not just its crop and flip"
+    )
+
+    @property
+    def are_rendered(self) -> bool:
+        return self.mode != "none" and self.synthesizer != "imported"
+
+    @property
+    def reach(self) -> Reach:
+        return (self.x, self.y, self.z) if self.are_rendered else ()
 
 
 class Augment(Section):
@@ -211,8 +265,13 @@ class Config(Section):
 
     data: Data = Data()
     depth: Depth = Depth()
+    views: Views = Views()
     augment: Augment = Augment()
     ssl: Ssl = Field(default_factory=Ssl)  # not made on import, as that would load torch
     model: Model = Model()
     train: Train = Train()
     eval: Eval = Eval()
+
+    @property
+    def needs_depth(self) -> bool:
+        return self.depth.channel or self.views.are_rendered

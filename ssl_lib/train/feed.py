@@ -4,36 +4,56 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ssl_lib.caches.arrays import UNLABELLED, Arrays
+from ssl_lib.caches.arrays import BYTES_AT_ONCE, UNLABELLED, Arrays
 from ssl_lib.caches.stages import DEPTH_MAX
 
 GPU_SHARE = 0.2  # of the free memory; the rest is for activations and for other trials
+
+
+class Stored:
+    """An array whose rows are wanted on a device."""
+
+    def __init__(self, array: np.ndarray, device: torch.device) -> None:
+        self.array, self.device = array, device
+        self._resident: Tensor | None = None
+        if device.type == "cuda" and array.nbytes < GPU_SHARE * torch.cuda.mem_get_info(device)[0]:
+            self._resident = torch.tensor(array[:1], device=device).new_empty(array.shape)
+            rows = max(1, BYTES_AT_ONCE // array[0].nbytes)  # so that the host holds no whole copy
+            for start in range(0, len(array), rows):
+                some = slice(start, start + rows)
+                self._resident[some] = torch.from_numpy(np.array(array[some]))
+
+    def __getitem__(self, indices: np.ndarray) -> Tensor:
+        if self._resident is None:
+            return torch.from_numpy(self.array[indices]).to(self.device)
+        return self._resident[torch.from_numpy(indices).to(self.device, non_blocking=True)]
+
+
+class Pictures:
+    def __init__(self, rgb: np.ndarray, depth: np.ndarray | None, device: torch.device) -> None:
+        self.rgb = Stored(rgb, device)
+        # torch can do little with uint16, so depth travels as the same bits in int16.
+        self.depth = None if depth is None else Stored(depth.view("i2"), device)
+
+    def __getitem__(self, indices: np.ndarray) -> Tensor:
+        """(N, C, S, S) in [0, 1]."""
+        rgb, channels = self.rgb[indices], 3 if self.depth is None else 4
+        images = torch.empty(len(rgb), channels, *rgb.shape[2:], device=rgb.device)
+        images[:, :3].copy_(rgb).div_(255)
+        if self.depth is not None:
+            images[:, 3:].copy_(self.depth[indices].int() & DEPTH_MAX).div_(DEPTH_MAX)
+        return images
 
 
 class Feed:
     def __init__(self, arrays: Arrays, device: torch.device) -> None:
         self.device, self.aspects, self.labels = device, arrays.aspects, arrays.labels
         self.labelled = np.flatnonzero(self.labels != UNLABELLED)
-        # torch can do little with uint16, so depth travels as the same bits in int16.
-        self._planes = [arrays.rgb] + ([] if arrays.depth is None else [arrays.depth.view("i2")])
-        self._resident: list[Tensor] = []
-        size = sum(planes.nbytes for planes in self._planes)
-        if device.type == "cuda" and size < GPU_SHARE * torch.cuda.mem_get_info(device)[0]:
-            self._resident = [torch.from_numpy(np.array(each)).to(device) for each in self._planes]
+        self.pictures = Pictures(arrays.rgb, arrays.depth, device)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, indices: np.ndarray) -> tuple[Tensor, np.ndarray]:
-        """Images (N, C, S, S) in [0, 1], and their originals' aspect ratios."""
-        if self._resident:
-            index = torch.from_numpy(indices).to(self.device, non_blocking=True)
-            rgb, *depth = (each[index] for each in self._resident)
-        else:
-            rgb, *depth = (torch.from_numpy(each[indices]).to(self.device) for each in self._planes)
-
-        images = torch.empty(len(rgb), 3 + len(depth), *rgb.shape[2:], device=self.device)
-        images[:, :3].copy_(rgb).div_(255)
-        if depth:
-            images[:, 3:].copy_(depth[0].int() & DEPTH_MAX).div_(DEPTH_MAX)
-        return images, self.aspects[indices]
+        """Pictures, and their originals' aspect ratios."""
+        return self.pictures[indices], self.aspects[indices]

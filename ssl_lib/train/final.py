@@ -10,7 +10,8 @@ from torch import Tensor
 from ssl_lib.augment.pixels import beside
 from ssl_lib.augment.views import probe_view
 from ssl_lib.backbones import make_backbone
-from ssl_lib.caches.arrays import Dataset, Images
+from ssl_lib.caches.arrays import Images
+from ssl_lib.caches.dataset import Dataset
 from ssl_lib.config.settings import Config, Train
 from ssl_lib.evaluate.probe import Probes
 from ssl_lib.precision import choose_precision

@@ -11,7 +11,7 @@ import numpy as np
 from ssl_lib.config.settings import Train
 
 REFERENCE_BATCH = 256
-ORDER, AUGMENTATION, METHOD = range(3)  # independent random streams
+ORDER, AUGMENTATION, METHOD, CAMERAS = range(4)  # independent random streams
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Schedule:
         order = np.random.default_rng((self.train.seed, ORDER, epoch)).permutation(self.images)
         return order[: self.steps_per_epoch * self.batch_size].reshape(-1, self.batch_size)
 
-    def rng(self, step: int) -> np.random.Generator:
-        return np.random.default_rng((self.train.seed, AUGMENTATION, step))
+    def rng(self, step: int, stream: int = AUGMENTATION) -> np.random.Generator:
+        return np.random.default_rng((self.train.seed, stream, step))
 
     def torch_seed(self, epoch: int) -> int:
         """For the draws that a method makes itself."""

@@ -9,8 +9,8 @@ import torch
 
 from ssl_lib.augment.views import Augmenter
 from ssl_lib.batch import Batch
-from ssl_lib.caches.arrays import Dataset
 from ssl_lib.caches.catalog import LOCATIONS
+from ssl_lib.caches.dataset import Dataset
 from ssl_lib.config.resolve import changed_since, effective_settings
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import Diverged, InputError, some
@@ -23,7 +23,8 @@ from ssl_lib.train.feed import Feed
 from ssl_lib.train.history import BEST, LAST, Evaluation, best_evaluation
 from ssl_lib.train.labels import kept_labels
 from ssl_lib.train.learner import Learner, seeded
-from ssl_lib.train.schedule import Schedule
+from ssl_lib.train.schedule import CAMERAS, Schedule
+from ssl_lib.train.shots import Shots
 
 STEPS_BETWEEN_CHECKS = 100  # reading the loss makes the host wait for the GPU
 
@@ -41,6 +42,7 @@ class Trial:
         self.train = Feed(dataset.train.load(), device)
         self.selection = Feed(dataset.selection.load(), device)
         self.schedule = Schedule(config.train, len(self.train))
+        self.shots = Shots(config.views, dataset.views, self.train)
         self.augment = Augmenter.of(config)
         self.labels = kept_labels(self.train.labels, config.ssl.label_fraction)
         weights = find_initial_weights(config.model.init) if config.model.init else None
@@ -89,7 +91,9 @@ class Trial:
 
     def batch(self, indices: np.ndarray, step: int) -> Batch:
         labels = None if self.labels is None else self.labels[indices]
-        return self.augment(*self.train[indices], self.schedule.rng(step), labels)
+        shots = self.shots(indices, self.augment.shots, self.schedule.rng(step, CAMERAS))
+        aspects = self.train.aspects[indices]
+        return self.augment.of_shots(shots, aspects, self.schedule.rng(step), labels)
 
     def _evaluate(self, figures: Evaluation) -> None:
         metrics = evaluate(self.learner, self.train, self.selection, self.config.eval, self.augment)

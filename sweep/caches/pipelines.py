@@ -13,14 +13,16 @@ from typing import Any
 import ray
 from ray.exceptions import OutOfMemoryError, RayActorError, RayError, WorkerCrashedError
 
-from ssl_lib.caches.stages import DptStage, Stage
+from ssl_lib.caches.stages import DeviceStage, DptStage, Stage
+from ssl_lib.caches.view_stages import SynthesisStage
 from ssl_lib.data.items import Item, in_reading_order
 from ssl_lib.errors import InputError
+from sweep.estimate import raw_bytes
 from sweep.resources import Node
 
-PLAIN_SHARD = 512
-DPT_SHARD = {"cpu": 16, "cuda": 128}  # some seconds of work to a minute
-THREADS_A_DPT = 4  # on CPUs; each copy of the model takes about 3 GB
+SHARD_IMAGES, SHARD_BYTES = 512, 2**28  # the most that one task takes on; its bytes as pixels
+NETWORK_SHARD = {"cpu": 16, "cuda": 128}  # some seconds of work to a few minutes
+THREADS_A_NETWORK = 4  # on CPUs; each copy of DPT takes about 3 GB
 LOST_WORKER = (RayActorError, WorkerCrashedError, OutOfMemoryError)
 
 Batch = dict[str, Any]
@@ -33,11 +35,13 @@ def build(stage: Stage, items: list[Item], nodes: list[Node]) -> Iterator[int]:
     context.execution_options.verbose_progress = False
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # errors are raised here as well
 
-    if isinstance(stage, DptStage):
-        published = estimate_depth(stage, items, nodes)
+    if isinstance(stage, DeviceStage):
+        published = in_actors(stage, items, nodes)
     else:
-        size = min(PLAIN_SHARD, math.ceil(len(items) / sum(node.cpus for node in nodes)))
-        published = shards_of(items, size).map(convert, fn_args=[stage])
+        workers = sum(node.cpus for node in nodes)
+        published = shards_of(items, shard_size(stage, items, workers)).map(
+            convert, fn_args=[stage]
+        )
     published.set_name(f"cache-{stage.shards.stage}")
     try:
         for batch in published.iter_batches(batch_size=None, prefetch_batches=0):
@@ -56,6 +60,11 @@ def build(stage: Stage, items: list[Item], nodes: list[Node]) -> Iterator[int]:
         raise
 
 
+def shard_size(stage: Stage, items: list[Item], workers: float) -> int:
+    fitting = max(1, SHARD_BYTES // raw_bytes(stage))
+    return min(SHARD_IMAGES, fitting, math.ceil(len(items) / workers))
+
+
 def shards_of(items: list[Item], size: int) -> "ray.data.Dataset":
     """A row, and a block, for each shard to be made."""
     items = in_reading_order(items)
@@ -69,54 +78,65 @@ def convert(shard: Batch, stage: Stage) -> Batch:
     return {"images": len(items)}
 
 
-def estimate_depth(stage: DptStage, items: list[Item], nodes: list[Node]) -> "ray.data.Dataset":
-    """Decodes in tasks, and estimates in an actor for each GPU, or for every few cores.
+def in_actors(stage: DeviceStage, items: list[Item], nodes: list[Node]) -> "ray.data.Dataset":
+    """Decodes in tasks, and computes in an actor for each GPU, or for every few cores.
 
     A row stays a whole shard. Ray may fuse the two steps, and then counts an actor's batch in the
     first step's rows: with a row for each image, one actor would be given all the shards.
     """
+    has_network = not isinstance(stage, SynthesisStage) or stage.checkpoint
     gpus = int(sum(node.gpus for node in nodes))
-    if gpus:
-        device, actors, threads = "cuda", gpus, 1
+    if gpus:  # its threads only encode, and reserve nothing
+        device, actors, reserved = "cuda", gpus, 0
+        threads = max(1, min(int(node.cpus / node.gpus) for node in nodes if node.gpus))
     else:
         cores = [int(node.cpus) for node in nodes if node.cpus]
-        threads = max(1, min(THREADS_A_DPT, *cores))
+        threads = max(1, min(THREADS_A_NETWORK if has_network else 1, *cores))
         device, actors = "cpu", sum(each // threads for each in cores)
-    size = DPT_SHARD[device]
+        reserved = threads - 1  # one core short, or nothing could be scheduled to feed them
+    size = shard_size(stage, items, actors)
+    if has_network:
+        size = min(size, NETWORK_SHARD[device])
     warnings.filterwarnings("ignore", "`ray_remote_args`")  # `max_restarts` has no successor yet
     return (
         shards_of(items, size)
         .map_batches(decode, batch_size=1, batch_format="numpy", fn_args=[stage])
         .map_batches(
-            DptActor,
+            DptActor if isinstance(stage, DptStage) else ViewActor,
             batch_size=1,
             batch_format="numpy",
             fn_constructor_args=[stage, device, threads],
             compute=ray.data.ActorPoolStrategy(size=min(actors, math.ceil(len(items) / size))),
             num_gpus=1 if gpus else 0,
-            num_cpus=threads - 1,  # one core short, or nothing could be scheduled to feed them
+            num_cpus=reserved,
             max_restarts=0,  # or one that runs out of memory is restarted for ever
         )
     )
 
 
-def decode(shards: Batch, stage: DptStage) -> Batch:
-    return {**shards, "pixels": stage.inputs(pickle.loads(shards["items"][0]))[None]}
+def decode(shards: Batch, stage: DeviceStage) -> Batch:
+    return {**shards, "inputs": [pickle.dumps(stage.inputs(pickle.loads(shards["items"][0])))]}
 
 
-class DptActor:
-    def __init__(self, stage: DptStage, device: str, threads: int) -> None:
+class Actor:
+    def __init__(self, stage: DeviceStage, device: str, threads: int) -> None:
         self.stage, self.device, self.threads = stage, device, threads
         self.model: Any = None
 
     def __call__(self, shards: Batch) -> Batch:
         import torch
 
-        from ssl_lib.geometry.dpt import Dpt
-
         torch.set_num_threads(self.threads)
         # Loaded here, because an error in an actor's constructor comes back as a dead actor.
-        self.model = self.model or Dpt(self.stage.weights, torch.device(self.device))
-        items = pickle.loads(shards["items"][0])
-        self.stage.publish(items, self.model(shards["pixels"][0]))
+        self.model = self.model or self.stage.load(torch.device(self.device))
+        items, inputs = (pickle.loads(shards[name][0]) for name in ("items", "inputs"))
+        self.stage.finish(items, inputs, self.model)
         return {"images": [len(items)]}
+
+
+class DptActor(Actor):
+    """The dashboard shows these two names."""
+
+
+class ViewActor(Actor):
+    pass

@@ -7,7 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from ssl_lib.caches.arrays import Dataset, Images
+from ssl_lib.caches.arrays import Images
+from ssl_lib.caches.dataset import Dataset
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import some
 from ssl_lib.storage import Folder
@@ -29,6 +30,7 @@ SCHEMA = pa.schema(
         "metric": pa.string(),
         "value": pa.float64(),
         "split": pa.string(),
+        "synthesizer": pa.string(),
     }
 )
 
@@ -116,6 +118,7 @@ class Finals:
                 "metric": metric,
                 "value": value,
                 "split": result["split"],
+                "synthesizer": record.settings.get("views.synthesizer"),
             }
             for record, result in self.results()
             for metric, value in result["figures"].items()
@@ -139,5 +142,6 @@ class Finals:
 
 
 def depth_of(record: Record) -> str:
-    source = record.settings.get("depth.source")
-    return "none" if source is None else "estimated" if source == "dpt" else "given"
+    if not record.settings["depth.channel"]:
+        return "none"
+    return "estimated" if record.settings["depth.source"] == "dpt" else "given"

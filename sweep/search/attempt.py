@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from ssl_lib.caches.arrays import Dataset
+from ssl_lib.caches.dataset import Dataset
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import Diverged
 from ssl_lib.evaluate.metrics import Metric

@@ -8,7 +8,7 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from ssl_lib.caches.arrays import Dataset
+from ssl_lib.caches.dataset import Dataset
 from sweep.records import Record
 from sweep.resources import WORKER_DIED, Slots, prepare_process
 from sweep.search.attempt import Update, attempt

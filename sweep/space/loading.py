@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ssl_lib.config.keys import KEYS, find_key, flatten, nest, parse_all
-from ssl_lib.config.resolve import METHOD
+from ssl_lib.config.resolve import METHOD, XY
 from ssl_lib.errors import InputError, nearest
 from ssl_lib.methods.code import MethodCode
 from sweep.space.demo import demo_settings, demo_strategy, left_to_the_recipe
@@ -20,6 +20,7 @@ from sweep.space.syntax import doubts_about, named_specs, parse_parameter, parse
 SECTIONS = ("parameters", "config", "baseline")
 IGNORED = ("program", "command")  # W&B's agent needs these; here the program is fixed
 UNSUPPORTED = {"metric.target", "metric.impute", "early_terminate.strict"}
+VIEW_SOURCES = ("views.checkpoint", "views.folder")  # whoever names one expects it to be used
 RECORDED = "recorded"  # what a sweep adds to its own copy of the space
 TOP_LEVEL = (*Strategy.model_fields, *SECTIONS, *IGNORED, RECORDED)
 
@@ -93,6 +94,8 @@ def load_space(
         # Setting a whole section, as in early_terminate=null, replaces it.
         strategy = {k: v for k, v in strategy.items() if k.partition(".")[0] not in top}
         strategy |= parse_strategy(top)
+        if settings.get("views.xy") is not None:  # it replaces the file's x and y
+            fixed, parameters = ({k: x[k] for k in x if k not in XY} for x in (fixed, parameters))
         fixed |= settings
 
     with blaming(path):
@@ -101,9 +104,9 @@ def load_space(
             Strategy(**nest(strategy)), fixed, swept_parameters, methods, baseline, notes
         )
         check(loaded)
-    for name in settings:
+    for name in settings | {name: None for name in VIEW_SOURCES if fixed.get(name)}:
         if keys[name].shapes_trials and (why := loaded.why_idle(name)):
-            notes.append(f"--set {name} {why}.")
+            notes.append(f"{'--set ' if name in settings else ''}{name} {why}.")
     return loaded
 
 

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ssl_lib.caches.catalog import data_settings, shapes_data
+from ssl_lib.caches.catalog import RANGE_KEYS, data_settings, shapes_data
+from ssl_lib.caches.view_catalog import ViewCounts
 from ssl_lib.config.keys import KEYS, Key, keys_for, nest
 from ssl_lib.config.resolve import METHOD, all_settings, effective_settings, resolve
 from ssl_lib.config.settings import Config
@@ -23,11 +24,12 @@ from sweep.space.strategy import Strategy
 
 DEFAULT_RUN_CAP = 20
 MAX_DATA_VARIANTS = 64
+MAX_RANGES = 256
 MAX_GROUPS = 1000
 PROBES = 256
 COMPARED = ("ssl.method", "ssl.label_fraction")  # by default: early scores misrank their values
 ONLY_IN_TRAINING = (
-    r"augment\..*|depth\.dropout|.*momentum|train\.(?!epochs|seed|precision).*"
+    r"(augment|views)\..*|depth\.dropout|.*momentum|train\.(?!epochs|seed|precision).*"
     r"|ssl\.(num_views|label_fraction)"
 )
 
@@ -147,6 +149,10 @@ class Space:
     @cached_property
     def data_variants(self) -> dict[str, Config]:
         """A config for each different set of data that the trials need, by its identity."""
+        return {name: self.config(params) for name, params in self._data_params.items()}
+
+    @cached_property
+    def _data_params(self) -> dict[str, Params]:
         axes = {name: p.values or () for name, p in self.parameters.items() if shapes_data(name)}
         if not 0 < math.prod(map(len, axes.values())) <= MAX_DATA_VARIANTS:
             raise InputError(
@@ -155,10 +161,36 @@ class Space:
             )
         corner = next(self._corners())
         choices = (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
-        configs = (self.config(corner | choice) for choice in choices)
-        return {data_identity(config): config for config in configs}
+        return {data_identity(self.config(corner | each)): corner | each for each in choices}
+
+    @property
+    def has_views(self) -> bool:
+        return any(config.views.mode != "none" for config in self.data_variants.values())
+
+    @cached_property
+    def view_counts(self) -> dict[str, ViewCounts]:
+        """For each data variant, every range of cached views, with the largest count."""
+        return {name: self._view_counts(params) for name, params in self._data_params.items()}
+
+    def _view_counts(self, params: Params) -> ViewCounts:
+        views = self.config(params).views
+        if views.mode != "cached":
+            return {}
+        counts = self.parameters.get("views.count")
+        count = max(counts.landmarks) if counts else views.count
+        swept = [name for name in RANGE_KEYS if name in self.parameters and views.are_rendered]
+        axes = [self.parameters[name].values or () for name in swept]
+        if not 0 < math.prod(map(len, axes)) <= MAX_RANGES:
+            raise InputError(
+                f"views.mode: cached renders views for each value of {' and '.join(swept)}, so it "
+                f"needs them listed, with at most {MAX_RANGES} combinations. To search a "
+                "continuous range, use views.mode: online."
+            )
+        choices = (dict(zip(swept, values, strict=True)) for values in product(*axes))
+        return {self.config(params | choice).views.reach: count for choice in choices}
 
     def check_searchable(self) -> None:
+        _ = self.view_counts  # first, as its advice on a continuous range is the better
         for name, parameter in self.parameters.items():
             if self.strategy.method == "grid" and parameter.values is None:
                 raise InputError(

@@ -1,0 +1,13 @@
+# The depth channel, 3D views, both or neither? The depth study's main table, which lacks "both".
+# The study's views are AdaMPI's: --set views.synthesizer=adampi --set views.checkpoint=FILE
+name: depth_and_views
+method: grid
+metric: {name: knn_top1}
+early_terminate: null
+parameters:
+  ssl.method: {values: [byol, simsiam]}
+  depth.channel: {values: [false, true]}
+  views.mode: {values: [none, cached]}
+recipe: imagenette
+config:
+  eval: {protocol: paper, finalists: all}

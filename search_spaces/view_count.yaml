@@ -1,0 +1,13 @@
+# How many 3D views of each image does SimSiam need? The depth study's ablation.
+# The study's views are AdaMPI's: --set views.synthesizer=adampi --set views.checkpoint=FILE
+name: view_count
+method: grid
+metric: {name: knn_top1}
+early_terminate: null
+parameters:
+  views.count: {values: [10, 20, 30, 40, 50]}
+recipe: imagenette
+config:
+  ssl: {method: simsiam}
+  views: {mode: cached}
+  eval: {protocol: paper, finalists: all}

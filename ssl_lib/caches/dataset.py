@@ -1,0 +1,27 @@
+"""What a trial sees: a small description, from which any process can load the arrays."""
+
+from dataclasses import dataclass
+
+from ssl_lib.caches.arrays import UNLABELLED, Images
+from ssl_lib.caches.view_arrays import CachedPlanes, CachedViews
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The test split is not in it."""
+
+    train: Images
+    selection: Images
+    fingerprint: str
+    views: CachedViews | CachedPlanes | None = None  # of the training images
+
+    @property
+    def has_labels(self) -> bool:
+        return self.selection.labels[0] != UNLABELLED
+
+    def unpack(self) -> None:
+        """Makes now every array that a trial may ask for."""
+        self.train.load()
+        self.selection.load()
+        if self.views:
+            self.views.unpack()

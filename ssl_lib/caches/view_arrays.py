@@ -1,0 +1,98 @@
+"""Cached 3D views, and cached planes, as memory-mapped arrays."""
+
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ssl_lib.caches.arrays import Cached, pixels
+from ssl_lib.caches.shards import Row, Shards
+from ssl_lib.config.settings import Reach
+
+PLANE_CHANNELS = 5  # opacity, RGB and depth
+
+
+@dataclass(frozen=True)
+class ViewSet:
+    """The first `count` views of each image within one range of cameras."""
+
+    shards: Shards
+    count: int
+
+    def keys(self, image_key: str) -> list[str]:
+        return [f"{image_key}-{number}" for number in range(self.count)]
+
+
+@dataclass(frozen=True)
+class CachedViews:
+    size: int
+    sets: dict[Reach, ViewSet]
+    keys: list[str]  # of the images
+    with_depth: bool
+
+    def load(self, reach: Reach) -> tuple[np.ndarray, np.ndarray | None]:
+        """RGB (N · k, 3, S, S) uint8 and depth (N · k, 1, S, S) uint16, image by image."""
+
+        def view(row: Row) -> object:
+            depth = [pixels(row, "depth_png")[None]] if self.with_depth else []
+            return pixels(row).transpose(2, 0, 1), *depth
+
+        records = self._rows(reach).unpack(self._record, view)
+        return records["rgb"], records["depth"] if self.with_depth else None
+
+    def unpack(self) -> None:
+        for reach in self.sets:
+            self.load(reach)
+
+    def files(self) -> dict[Path, int]:
+        """The arrays' files, and their sizes."""
+        record, rows = self._record, map(self._rows, self.sets)
+        return {each.path(record): len(each.keys) * record.itemsize for each in rows}
+
+    @property
+    def _record(self) -> np.dtype:
+        square = self.size, self.size
+        depth = [("depth", "u2", (1, *square))] if self.with_depth else []
+        return np.dtype([("rgb", "u1", (3, *square)), *depth], align=True)
+
+    def _rows(self, reach: Reach) -> Cached:
+        views = self.sets[reach]
+        return Cached(views.shards, [key for image in self.keys for key in views.keys(image)])
+
+
+@dataclass(frozen=True)
+class CachedPlanes:
+    size: int
+    count: int
+    rows: Cached
+    with_depth: bool
+
+    def unpack(self) -> tuple[np.ndarray, np.ndarray]:
+        """Layers (N, planes, 4 or 5, S, S) uint8, opacity first, and disparities (N, planes)."""
+
+        def planes(row: Row) -> object:
+            layers = unpacked_layers(row)
+            return layers if self.with_depth else layers[:, :-1], row["disparity"]
+
+        records = self.rows.unpack(self._record, planes)
+        return records["layers"], records["disparity"]
+
+    def files(self) -> dict[Path, int]:
+        return {self.rows.path(self._record): len(self.rows.keys) * self._record.itemsize}
+
+    @property
+    def _record(self) -> np.dtype:
+        shape = self.count, PLANE_CHANNELS - (not self.with_depth), self.size, self.size
+        return np.dtype([("layers", "u1", shape), ("disparity", "f4", self.count)], align=True)
+
+
+def packed_layers(layers: np.ndarray) -> bytes:
+    """Each plane as its difference from the one before, modulo 256, which is mostly 0."""
+    return zlib.compress(np.diff(layers, axis=0, prepend=np.uint8(0)).tobytes(), 1)
+
+
+def unpacked_layers(row: Row) -> np.ndarray:
+    differences = np.frombuffer(zlib.decompress(row["planes"]), np.uint8)
+    shape = -1, PLANE_CHANNELS, row["height"], row["width"]
+    return differences.reshape(shape).cumsum(axis=0, dtype=np.uint8)

@@ -1,0 +1,117 @@
+"""The 3D views that a config names: their stage, and what each photo's are made from."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from ssl_lib.caches.shards import Shards
+from ssl_lib.caches.stages import Stage
+from ssl_lib.caches.view_arrays import ViewSet
+from ssl_lib.caches.view_stages import ImportStage, PlanesStage, RenderStage, Subject
+from ssl_lib.config.settings import Config, Reach
+from ssl_lib.data.folders import ImageFile
+from ssl_lib.data.hashes import Hashes
+from ssl_lib.data.items import Item
+from ssl_lib.digests import digest
+from ssl_lib.errors import InputError, some
+from ssl_lib.geometry.own_maps import is_readable
+from ssl_lib.geometry.own_views import find_views
+from ssl_lib.storage import Folder, local_path
+
+VERSION = 1  # raise it with any change to what is rendered, so that old caches are not read
+
+ViewCounts = Mapping[Reach, int]  # how many views of each image are wanted within each range
+
+
+class RenderedViews:
+    """Making one checks AdaMPI's checkpoint."""
+
+    def __init__(
+        self, config: Config, cache: Folder, hashes: Hashes, depth: Stage, counts: ViewCounts
+    ) -> None:
+        views, checkpoint, self.depth = config.views, None, depth
+        settings: dict[str, Any] = {
+            "synthesizer": views.synthesizer,
+            "version": VERSION,
+            "size": config.data.image_size,
+            "planes": views.planes,
+            "depth": depth.shards.settings,
+        }
+        if views.synthesizer == "adampi":
+            from ssl_lib.geometry.adampi.loading import load_adampi
+
+            checkpoint = local_path(views.checkpoint or "", "views.checkpoint")
+            if not checkpoint.is_file():
+                raise InputError(f"views.checkpoint: {checkpoint} is not a file.")
+            planes = load_adampi(checkpoint).planes
+            settings |= {
+                "revision": hashes.of(str(checkpoint)),
+                "input": [views.input_height, views.input_width],
+                "checkpoint_planes": planes,
+                "planes": min(planes, views.planes) if views.mode == "online" else planes,
+            }
+
+        self.stage: RenderStage | PlanesStage
+        if views.mode == "online":
+            self.stage = PlanesStage(Shards(cache, "planes", settings), depth.shards, checkpoint)
+        else:
+            sets = {
+                reach: ViewSet(Shards(cache, "views", settings | {"range": reach}), count)
+                for reach, count in counts.items()
+            }
+            shards = Shards(cache, "views", settings)
+            self.stage = RenderStage(shards, depth.shards, checkpoint, sets)
+
+    @property
+    def fingerprint(self) -> str:
+        return self.stage.shards.identity
+
+    def subjects(self, photos: list[Item], maps: list[Item]) -> list[Item]:
+        places = self.depth.shards.places()
+        return [
+            replace(Subject.of(photo, (its_map,)), depth_shard=places.get(its_map.key, ""))
+            for photo, its_map in zip(photos, maps, strict=True)
+        ]
+
+
+class ImportedViews:
+    """Making one lists and hashes the views."""
+
+    def __init__(
+        self, config: Config, cache: Folder, hashes: Hashes, photos: list[Item], count: int
+    ) -> None:
+        self.root, self.count = local_path(config.views.folder or "", "views.folder"), count
+        shards = Shards(cache, "views", {"synthesizer": "imported", "size": config.data.image_size})
+        self.stage = ImportStage(shards, {(): ViewSet(shards, count)})
+
+        def view(photo: Item, path: str) -> Item:
+            try:
+                return replace(photo, name=path, origin=ImageFile(path), key=hashes.of(path))
+            except OSError as error:
+                raise InputError(f"views.folder: {path}: {error.strerror}.") from None
+
+        self._subjects = {
+            photo: Subject.of(photo, tuple(view(photo, path) for path in paths))
+            for photo, paths in find_views(self.root, photos).items()
+        }
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(sorted(subject.key for subject in self._subjects.values()))
+
+    def subjects(self, photos: list[Item], maps: list[Item]) -> list[Item]:
+        subjects = [self._subjects[photo] for photo in photos]
+        short = [each for each in subjects if len(each.sources) < self.count]
+        if not any(is_readable(each.photo) for each in short):  # a damaged photo needs no views
+            return list(subjects)
+        names = some([f"{each.name} has {len(each.sources)}" for each in short])
+        fewest = min(len(each.sources) for each in short)
+        remedy = (
+            f"Add views, or --set views.count={fewest}."
+            if fewest
+            else "The views of train/cat/1.jpg belong in train/cat/1/."
+        )
+        raise InputError(
+            f"views.folder: {self.root} has fewer views than views.count ({self.count}) for "
+            f"{len(short)} of {len(photos)} training images: {names}. {remedy}"
+        )
