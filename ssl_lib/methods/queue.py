@@ -11,7 +11,7 @@ class Queue(nn.Module):
     """The latest keys and their labels, newest first.
 
     Noise is far from every real embedding. While a queue is full of it, the loss is least when all
-    images have one embedding, and it takes thousands of steps to undo that.
+    images have one embedding, and a short trial does not recover from that.
     """
 
     def __init__(self, size: int, width: int, noise: bool) -> None:
