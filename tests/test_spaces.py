@@ -62,7 +62,7 @@ def test_scalars_mean_what_they_look_like(tmp_path):
             {},
             "1 to 1.105",
         ),
-        ("run_cap: 1", {"depth.source": "maps"}, "no effect unless depth.channel is true"),
+        ("run_cap: 1", {"depth.source": "maps"}, "no effect unless the depth channel or 3D"),
         ("run_cap: 1", {"data.crop_size": 224}, "only enlarged"),
     ],
 )
