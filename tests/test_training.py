@@ -9,6 +9,7 @@ from samples import SCENES, TINY, cached, figures, trial_of, write, write_photos
 
 import ssl_lib
 from ssl_lib import Diverged, InputError, make_config
+from ssl_lib.backbones import make_backbone
 from ssl_lib.config.settings import Train
 from ssl_lib.train import trial as trial_module
 from ssl_lib.train.feed import Feed
@@ -161,3 +162,17 @@ def test_deeper_backbones_train(backbone, width, shared_cache, tmp_path):
     trial = trial_of("scenes", shared_cache, tmp_path, settings)
     assert math.isfinite(trial.train_epoch()["loss"])
     assert trial.learner.method.projector[0].in_features == width
+
+
+@pytest.mark.parametrize("side", [2, 16, 32, 33])
+def test_a_backbone_is_torchvisions_where_its_maps_are_one_pixel(side, device):
+    torch.manual_seed(0)
+    ours, theirs = make_backbone("resnet18", False)[0], torchvision.models.resnet18()
+    theirs.fc = torch.nn.Identity()
+    theirs.load_state_dict(ours.state_dict())
+    images, results = torch.randn(6, 3, side, side, dtype=torch.float64, device=device), []
+    for network in ours, theirs:
+        features = network.to(device, torch.float64)(images)
+        features.square().mean().backward()
+        results.append([features, *(each.grad for each in network.parameters())])
+    torch.testing.assert_close(*results)
