@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/python sweep/run.py search_spaces/dropout.yaml --demo --out runs/demo
 
 test: install
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2
 
 lint: install
 	$(BIN)/ruff check .

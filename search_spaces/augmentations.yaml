@@ -9,4 +9,4 @@ parameters:
 recipe: moco-imagenet
 config:
   ssl: {method: moco}
-  eval: {protocol: paper, finalists: all}
+  eval: {protocol: paper, finalists: all, seeds: 0}

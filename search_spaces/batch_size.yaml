@@ -10,4 +10,4 @@ recipe: moco-imagenet
 config:
   ssl: {method: moco}
   augment: {extra: mixup}
-  eval: {protocol: paper, finalists: all}
+  eval: {protocol: paper, finalists: all, seeds: 0}

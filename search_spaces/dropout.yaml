@@ -10,3 +10,5 @@ recipe: imagenette
 config:
   ssl: {method: byol}
   depth: {channel: true}
+  eval: {seeds: 3, corruptions: all}
+baseline: {depth.channel: false}

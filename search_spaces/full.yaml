@@ -15,4 +15,5 @@ config:
   ssl: {method: moco}
   depth: {channel: true}
   views: {mode: online}
-  eval: {finalists: 1}
+  eval: {finalists: 1, seeds: 3, corruptions: all}
+baseline: {depth.channel: false, views.mode: none}

@@ -10,4 +10,4 @@ recipe: imagenette
 config:
   ssl: {method: simsiam}
   views: {mode: cached}
-  eval: {protocol: paper, finalists: all}
+  eval: {protocol: paper, finalists: all, seeds: 0}

@@ -1,4 +1,4 @@
-"""A contact sheet of a few images, taken through the same caches and code as in training."""
+"""Contact sheets of a few images, taken through the same caches and code as in training."""
 
 from dataclasses import replace
 from string import ascii_lowercase
@@ -11,20 +11,23 @@ from torch import Tensor
 from ssl_lib.augment.pixels import IMAGENET_MEAN, IMAGENET_STD
 from ssl_lib.augment.views import Augmenter, centre_view
 from ssl_lib.caches.catalog import Catalog
-from ssl_lib.data.decode import to_png
+from ssl_lib.caches.corruption_arrays import CorruptedImages
+from ssl_lib.config.corruptions import SIDE
+from ssl_lib.config.settings import Config
+from ssl_lib.data.decode import decode, square, to_png
 from ssl_lib.data.items import Item
 from ssl_lib.train.feed import Feed
 from ssl_lib.train.schedule import CAMERAS, Schedule
 from ssl_lib.train.shots import Shots
 
 PHOTOS, STEPS, SMALL_CROPS = 8, 2, 2
-TILE, GAP, HEADING = 128, 4, 22
+TILE, GAP, HEADING, SHEET_COLUMNS = 128, 4, 22, 7
 CPU = torch.device("cpu")
 
 
-def preview_png(catalog: Catalog) -> bytes:
+def preview_png(catalog: Catalog, config: Config, count: int = PHOTOS) -> bytes:
     """A row for each photo: as cached, as evaluated, in 3D, and as the queries of two steps."""
-    config, photos = catalog.config, cache_a_few(catalog)
+    photos = cache_a_few(catalog, count)
     feed, indices = Feed(catalog.images_of(photos, []).load(), CPU), np.arange(len(photos))
     images, aspects = feed[indices]
     size, schedule = config.data.crop_size, Schedule(config.train, len(feed))
@@ -50,10 +53,23 @@ def preview_png(catalog: Catalog) -> bytes:
     return to_png(Image.fromarray(np.hstack(strips)))
 
 
-def cache_a_few(catalog: Catalog) -> list[Item]:
+def corruptions_png(sets: list[CorruptedImages]) -> bytes:
+    """The first image of each set."""
+    across, (width, height) = min(len(sets), SHEET_COLUMNS), (SIDE + GAP, SIDE + GAP + HEADING)
+    sheet = Image.new("RGB", (across * width, -(-len(sets) // across) * height), "white")
+    for number, images in enumerate(sets):
+        (row,) = images.rgb.shards.rows(images.rgb.keys[:1], images.rgb.among)
+        left, top = number % across * width, number // across * height
+        sheet.paste(square(decode(row["image"]), SIDE), (left, top + HEADING))
+        label = f"{images.corruption}, severity {images.severity}"
+        ImageDraw.Draw(sheet).text((left + 2, top + 3), label, "black", ImageFont.load_default(14))
+    return to_png(sheet)
+
+
+def cache_a_few(catalog: Catalog, count: int) -> list[Item]:
     """The first training photos, cached in this process if they are not yet."""
     while True:  # an unreadable one changes the splits, and so which are first
-        photos = catalog.split()[0].train[:PHOTOS]
+        photos = catalog.split()[0].train[:count]
         if not (missing := catalog.images.missing(photos)):
             break
         catalog.images.build(missing)

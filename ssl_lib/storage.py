@@ -47,6 +47,10 @@ class Folder:
     def __str__(self) -> str:
         return self.path
 
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
     def path_of(self, name: str) -> str:
         return posixpath.join(self.path, name)
 

@@ -17,20 +17,12 @@ from ssl_lib.train.history import BEST
 from sweep.estimate import standard_error
 from sweep.plan import Plan
 from sweep.records import RANKED, Record, ranked, ranked_groups, trial_folder
-from sweep.terminal import console, count, note, say
+from sweep.report import final_tables, formats, search_tables
+from sweep.report.page import PAGE, Report
+from sweep.terminal import console, count, note, say, show, show_params
 
 STYLES = {"running": "cyan", "completed": "green", "diverged": "red", "failed": "red"}
 MAX_ROWS = 24
-
-
-def show(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.4g}"
-    return "–" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def show_params(params: dict[str, Any]) -> str:
-    return " ".join(f"{name}={show(value)}" for name, value in params.items())
 
 
 class Board:
@@ -98,30 +90,12 @@ class Board:
             )
         return table
 
-    def final_table(self, finals: list[tuple[Record, dict[str, Any]]]) -> Table:
-        first = finals[0][1]
-        caption = (
-            f"Finalists, on {count(first['images'], first['split'] + ' image')} "
-            f"(standard error up to {100 * standard_error(first['images']):.1f} points)"
-        )
-        table = Table(box=box.SIMPLE_HEAD, caption=Text(caption, "dim"), caption_justify="left")
-        table.add_column("trial")
-        for heading in (*self.plan.space.parameters, *first["figures"], "probe lr"):
-            table.add_column(heading, justify="right", overflow="fold")
-        for record, final in finals[:MAX_ROWS]:
-            table.add_row(
-                record.trial,
-                *(Text(show(value)) for value in record.effective_params.values()),
-                *(f"{value:.1%}" for value in final["figures"].values()),
-                show(final["probe_lr"]),
-            )
-        return table
-
-    def conclude(self, selection: int, finals: list[tuple[Record, dict[str, Any]]]) -> None:
-        out, metric = self.plan.out, self.metric
+    def conclude(self, selection: int, report: Report) -> None:
+        out, metric, stored = self.plan.out, self.metric, report.sweep
         console.print(self.table())
-        if finals:
-            console.print(self.final_table(finals))
+        finalists = final_tables.finalists(stored)[:1] if len(stored.evaluated) > 2 else []
+        for table in (*search_tables.front(stored), *finalists, *report.headline):
+            console.print(for_terminal(table))
         for record in [record for record in self.records if record.reason][:5]:
             say(f"Trial {record.trial}", f"{record.status}: {record.reason}", "red")
         if any(record.deserves_another_go for record in self.records):
@@ -141,8 +115,7 @@ class Board:
             if synthesizer := best.settings.get("views.synthesizer"):
                 figure += f", with {synthesizer} views"
             say("Best", f"trial {best.trial}: {figure}", "bold green")
-            params = {k: v for k, v in best.effective_params.items() if k in best.settings}
-            if params:
+            if params := best.shown_params:
                 say(
                     "Settings",
                     " ".join(
@@ -150,5 +123,21 @@ class Board:
                     ),
                 )
             say("Encoder", trial_folder(out, best.trial).path_of(BEST))
-        final = "final.parquet, " if finals else ""
+        if stored.best and stored.best.trial in stored.evaluated:
+            for number, finding in enumerate(report.answer.findings):
+                say("" if number else "Answer", finding, "bold green")
+            for caution in report.answer.cautions:
+                note(caution)
+        final = "final.parquet, " if stored.evaluated else ""
         say("Files", f"{out} (summary.json, results.csv, history.parquet, {final}optuna.db)")
+        say("Report", out.path_of(PAGE), "bold green")
+
+
+def for_terminal(table: formats.Table) -> Table:
+    shown = Table(box=box.SIMPLE_HEAD, caption=Text(table.note, "dim"), caption_justify="left")
+    for number, heading in enumerate(table.headings):
+        side: Any = "left" if number < table.text_columns else "right"
+        shown.add_column(Text(heading), justify=side, overflow="fold")
+    for row in table.rows[:MAX_ROWS]:
+        shown.add_row(*map(Text, row))
+    return shown

@@ -7,13 +7,12 @@ from ssl_lib.caches.catalog import MAX_SELECTION, describe
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import InputError, some
 from sweep import estimate
-from sweep.caches.filling import Counts
 from sweep.cluster import Cluster, running_cluster
 from sweep.plan import Plan
 from sweep.resources import choose_slots, this_machine
 from sweep.space.parameters import Choice, Parameter, as_label
 from sweep.space.space import Space
-from sweep.terminal import count, note, say
+from sweep.terminal import count, note, say, show_params
 
 
 def describe_parameter(parameter: Parameter) -> str:
@@ -43,24 +42,50 @@ def tell_search(space: Space) -> None:
     if space.compared:
         groups = count(len(space.groups), "group")
         say("Compared", f"{' and '.join(space.compared)}: {groups}, each searched on its own")
+    if space.other_aims:
+        names = [str(aim.name) for aim in (strategy.metric, *space.other_aims)]
+        say("Metrics", f"a Pareto front of {' and '.join(names)}; the first prunes and ranks")
     if space.finalists:
-        which = "every trial" if space.finalists == math.inf else f"the best {space.finalists}"
-        which += " of each group" if space.compared else ""
-        probe = count(space.probes[0].eval.probe_epochs, "epoch")
-        say("Finalists", f"{which}: kNN, and a linear probe of {probe}")
+        tell_finals(space)
 
 
-def tell_data(data: dict[str, Any]) -> None:
+def tell_finals(space: Space, trial: str | None = None) -> None:
+    settings = space.probes[0].eval
+    which = "every trial" if space.finalists == math.inf else f"the best {space.finalists}"
+    which = f"trial {trial}" if trial else which + " of each group" * bool(space.compared)
+    if space.baseline:
+        which += f" and the baseline ({show_params(space.baseline)})"
+    again = f", trained again on {count(settings.seeds, 'fresh seed')}" if settings.seeds else ""
+    say("Finalists", f"{which}{again}")
+    tests = f"kNN, a linear probe of {count(settings.probe_epochs, 'epoch')}, and "
+    if names := settings.corruption_names:
+        severities = some([*map(str, settings.severities)])
+        say("", f"{tests}{count(len(names), 'corruption')} at severity {severities}")
+    else:
+        say("", f"{tests}no corruptions (--set eval.corruptions=all adds them)")
+
+
+def describe_splits(data: dict[str, Any]) -> str:
     labels = f"{len(data['classes'])} classes" if data["classes"] else "no labels"
     if data["classes"] and data["unlabelled"]:
         labels += f", {data['unlabelled']:,} unlabelled"
     sizes = ", ".join(f"{data[split]:,} {split}" for split in ("train", "selection", "test"))
-    say("Data", f"{data['source']}: {sizes}; {labels}")
+    return f"{data['source']}: {sizes}; {labels}"
+
+
+def describe_depth(depth: dict[str, Any], with_revision: bool = False) -> str:
+    if depth["source"] != "dpt":
+        return {"scenes": "exact, from the scenes", "given": "your own maps"}[depth["source"]]
+    revision = f", revision {depth['revision']}" if with_revision else ""
+    return f"{depth['model']} at {depth['input_size']} px{revision}"
+
+
+def tell_data(data: dict[str, Any]) -> None:
+    say("Data", describe_splits(data))
     if data["classes"]:
         say("Classes", some(data["classes"]))
     if depth := data["depth"]:
-        names = {"scenes": "exact, from the scenes", "given": "your own maps"}
-        say("Depth", names.get(depth["source"]) or f"{depth['model']} at {depth['input_size']} px")
+        say("Depth", describe_depth(depth))
     if views := data["views"]:
         say("3D views", describe_views(views))
     if data["protocol"] == "paper":
@@ -85,26 +110,35 @@ def tell_cluster(cluster: Cluster) -> None:
     say("Dashboard", f"{cluster.dashboard}{token}" if cluster.dashboard else "not running")
 
 
-def tell_caches(plan: Plan, counts: Counts) -> None:
-    stages = [
-        f"{name}: {n['computed']:,} computed, {n['reused']:,} reused" for name, n in counts.items()
-    ]
-    say("Caches", f"{'; '.join(stages)} ({plan.cache})")
+def tell_if_finals_dominate(cost: estimate.Cost) -> None:
+    search = cost.flops["the search"]
+    if cost.final_flops > 2 * search > 0:
+        note(
+            f"The final evaluation takes roughly {cost.final_flops / search:.0f} times the "
+            "search's compute. --dry-run gives its parts."
+        )
 
 
-def tell_cost(plan: Plan, work: estimate.CacheWork, with_trials: bool) -> None:
-    space, (splits, _) = plan.space, plan.catalog.split()
+def tell_cost(plan: Plan, cost: estimate.Cost) -> None:
+    space, (splits, _), work = plan.space, plan.catalog.split(), cost.caches
     images = {stage: count(number, "image") for stage, number in work.images.items()}
     maps = count(work.images["depth"], "depth map")
     more = "".join(
         f"; {stage} of {images[stage]}" for stage in ("views", "planes") if stage in images
     )
-    say("Caches", f"{images['images']} and {maps} to compute{more}")
+    say("Caches", f"{count(work.images['images'], 'image')} and {maps} to compute{more}")
+    if copies := work.images["corruptions"]:
+        their_maps = count(work.images["corrupted_depth"], "depth map")
+        say("", f"{count(copies, 'corrupted image')}, and {their_maps} of those")
     free = estimate.free_bytes(plan.cache)
     say("Disk", f"about {work.bytes / 1e9:.2f} GB in {plan.cache} ({free / 1e9:.0f} GB free)")
-    trials = (space.run_cap or 1) if with_trials else 0
-    if trials:
+    if trials := cost.trials + cost.trained_again:
         say("", f"up to {trials * estimate.checkpoint_bytes(space) / 1e9:.1f} GB in {plan.out}")
+    if cost.encoders:
+        say(
+            "Final",
+            f"up to {count(cost.encoders, 'encoder')}, {cost.trained_again} of them to train",
+        )
 
     if online := [config for config in space.probes if config.views.mode == "online"]:
         tell_online(
@@ -112,19 +146,25 @@ def tell_cost(plan: Plan, work: estimate.CacheWork, with_trials: bool) -> None:
             len(splits.train),
         )
 
-    flops = work.flops + trials * estimate.training_flops(space, len(splits.train))
-    if trials:
-        flops += estimate.final_flops(space, len(splits.train))
+    flops = sum(cost.flops.values())
     hours = [
-        f"{float(f'{flops / rate / 3600:.2g}'):g} {device} hours (at {rate / 1e12:g} TFLOP/s)"
+        f"{roughly(flops / rate / 3600)} {device} hours (at {rate / 1e12:g} TFLOP/s)"
         for device, rate in estimate.ASSUMED_FLOPS.items()
     ]
-    scope = " for the caches and one trial" if trials and not space.run_cap else ""
+    scope = ", counting one trial of the search" if cost.trials and not space.run_cap else ""
     say("Compute", f"very roughly {' or '.join(hours)}{scope}")
+    if parts := [f"{name} {part / flops:.0%}" for name, part in cost.flops.items() if part]:
+        say("", ", ".join(parts))
+    if work.core_seconds:
+        say("", f"and {roughly(work.core_seconds / 3600)} core hours of CPUs to corrupt images")
 
     selection = min(len(splits.selection), MAX_SELECTION)
     error = f"standard error of up to {100 * estimate.standard_error(selection):.1f} points"
     say("Selection", f"{count(selection, 'image')}, on which an accuracy has a {error}")
+
+
+def roughly(number: float) -> str:
+    return f"{float(f'{number:.2g}'):g}"
 
 
 def tell_online(config: Config, images: int) -> None:

@@ -2,7 +2,8 @@
 
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
@@ -30,6 +31,7 @@ def option(name: str, metavar: str | None, help: str) -> Any:
 SpaceFile = Annotated[
     str, typer.Argument(metavar="SPACE", help="A YAML file, or a shipped space such as dropout")
 ]
+SweepFolder = Annotated[str, typer.Argument(metavar="OUT", help="A sweep's folder")]
 Data = Annotated[str | None, option("--data", "PATH", "The images; sets data.source")]
 Out = Annotated[str | None, option("--out", "PATH", "The sweep's folder; default runs/NAME")]
 Cache = Annotated[str | None, option("--cache", "PATH", "Default: your cache directory")]
@@ -53,6 +55,20 @@ def parse_settings(assignments: list[str]) -> dict[str, Any]:
     return settings
 
 
+@contextmanager
+def exit_statuses() -> Iterator[None]:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        yield
+    except InputError as error:
+        raise leave(BAD_INPUT, f"Error: {error}") from None
+    except OSError as error:
+        raise leave(FAILED, f"Error: {error}") from None
+    except KeyboardInterrupt:
+        raise leave(INTERRUPTED, "Interrupted. The same command carries on from here.") from None
+
+
 def command(name: str, help: str, perform: Callable[[Request], Any]) -> None:
     @app.command(name, help=help)
     def invoke(
@@ -65,20 +81,9 @@ def command(name: str, help: str, perform: Callable[[Request], Any]) -> None:
         dry_run: DryRun = False,
         address: Address = None,
     ) -> None:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-        try:
+        with exit_statuses():
             settings = parse_settings(assignments or [])
-            request = Request(space, data, out, cache, settings, demo, address, dry_run)
-            summary = perform(request)
-        except InputError as error:
-            raise leave(BAD_INPUT, f"Error: {error}") from None
-        except OSError as error:
-            raise leave(FAILED, f"Error: {error}") from None
-        except KeyboardInterrupt:
-            raise leave(
-                INTERRUPTED, "Interrupted. The same command carries on from here."
-            ) from None
+            summary = perform(Request(space, data, out, cache, settings, demo, address, dry_run))
         if summary and summary["status"] == "failed":
             raise leave(FAILED, "Error: no trial finished.")
 
@@ -88,7 +93,28 @@ def leave(status: int, message: str) -> typer.Exit:
     return typer.Exit(status)
 
 
-command("run", "Build missing caches and search. With the same --out, it resumes.", commands.run)
+command("run", "Cache, search, evaluate and report. With the same --out, it resumes.", commands.run)
 command("cache", "Only build the caches, for every split.", commands.cache)
 command("train", "Train one trial in this process, from existing caches.", commands.train)
 command("preview", "Write preview.png: photos, depth and training views.", commands.preview)
+
+
+@app.command(help="Give a sweep's best trials, or one trial, the final evaluation.")
+def evaluate(
+    out: SweepFolder,
+    trial: Annotated[str | None, option("--trial", "ID", "This trial, and its baseline")] = None,
+    data: Annotated[str | None, option("--data", "PATH", "The images, if they have moved")] = None,
+    cache: Annotated[str | None, option("--cache", "PATH", "Default: the sweep's own")] = None,
+    assignments: Set = None,
+    dry_run: DryRun = False,
+    address: Address = None,
+) -> None:
+    with exit_statuses():
+        settings = parse_settings(assignments or [])
+        commands.evaluate(Request(out, data, None, cache, settings, False, address, dry_run), trial)
+
+
+@app.command(help="Rebuild report.html, also while the sweep runs.")
+def report(out: SweepFolder) -> None:
+    with exit_statuses():
+        commands.report(out)

@@ -1,34 +1,34 @@
 """What each command does, in order. Ray, Optuna, W&B and torch are imported only when needed."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ssl_lib.caches.catalog import downloads_folder
+from ssl_lib.caches.needs import Listed, require
 from ssl_lib.config.keys import flatten
-from ssl_lib.data.imagenette import is_downloaded
-from sweep import briefing, estimate
-from sweep.board import Board
-from sweep.caches.filling import Counts, fill_caches
+from ssl_lib.errors import InputError, some
+from ssl_lib.storage import Folder, local_path
+from sweep import briefing
+from sweep.caches.filling import Filler
+from sweep.checks import check, dry_run
 from sweep.cluster import Cluster, connect
-from sweep.final.finals import Evaluator, Finals, in_this_process
-from sweep.folder import check_same_sweep, claim
-from sweep.plan import PathLike, Plan, Request
+from sweep.final.tasks import in_this_process, on_ray
+from sweep.folder import SPACE, claim, opened_space
+from sweep.plan import PathLike, Plan, Request, Scope
 from sweep.records import UNFINISHED, Record, load_records, ranked
 from sweep.resources import choose_slots
 from sweep.search.attempt import attempt
-from sweep.space.loading import blaming
+from sweep.space.loading import RECORDED, blaming
 from sweep.space.space import lasting_name
 from sweep.tables import describe_data, write_splits, write_summary
 from sweep.terminal import note, say
-from sweep.tracking import Tracker, asked_mode
 
 if TYPE_CHECKING:
     from sweep.search.search import Search
 
-Summary = dict[str, Any]
+Summary = dict[str, Any]  # empty after a dry run, which writes nothing
 
 
 def run_sweep(
@@ -56,48 +56,54 @@ def run(request: Request) -> Summary:
     plan = Plan(request, space)
     briefing.tell_search(space)
     if request.dry_run:
-        return dry_run(plan, request.address, with_trials=True)
-    check(plan, with_trials=True)
-    with (
-        claim(plan) as sweep_id,
-        ray_with_caches(plan, request, with_trials=True) as (cluster, counts),
-    ):
-        from sweep.final.tasks import on_ray
+        dry_run(plan, request.address, "run")
+        return {}
+    briefing.tell_if_finals_dominate(check(plan, "run"))
+    with claim(plan) as sweep_id, ray_with_caches(plan, request, "run") as (cluster, fill):
+        from sweep.conduct import Workshop, conduct
         from sweep.search.tuning import run_trials
 
         def train_all(search: "Search") -> None:
             if search.trials_left != 0:
-                slots = choose_slots(
-                    plan.space.strategy.resources, cluster.nodes, search.trials_left
-                )
+                slots = choose_slots(space.strategy.resources, cluster.nodes, search.trials_left)
                 say("Running", str(slots))
-                datasets = {name: each.cached_dataset() for name, each in plan.catalogs.items()}
+                datasets = {name: plan.dataset(each) for name, each in plan.catalogs.items()}
                 for dataset in datasets.values():  # here, so that a bad cache costs no trial
                     dataset.unpack()
                 run_trials(search, datasets, slots)
 
-        return conduct(plan, sweep_id, counts, train_all, partial(on_ray, plan, cluster.nodes))
+        evaluator = partial(on_ray, plan, cluster.nodes)
+        return conduct(plan, sweep_id, Workshop(fill.counts, fill, evaluator, train_all))
 
 
 def cache(request: Request) -> Summary:
     plan = Plan(request, request.load_space())
     if request.dry_run:
-        return dry_run(plan, request.address, with_trials=False)
-    check(plan, with_trials=False)
-    with claim(plan), ray_with_caches(plan, request, with_trials=False) as (_, counts):
+        dry_run(plan, request.address, "cache")
+        return {}
+    check(plan, "cache")
+    with claim(plan), ray_with_caches(plan, request, "cache") as (_, fill):
+        from sweep.conduct import outcome
+
+        if plan.has_finals("cache"):
+            fill(plan.final_needs(plan.final_configs))
         records, data = load_records(plan.out), describe_data(plan.catalog)
         briefing.tell_data(data)
         write_splits(plan)
         say("Files", plan.out.path_of("summary.json"))
-        return write_summary(
-            plan, records, outcome(plan, records) if records else "complete", data, counts
-        )
+        status = outcome(plan, records) if records else "complete"
+        return write_summary(plan, records, status, data, fill.counts)
 
 
 def train(request: Request) -> Summary:
-    """A sweep of one trial, in this process, and a finalist only if `--set` says so."""
-    if "eval.finalists" not in flatten(request.settings):
-        request = replace(request, settings={**request.settings, "eval.finalists": 0})
+    """A sweep of one trial, in this process. It is evaluated further only if `--set` says so."""
+    given = flatten(request.settings)
+    alone: dict[str, Any] = {
+        name: 0 for name in ("eval.finalists", "eval.seeds") if name not in given
+    }
+    if not any(name.startswith("baseline") for name in given):
+        alone["baseline"] = None
+    request = replace(request, settings={**request.settings, **alone})
     space = request.load_space().single_trial()
     # Its own folder by default, so that it collides neither with the sweep nor with other trials.
     config = space.config({})
@@ -105,24 +111,83 @@ def train(request: Request) -> Summary:
     say("Method", config.ssl.method)
     if request.dry_run:
         note("`train` computes no caches; `ssl-sweep cache` does any that are listed below.")
-        return dry_run(plan, "local", with_trials=True)
-    dataset = plan.catalog.cached_dataset()
-    check(plan, with_trials=True)
-    if space.finalists:
-        plan.catalog.cached_test()  # refuses incomplete caches before training
+        dry_run(plan, "local", "run")
+        return {}
+    plan.catalog.cached_dataset()  # first, as the rest may depend on which images are readable
+    check(plan, "run")
+    read = require(Listed().new(plan.search_needs("run")))
+    if plan.has_finals("run"):
+        require(plan.final_needs(plan.final_configs))
 
     def train_one(search: "Search") -> None:
         from ssl_lib.precision import default_device
 
         if record := search.start_next():
-            for update in attempt(search.job(record), dataset, default_device().type):
+            job, dataset = search.job(record), plan.dataset(plan.catalog)
+            for update in attempt(job, dataset, default_device().type):
                 search.report(record, update)
 
     with claim(plan) as sweep_id:
-        splits, _ = plan.catalog.split()
-        read = [(plan.catalog.images, splits.images()), *plan.catalog.later_needs(splits, False)]
-        counts = {stage.shards.stage: {"computed": 0, "reused": len(x)} for stage, x in read}
-        return conduct(plan, sweep_id, counts, train_one, in_this_process)
+        from sweep.conduct import Workshop, conduct
+
+        counts = {stage: {"computed": 0, "reused": images} for stage, images in read.items()}
+        return conduct(plan, sweep_id, Workshop(counts, require, in_this_process, train_one))
+
+
+def evaluate(request: Request, trial: str | None) -> Summary:
+    """`request.space` is the sweep's folder."""
+    out = Folder(str(local_path(request.space, "OUT")))
+    stored, settings = opened_space(out), dict(request.settings)
+    if not trial and stored["config"]["eval"].get("finalists") in (0, None):
+        settings = (
+            settings if "eval.finalists" in flatten(settings) else settings | {"eval.finalists": 1}
+        )
+    cache = request.cache or stored[RECORDED].get("cache")
+    request = replace(
+        request, space=out.path_of(SPACE), out=out.path, cache=cache, settings=settings
+    )
+    plan, records = Plan(request, request.load_space()), load_records(out)
+    trial = check_finished(plan, records, trial)
+    briefing.tell_finals(plan.space, trial)
+    if request.dry_run:
+        dry_run(plan, request.address, "evaluate")
+        return {}
+    check(plan, "evaluate")
+    with claim(plan) as sweep_id, ray_with_caches(plan, request, "evaluate") as (cluster, fill):
+        from sweep.conduct import Workshop, conduct
+
+        evaluator = partial(on_ray, plan, cluster.nodes)
+        return conduct(plan, sweep_id, Workshop(fill.counts, fill, evaluator), only=trial)
+
+
+def check_finished(plan: Plan, records: list[Record], trial: str | None) -> str | None:
+    """Returns the id that `--trial` means."""
+    if not plan.has_labels:
+        raise InputError(f"The final evaluation needs labels, and {plan.out}'s data has none.")
+    if not (finished := [record.trial for record in ranked(records, plan.metric)]):
+        raise InputError(
+            f"{plan.out} has no finished trial to evaluate. `ssl-sweep run` carries on."
+        )
+    if trial is None:
+        if not plan.finalists:
+            raise InputError("eval.finalists is 0, so there is nothing to evaluate.")
+        if any(record.status in UNFINISHED for record in records):
+            note("The search has not finished, so its best trials may still change.")
+        return None
+    if (name := trial.strip().zfill(4)) not in finished:
+        status = next(
+            (f"is {each.status}" for each in records if each.trial == name), "does not exist"
+        )
+        raise InputError(f"--trial: trial {trial} {status}. Allowed, best first: {some(finished)}.")
+    return name
+
+
+def report(path: PathLike) -> None:
+    from sweep.report.page import PAGE, Report
+
+    out = Folder.for_writing(path, "OUT")
+    Report(out).write()
+    say("Report", out.path_of(PAGE))
 
 
 def preview(request: Request) -> None:
@@ -132,102 +197,18 @@ def preview(request: Request) -> None:
     if request.dry_run:
         briefing.tell_data(describe_data(plan.catalog))
         return
-    plan.out.write("preview.png", preview_png(plan.catalog))
+    plan.out.write("preview.png", preview_png(plan.catalog, plan.catalog.config))
     for text in plan.catalog.notes:
         note(text)
     say("Preview", plan.out.path_of("preview.png"))
 
 
-def dry_run(plan: Plan, address: str | None, with_trials: bool) -> Summary:
-    """Checks and describes. The summary is empty, as nothing is written."""
-    sources = {config.data.source for config in plan.space.data_variants.values()}
-    if "imagenette" in sources and not is_downloaded(downloads_folder(plan.cache)):
-        say("Data", "imagenette would be downloaded first; it is checked and costed after that")
-        return {}
-    work = check(plan, with_trials)
-    check_same_sweep(plan)
-    briefing.tell_data(describe_data(plan.catalog))
-    briefing.tell_cost(plan, work, with_trials)
-    if with_trials:
-        briefing.tell_resources(plan.space, address)
-    return {}
-
-
-def check(plan: Plan, with_trials: bool) -> estimate.CacheWork:
-    """Refuses what cannot work, and returns what the caches still need."""
-    if with_trials:
-        asked_mode()
-        plan.check_metric()
-        plan.check_labels()
-        plan.check_models()
-    work = estimate.cache_work(plan.catalogs.values(), needs_test(plan, with_trials))
-    estimate.check_disk(plan.cache, work)
-    for text in plan.notes:
-        note(text)
-    return work
-
-
-def needs_test(plan: Plan, with_trials: bool) -> bool:
-    return not with_trials or plan.space.finalists > 0
-
-
 @contextmanager
-def ray_with_caches(
-    plan: Plan, request: Request, with_trials: bool
-) -> Iterator[tuple[Cluster, Counts]]:
+def ray_with_caches(plan: Plan, request: Request, scope: Scope) -> Iterator[tuple[Cluster, Filler]]:
     with connect(request.address) as cluster:
         briefing.tell_cluster(cluster)
-        if with_trials:  # so that trials which cannot be placed are refused before caching
+        if scope != "cache":  # so that trials which cannot be placed are refused before caching
             choose_slots(plan.space.strategy.resources, cluster.nodes, plan.space.run_cap)
-        counts = fill_caches(plan.catalogs.values(), cluster.nodes, needs_test(plan, with_trials))
-        briefing.tell_caches(plan, counts)
-        yield cluster, counts
-
-
-def conduct(
-    plan: Plan,
-    sweep_id: str,
-    counts: Counts,
-    work: Callable[["Search"], None],
-    evaluator: Evaluator,
-) -> Summary:
-    """Has `work` run a search's trials, and `evaluator` judge its finalists, while they are shown,
-    tracked and written out."""
-    from sweep.outputs import Outputs
-    from sweep.search.search import Search
-
-    data = describe_data(plan.catalog)
-    briefing.tell_data(data)
-    write_splits(plan)
-    inits = {name: weights.name for name, weights in plan.initial_weights.items()}
-    search = Search(plan.space, plan.metric, plan.out, inits)
-    finals = Finals(plan, search.records)
-    if search.records:
-        say("Resuming", f"{plan.out}, which has {len(search.records)} of its trials")
-    board, outputs = Board(plan, search.records), Outputs(plan, search.records, data, counts)
-    tracker = Tracker(plan.space.strategy, plan.metric, plan.out, sweep_id)
-    say("W&B", str(tracker))
-    search.watchers += [board, tracker, outputs]
-
-    status = "failed"
-    try:
-        with board.live():
-            work(search)
-        finals.evaluate(evaluator)
-        status = outcome(plan, search.records)
-    except KeyboardInterrupt:
-        status = "interrupted"
-        raise
-    finally:
-        search.interrupt()
-        summary = outputs.write(status)
-        finals.write_table()
-        tracker.close()
-        board.conclude(data["selection"], finals.results())
-    return summary
-
-
-def outcome(plan: Plan, records: list[Record]) -> str:
-    if any(record.status in UNFINISHED for record in records):
-        return "interrupted"
-    return "complete" if ranked(records, plan.metric) else "failed"
+        fill = Filler(plan, cluster.nodes)
+        fill(plan.search_needs(scope))
+        yield cluster, fill

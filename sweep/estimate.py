@@ -4,21 +4,22 @@ import math
 import os
 import shutil
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from ssl_lib.caches.catalog import Catalog
-from ssl_lib.caches.needs import needs
+from ssl_lib.caches.catalog import Catalog, Need
+from ssl_lib.caches.corruption_stages import CorruptionStage
 from ssl_lib.caches.stages import Stage
 from ssl_lib.caches.view_arrays import PLANE_CHANNELS
-from ssl_lib.caches.view_stages import ViewStage
+from ssl_lib.caches.view_stages import SynthesisStage, ViewStage
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import InputError
 from ssl_lib.storage import Folder
+from sweep.plan import Plan, Scope
 from sweep.space.space import Space
 
 FLOPS_A_PIXEL = {  # forward; AdaMPI's are for each plane
@@ -33,8 +34,13 @@ ASSUMED_FLOPS = {"GPU": 50e12, "core": 0.1e12}
 # Rendering is bound by memory, but takes about as long as this for each pixel of each plane.
 RENDER_FLOPS = 2e3
 USUAL_SIDE = 160  # for the scenes' exact depth, whose settings name no size
-PACKED_SHARE = {"images": 0.6, "depth": 0.6, "views": 0.6, "planes": 0.2}  # of the raw size
-FEWER_VIEWS = " Fewer ranges, a smaller views.count or views.mode: online need less."
+CORRUPTED_BYTES, CORRUPTING_SECONDS = 25_000, 0.03  # of an average corrupted image; on one core
+PACKED_SHARE = {"planes": 0.2, "corruptions": 1}  # of the raw size, where it is not the usual
+USUAL_PACKED_SHARE = 0.6
+FOR_LESS = {
+    "views": " Fewer ranges, a smaller views.count or views.mode: online need less.",
+    "corruptions": " A smaller eval.corrupted_images, or fewer eval.corruptions, need less.",
+}
 
 
 @dataclass
@@ -42,20 +48,71 @@ class CacheWork:
     images: Counter[str] = field(default_factory=Counter)  # by stage
     bytes: float = 0  # of the shards, and the arrays unpacked from them
     flops: float = 0
+    core_seconds: float = 0  # of work that no GPU does
+
+    def __add__(self, other: "CacheWork") -> "CacheWork":
+        return CacheWork(
+            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
 
 
-def cache_work(catalogs: Collection[Catalog], with_test: bool) -> CacheWork:
+@dataclass(frozen=True)
+class Cost:
+    caches: CacheWork
+    trials: int
+    encoders: int  # in the final evaluation
+    trained_again: int
+    flops: dict[str, float]  # of each part of the work
+
+    @property
+    def final_flops(self) -> float:
+        return sum(self.flops.values()) - self.flops["the caches"] - self.flops["the search"]
+
+
+def cost_of(plan: Plan, scope: Scope, for_search: CacheWork, for_finals: CacheWork) -> Cost:
+    """As if no trial or evaluation had been run yet."""
+    space, (splits, _) = plan.space, plan.catalog.split()
+    images, settings = len(splits.train), space.probes[0].eval
+    trials = (space.run_cap or 1) if scope == "run" else 0
+    finalists = baselines = 0
+    if scope != "cache" and plan.has_finals(scope):
+        groups = len(space.groups)
+        finalists = int(min(plan.finalists * groups, space.run_cap or groups)) or 1
+        baselines = min(len(space.baselines), finalists)
+    encoders = (finalists + baselines) * max(1, settings.seeds)
+    again = encoders if settings.seeds else baselines
+
+    tested = len(splits.for_final_figures)
+    sets = len(settings.corruption_names) * len(settings.severities)
+    read = images + tested + sets * min(tested, settings.corrupted_images)
+    judging = mean(
+        forward_flops(c) * (settings.probe_epochs * images + (1 + c.depth.channel) * read)
+        for c in space.probes
+    )
+    whole = mean(c.train.epochs * images * (step_flops(c) + online_flops(c)) for c in space.probes)
+    flops = {
+        "the caches": for_search.flops,
+        "the search": trials * training_flops(space, images),
+        "training again": again * whole,
+        "corrupted images' depth": for_finals.flops,
+        "evaluating": encoders * judging,
+    }
+    return Cost(for_search + for_finals, trials, encoders, again, flops)
+
+
+def cache_work(needs: Iterable[Need], catalogs: Collection[Catalog]) -> CacheWork:
     """What is still to be computed."""
     work, changed = CacheWork(), set()
-    for stage, items in needs(catalogs, with_test):
+    for stage, items in needs:
         name, settings = stage.shards.stage, stage.shards.settings
         missing: list[Any] = stage.missing(items)
         rows = len(missing)
         if isinstance(stage, ViewStage):
-            rows = sum(len(numbers) for subject in missing for numbers in subject.due)
+            rows = sum(len(numbers) for subject in missing for numbers in subject.due.values())
             work.flops += rows * render_flops(settings.get("planes", 0), settings["size"])
         work.images[name] += len(missing)
-        work.bytes += rows * row_bytes(stage) * PACKED_SHARE[name]
+        work.bytes += rows * row_bytes(stage) * PACKED_SHARE.get(name, USUAL_PACKED_SHARE)
+        work.core_seconds += rows * CORRUPTING_SECONDS * isinstance(stage, CorruptionStage)
         work.flops += len(missing) * network_flops(settings)
         changed |= {stage.shards.identity} if missing else set()
 
@@ -73,10 +130,13 @@ def cache_work(catalogs: Collection[Catalog], with_test: bool) -> CacheWork:
 def row_bytes(stage: Stage) -> int:
     """Before compression."""
     name, settings = stage.shards.stage, stage.shards.settings
-    side = settings.get("input_size") or settings.get("size") or USUAL_SIDE
+    if name == "corruptions":
+        return CORRUPTED_BYTES
+    side = settings.get("size") or settings.get("input_size") or USUAL_SIDE
     pixel = {
         "images": 3,
         "depth": 2,
+        "corrupted_depth": 2,
         "views": 5,
         "planes": PLANE_CHANNELS * settings.get("planes", 0),
     }
@@ -84,9 +144,10 @@ def row_bytes(stage: Stage) -> int:
 
 
 def raw_bytes(stage: Stage) -> int:
-    """Of all the rows of one image."""
+    """Of all the rows of one image, and of any floats that they are made from."""
     rows = sum(each.count for each in stage.sets.values()) if isinstance(stage, ViewStage) else 1
-    return rows * row_bytes(stage)
+    shapes = stage.shapes if isinstance(stage, SynthesisStage) else []
+    return rows * row_bytes(stage) + sum(4 * 4 * math.prod(shape) for shape in shapes)
 
 
 def network_flops(settings: dict[str, Any]) -> float:
@@ -130,12 +191,6 @@ def training_flops(space: Space, images: int) -> float:
     return mean(map(flops, space.probes))
 
 
-def final_flops(space: Space, images: int) -> float:
-    """Of all the finalists' linear probes."""
-    finalists = min(space.finalists * len(space.groups), space.run_cap or len(space.groups))
-    return finalists * images * mean(c.eval.probe_epochs * forward_flops(c) for c in space.probes)
-
-
 def forward_flops(config: Config) -> float:
     return FLOPS_A_PIXEL[config.model.backbone] * config.data.crop_size**2
 
@@ -157,7 +212,8 @@ def free_bytes(folder: Folder) -> int:
 
 def check_disk(cache: Folder, work: CacheWork) -> None:
     if work.bytes > free_bytes(cache):
+        advice = "".join(text for stage, text in FOR_LESS.items() if work.images[stage])
         raise InputError(
             f"--cache: the caches need about {work.bytes / 1e9:.1f} GB more, and {cache} has "
-            f"{free_bytes(cache) / 1e9:.1f} GB free.{FEWER_VIEWS if work.images['views'] else ''}"
+            f"{free_bytes(cache) / 1e9:.1f} GB free.{advice}"
         )

@@ -30,6 +30,8 @@ OUTPUTS = (
     "history.parquet",
     "final.parquet",
     "optuna.db",
+    *("intervals.parquet", "finalists.json", "samples.png", "corruptions.png"),
+    *("report.html", "report.md", "report.tex"),
 )
 PACKAGES = ("ssl-sweep", "torch", "torchvision", "transformers", "ray", "optuna", "numpy", "pillow")
 SEARCH = ("method", "metric", "seed", "early_terminate")  # the rest of the top level may change
@@ -41,7 +43,7 @@ def stored_space(out: Folder) -> dict[str, Any] | None:
         stored = yaml.safe_load(out.read(SPACE))
         stored_format = stored[RECORDED]["format"]
     except (FileNotFoundError, yaml.YAMLError, KeyError, TypeError):
-        if theirs := [name for name in (*OUTPUTS, "trials", METHODS) if out.has(name)]:
+        if theirs := [name for name in (*OUTPUTS, "trials", "confirm", METHODS) if out.has(name)]:
             raise InputError(
                 f"--out: {out} is not a sweep's folder, and its {some(theirs)} would be "
                 "overwritten. Choose another."
@@ -49,6 +51,15 @@ def stored_space(out: Folder) -> dict[str, Any] | None:
         return None
     if stored_format > FORMAT:
         raise InputError(f"--out: {out} is from a newer ssl-sweep; upgrade to open it.")
+    return stored
+
+
+def opened_space(out: Folder) -> dict[str, Any]:
+    """The same, for a command that needs a sweep to be there."""
+    if not (os.path.isdir(out.path) and out.has(SPACE) and (stored := stored_space(out))):
+        raise InputError(
+            f"{out} is not a sweep's folder, which has a {SPACE}. Give what was --out."
+        )
     return stored
 
 
@@ -112,6 +123,7 @@ def claim(plan: Plan) -> Iterator[str]:
             "format": FORMAT,
             "id": stored[RECORDED]["id"] if stored else uuid.uuid4().hex[:8],
             "data": plan.fingerprint,
+            "cache": plan.given_cache,
             "depth_revision": depth_revision(plan),
             "versions": {name: version(name) for name in PACKAGES},
         }

@@ -2,27 +2,32 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from ssl_lib.caches.catalog import Catalog
+from ssl_lib.caches.catalog import Catalog, Need
+from ssl_lib.caches.corruption_catalog import Corrupted, for_test, for_tuning
+from ssl_lib.caches.dataset import Dataset
+from ssl_lib.caches.needs import needs
 from ssl_lib.caches.shards import open_cache
+from ssl_lib.config.settings import Config
 from ssl_lib.data.folders import CLUTTER
 from ssl_lib.data.sources import BUILT_IN
 from ssl_lib.digests import digest
 from ssl_lib.errors import InputError, some
-from ssl_lib.evaluate.metrics import METRICS, Metric, default_metric
+from ssl_lib.evaluate.metrics import Metric, default_metric
 from ssl_lib.storage import Folder, local_path
 from sweep.space.loading import load_space
-from sweep.space.space import Space
+from sweep.space.space import Space, data_identity
 
 if TYPE_CHECKING:
     from ssl_lib.initial_weights import InitialWeights
 
 PathLike = str | os.PathLike[str]
+Scope = Literal["run", "cache", "evaluate"]  # the command whose work is meant
 SHAPES_SELECTION = {
     "data.source",
     "data.classes",
@@ -65,6 +70,10 @@ class Plan:
         out = request.out or Path("runs", default_out or space.strategy.name)
         self.out = Folder.for_writing(out, "--out")
         self.cache = open_cache(request.cache)
+        self.given_cache = request.cache and str(local_path(request.cache, "--cache"))
+        self._other_catalogs: dict[object, Catalog] = {}
+        self._corrupted: dict[object, list[Corrupted]] = {}
+        self._weights: dict[str, InitialWeights] = {}
         for config in space.data_variants.values():
             for source in (config.data.source, config.data.unlabelled):
                 check_outside(self.out, "--out", source)
@@ -89,25 +98,88 @@ class Plan:
         data = [catalog.fingerprint for catalog in self.catalogs.values()]
         return digest(data + [weights.digest for weights in self.initial_weights.values()])
 
+    def catalog_for(self, config: Config) -> Catalog:
+        """A baseline may need data that no trial does."""
+        name, views = data_identity(config), config.views
+        counts = self.space.view_counts.get(name)
+        if counts is not None and (
+            views.mode != "cached" or counts.get(views.reach, 0) >= views.count
+        ):
+            return self.catalogs[name]
+        if (key := (name, views.reach, views.count)) not in self._other_catalogs:
+            self._other_catalogs[key] = Catalog(config, self.cache)
+        return self._other_catalogs[key]
+
+    def save_hashes(self) -> None:
+        for catalog in (*self.catalogs.values(), *self._other_catalogs.values()):
+            catalog.hashes.save()
+
+    def dataset(self, catalog: Catalog) -> Dataset:
+        tuning = for_tuning(catalog).images() if self.space.tunes_robustness else ()
+        return replace(catalog.cached_dataset(), corrupted=tuple(tuning))
+
+    def corrupted(self, catalog: Catalog) -> list[Corrupted]:
+        """Its test images' copies. They change if caching finds an image to be unreadable."""
+        if (key := (catalog, len(catalog.split()[1]))) not in self._corrupted:
+            self._corrupted[key] = for_test(catalog, geometry=self.catalog.config.depth)
+        return self._corrupted[key]
+
+    def search_needs(self, scope: Scope) -> Iterator[Need]:
+        """With the clean test images, if they will be read, so that a bad map shows early."""
+        yield from self._needs(
+            list(self.catalogs.values()), scope == "cache" or self.has_finals(scope)
+        )
+
+    def final_needs(self, configs: list[Config]) -> Iterator[Need]:
+        catalogs = list(dict.fromkeys(map(self.catalog_for, configs)))
+        yield from self._needs(catalogs, with_test=True)
+        for catalog in catalogs:
+            for part in self.corrupted(catalog):
+                yield from part.needs()
+
+    def _needs(self, catalogs: list[Catalog], with_test: bool) -> Iterator[Need]:
+        yield from needs(catalogs, with_test)
+        for catalog in catalogs if self.space.tunes_robustness else ():
+            yield from for_tuning(catalog).needs()
+
+    @property
+    def finalists(self) -> float:
+        """How many in each group."""
+        return self.space.finalists if self.has_labels else 0
+
+    def has_finals(self, scope: Scope) -> bool:
+        return scope == "evaluate" or self.finalists > 0
+
+    @property
+    def final_configs(self) -> list[Config]:
+        """One for each kind of data that the final evaluation may need, whichever trials win."""
+        return [*self.space.data_variants.values(), *map(self.space.config, self.space.baselines)]
+
     @cached_property
     def initial_weights(self) -> "dict[str, InitialWeights]":
-        """For each `model.init`."""
-        from ssl_lib.initial_weights import find_initial_weights
-
+        """For each `model.init` of the search."""
         swept = self.space.parameters.get("model.init")
         names = swept.landmarks if swept else [self.space.probes[0].model.init]
-        return {name: find_initial_weights(name) for name in names if name}
+        return {name: self.weights_named(name) for name in names if name}
+
+    def weights_named(self, init: str) -> "InitialWeights":
+        from ssl_lib.initial_weights import find_initial_weights
+
+        if init not in self._weights:
+            self._weights[init] = find_initial_weights(init)
+        return self._weights[init]
 
     def check_models(self) -> None:
         """Tries the weights, and a user's method, before anything is cached for them."""
         from ssl_lib.backbones import make_backbone
         from ssl_lib.train.learner import make_method
 
-        models = {(c.model.init, c.model.backbone, c.depth.channel) for c in self.space.probes}
+        configs = [*self.space.probes, *map(self.space.config, self.space.baselines)]
+        models = {(c.model.init, c.model.backbone, c.depth.channel) for c in configs}
         for init, backbone, depth_channel in models:
             if init:
-                self.initial_weights[init].load_into(make_backbone(backbone, depth_channel)[0])
-        for code, config in {c.ssl.code: c for c in self.space.probes if c.ssl.code.source}.items():
+                self.weights_named(init).load_into(make_backbone(backbone, depth_channel)[0])
+        for code, config in {c.ssl.code: c for c in configs if c.ssl.code.source}.items():
             with code.blamed():
                 make_method(config)
 
@@ -118,19 +190,24 @@ class Plan:
     @cached_property
     def metric(self) -> Metric:
         aim = self.space.strategy.metric
-        metric = METRICS[aim.name] if aim.name else default_metric(self.has_labels)
-        return replace(metric, goal=aim.goal or metric.goal)
+        return aim.metric(aim.name or default_metric(self.has_labels).name)
+
+    @property
+    def metrics(self) -> list[Metric]:
+        return [self.metric, *self.space.other_metrics]
 
     def check_labels(self) -> None:
         if self.has_labels:
             return
-        needs = {
-            "metric=rankme": self.metric.needs_labels and f"metric: {self.metric.name}",
+        wants = {
+            "metric=rankme": next(
+                (f"metric: {m.name}" for m in self.metrics if m.needs_labels), ""
+            ),
             "ssl.label_fraction=0": any(c.ssl.label_fraction for c in self.space.probes)
             and "ssl.label_fraction",
-            "eval.finalists=0": self.space.finalists and "eval.finalists",
+            "eval.finalists=0": self.space.probes[0].eval.finalists and "eval.finalists",
         }
-        if unmet := {remedy: what for remedy, what in needs.items() if what}:
+        if unmet := {remedy: what for remedy, what in wants.items() if what}:
             first, source = next(iter(unmet.values())), self.catalog.config.data.source
             raise InputError(
                 f"{first} needs labels, and {source} does not have "
@@ -141,17 +218,23 @@ class Plan:
             raise InputError(f"{min(idle)} is swept, but has no effect without labels.")
 
     def check_metric(self) -> None:
-        name = self.metric.name
-        if swept := CANNOT_RANK.get(name, set()) & self.space.parameters.keys():
-            raise InputError(f"metric: {name} cannot rank trials that differ in {min(swept)}.")
-        if name == "loss" and any(config.train.epochs == 0 for config in self.space.probes):
-            raise InputError("metric: there is no loss when train.epochs is 0.")
+        for name in (metric.name for metric in self.metrics):
+            if swept := CANNOT_RANK.get(name, set()) & self.space.parameters.keys():
+                raise InputError(f"metric: {name} cannot rank trials that differ in {min(swept)}.")
+            if name == "loss" and any(config.train.epochs == 0 for config in self.space.probes):
+                raise InputError("metric: there is no loss when train.epochs is 0.")
 
     @property
     def notes(self) -> list[str]:
         notes = list(self.space.notes)
         if not (self.space.strategy.metric.name or self.has_labels):
             notes.append(f"There are no labels, so this is searching on {self.metric.name}.")
+        if self.space.finalists and not self.has_labels:
+            notes.append("There are no labels, so there will be no final evaluation.")
+        elif self.space.baseline and not self.finalists:
+            notes.append("There are no finalists, so the baseline will not be trained.")
+        for name in sorted(SHAPES_SELECTION & self.space.baseline.keys()):
+            notes.append(f"The baseline sets {name}, so it may be tested on different images.")
         for catalog in self.catalogs.values():
             splits, _ = catalog.split()
             notes += catalog.notes + splits.notes

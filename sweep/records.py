@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import numpy as np
+
 from ssl_lib.errors import InputError
 from ssl_lib.evaluate.metrics import Metric
 from ssl_lib.storage import Folder
@@ -34,6 +36,11 @@ class Record:
         return {name: self.settings.get(name) for name in self.params}
 
     @property
+    def shown_params(self) -> dict[str, Any]:
+        """Only those that have an effect."""
+        return {name: self.settings[name] for name in self.params if name in self.settings}
+
+    @property
     def deserves_another_go(self) -> bool:
         """A full disk or a broken driver may have been mended, but too large a batch has not."""
         return self.status == "failed" and "memory" not in (self.reason or "").lower()
@@ -52,21 +59,22 @@ def trial_folder(out: Folder, trial: str) -> Folder:
     return out / "trials" / trial
 
 
-def save_record(out: Folder, record: Record) -> None:
-    trial_folder(out, record.trial).write_json(RECORD, {"format": FORMAT, **asdict(record)})
+def write_record(folder: Folder, record: Record) -> None:
+    folder.write_json(RECORD, {"format": FORMAT, **asdict(record)})
+
+
+def read_record(folder: Folder) -> Record | None:
+    if not folder.has(RECORD):
+        return None
+    try:
+        return Record(**{k: v for k, v in folder.read_json(RECORD).items() if k != "format"})
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{folder.path_of(RECORD)} is damaged: {error}") from None
 
 
 def load_records(out: Folder) -> list[Record]:
-    records = []
-    for name in sorted(filter(str.isdigit, (out / "trials").names()), key=int):
-        folder = trial_folder(out, name)
-        if folder.has(RECORD):
-            try:
-                stored = folder.read_json(RECORD)
-                records.append(Record(**{k: v for k, v in stored.items() if k != "format"}))
-            except (ValueError, TypeError) as error:
-                raise InputError(f"{folder.path_of(RECORD)} is damaged: {error}") from None
-    return records
+    names = sorted(filter(str.isdigit, (out / "trials").names()), key=int)
+    return [record for name in names if (record := read_record(trial_folder(out, name)))]
 
 
 def ranked(records: Iterable[Record], metric: Metric) -> list[Record]:
@@ -84,3 +92,20 @@ def ranked_groups(
     for record in ranked(records, metric):
         groups.setdefault(repr(record.group(compared)), []).append(record)
     return list(groups.values())
+
+
+def pareto_front(
+    records: Iterable[Record], metrics: Sequence[Metric], compared: Sequence[str]
+) -> list[Record]:
+    """Each group's trials that no other matches on every metric and beats on one.
+
+    A trial stands for one encoder: that of its best evaluation by the first metric.
+    """
+    front = []
+    for group in ranked_groups(records, metrics[0], compared):
+        rows = [record.best(metrics[0]) for record in group]
+        scores = np.array([[metric.score(row[metric.name]) for metric in metrics] for row in rows])
+        for record, own in zip(group, scores, strict=True):
+            if not ((scores >= own).all(axis=1) & (scores > own).any(axis=1)).any():
+                front.append(record)
+    return front

@@ -10,7 +10,7 @@ from ssl_lib.caches.catalog import Catalog
 from ssl_lib.evaluate.metrics import METRICS
 from sweep.caches.filling import Counts
 from sweep.plan import Plan
-from sweep.records import FORMAT, Record, ranked_groups
+from sweep.records import FORMAT, Record, pareto_front, ranked_groups
 from sweep.space.parameters import as_label
 
 TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
@@ -41,15 +41,23 @@ def results_table(plan: Plan, records: list[Record]) -> pa.Table:
         **({SYNTHESIZER: pa.string()} if plan.space.has_views else {}),
         **dict.fromkeys(METRICS, pa.float64()),
         "best_epoch": pa.int64(),
+        **({"pareto": pa.bool_()} if plan.space.other_aims else {}),
         "reason": pa.string(),
     }
-    rows = []
+    rows, front = [], {*(front_of(plan, records) or ())}
     for record in records:
         best = record.best(plan.metric)
         params = {name: as_label(value) for name, value in record.effective_params.items()}
         params[SYNTHESIZER] = record.settings.get(SYNTHESIZER)
         rows.append(vars(record) | params | best | {"best_epoch": best.get("epoch")})
+        rows[-1]["pareto"] = record.trial in front
     return pa.Table.from_pylist(rows, pa.schema(schema))
+
+
+def front_of(plan: Plan, records: list[Record]) -> list[str] | None:
+    if not plan.space.other_aims:
+        return None
+    return [record.trial for record in pareto_front(records, plan.metrics, plan.space.compared)]
 
 
 def as_csv(table: pa.Table) -> bytes:
@@ -121,6 +129,7 @@ def write_summary(
         "best": winners[0] if winners else None,
         "compared": compared,
         "best_of_groups": winners,
+        "pareto_front": front_of(plan, records),
         "data": data,
         "cache": cache,
     }

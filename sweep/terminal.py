@@ -1,6 +1,7 @@
 """Lines and progress bars. Nothing here reads markup, so users' text stays text."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from rich import progress
 from rich.console import Console
@@ -20,6 +21,16 @@ def note(text: str) -> None:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def show(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return "–" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def show_params(params: dict[str, Any]) -> str:
+    return " ".join(f"{name}={show(value)}" for name, value in params.items())
 
 
 def follow(name: str, amounts: Iterable[int], total: int) -> None:

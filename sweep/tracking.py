@@ -5,13 +5,18 @@ import logging
 import os
 import queue
 import threading
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from ssl_lib.errors import InputError
 from ssl_lib.evaluate.metrics import Metric
 from ssl_lib.storage import Folder
 from sweep.records import Record
 from sweep.space.strategy import Strategy
+
+if TYPE_CHECKING:
+    from sweep.report.page import Report
 
 CONNECT_SECONDS = 20
 CLOSE_SECONDS = 60
@@ -27,7 +32,9 @@ class Tracker:
         self.mode, self._why = choose_mode()
         self._runs: dict[str, Any] = {}
         self._logged: dict[str, int] = {}
-        self._pending: queue.SimpleQueue[Record | None] = queue.SimpleQueue()
+        self._pending: queue.SimpleQueue[tuple[str, Callable[[], None]] | None] = (
+            queue.SimpleQueue()
+        )
         self._thread = threading.Thread(target=self._work, name="wandb", daemon=True)
         self._thread.start()
 
@@ -38,7 +45,14 @@ class Tracker:
 
     def __call__(self, record: Record) -> None:
         if self.mode != "disabled":
-            self._pending.put(copy.deepcopy(record))
+            self._pending.put(
+                (f"trial {record.trial}", partial(self._mirror, copy.deepcopy(record)))
+            )
+
+    def publish(self, report: "Report") -> None:
+        """The final figures, tables, charts and pictures go into a run of their own."""
+        if self.mode != "disabled":
+            self._pending.put(("the report", partial(self._publish, report)))
 
     def close(self) -> None:
         self._pending.put(None)
@@ -50,17 +64,27 @@ class Tracker:
             )
 
     def _work(self) -> None:
-        while (record := self._pending.get()) is not None:
+        while pending := self._pending.get():
+            subject, send = pending
             try:
-                self._mirror(record)
+                send()
             except Exception as error:  # nothing that W&B does may end a sweep
-                log.warning("W&B did not take trial %s: %s", record.trial, error)
+                log.warning("W&B did not take %s: %s", subject, error)
+
+    def _publish(self, report: "Report") -> None:
+        from sweep.report.for_wandb import figures, media
+
+        run = self._open("report", {})
+        run.log(media(report))
+        run.summary.update(figures(report))
+        run.finish()
 
     def _mirror(self, record: Record) -> None:
         if record.trial not in self._runs:
             if record.status == "interrupted":
                 return  # it never started again
-            self._runs[record.trial], self._logged[record.trial] = self._open(record), 0
+            self._runs[record.trial] = self._open(record.trial, record.settings)
+            self._logged[record.trial] = 0
         run = self._runs[record.trial]
         for row in record.history[self._logged[record.trial] :]:
             run.log({k: v for k, v in row.items() if v is not None}, step=row["epoch"], commit=True)
@@ -70,7 +94,7 @@ class Tracker:
             run.summary.update({"status": record.status, **best, **record.ran_on})
             self._runs.pop(record.trial).finish(exit_code=int(record.status == "failed"))
 
-    def _open(self, record: Record, id_suffix: str = "") -> Any:
+    def _open(self, name: str, settings: dict[str, Any], id_suffix: str = "") -> Any:
         import wandb
 
         try:
@@ -80,9 +104,9 @@ class Tracker:
                 project=self.strategy.project,
                 entity=self.strategy.entity,
                 group=self.group,
-                id=f"{self.sweep_id}-{record.trial}{id_suffix}",
-                name=f"{self.strategy.name}-{record.trial}",
-                config=record.settings,
+                id=f"{self.sweep_id}-{name}{id_suffix}",
+                name=f"{self.strategy.name}-{name}",
+                config=settings,
                 resume="allow" if self.mode == "online" else None,
                 reinit="create_new",
                 # The driver's output and machine say nothing about a trial.
@@ -98,7 +122,7 @@ class Tracker:
                 raise
             log.warning("W&B is offline from here on: %s", str(error).partition("\n")[0])
             self.mode, self._why = "offline", "it could not be reached"
-            return self._open(record, "-offline")  # the failed attempt still holds its id
+            return self._open(name, settings, "-offline")  # the failed attempt still holds its id
 
 
 def asked_mode() -> str:

@@ -4,6 +4,7 @@ import io
 import subprocess
 import sys
 import zlib
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,12 @@ from ssl_lib.caches.needs import needs
 from ssl_lib.evaluate.metrics import METRICS
 from ssl_lib.storage import Folder
 from ssl_lib.train.trial import Trial
+from sweep.checks import check
 from sweep.cli import app
+from sweep.final.tasks import in_this_process
+from sweep.folder import claim
+from sweep.plan import Plan
+from sweep.search.attempt import attempt
 from sweep.space.loading import load_space
 
 ROOT = Path(__file__).parents[1]
@@ -29,6 +35,7 @@ TINY = {
     "train.epochs": 2,
     "train.batch_size": 16,
     "eval.every": 1,
+    "eval.corruptions": "none",
 }
 SCENES = {"data.limit": 48, "depth.channel": True, "depth.source": "scenes"}
 OWN_METHOD = f"{ROOT}/docs/barlow_twins.py:BarlowTwins"
@@ -67,10 +74,36 @@ def catalog_of(source, cache, settings=None):
 def cached(source, cache, settings=None, with_test=False):
     """A catalog whose caches have been built in this process."""
     catalog = catalog_of(source, cache, settings)
-    for stage, items in needs([catalog], with_test):
+    fill(needs([catalog], with_test))
+    return catalog
+
+
+def fill(needs):
+    """Returns how many images each stage computed."""
+    computed = Counter()
+    for stage, items in needs:
         if missing := stage.missing(items):
             stage.build(missing)
-    return catalog
+            computed[stage.shards.stage] += len(missing)
+    return computed
+
+
+def sweep_here(request):
+    """`run`, with each trial and evaluation in this process."""
+    from sweep.conduct import Workshop, conduct  # here, so that the rest needs no Optuna
+
+    plan = Plan(request, request.load_space())
+
+    def train_all(search):
+        while record := search.start_next():
+            job = search.job(record)
+            for update in attempt(job, plan.dataset(plan.catalog_for(job.config)), "cpu"):
+                search.report(record, update)
+
+    check(plan, "run")
+    with claim(plan) as sweep_id:
+        fill(plan.search_needs("run"))
+        return conduct(plan, sweep_id, Workshop({}, fill, in_this_process, train_all))
 
 
 def trial_of(source, cache, folder, settings=None, device="cpu"):

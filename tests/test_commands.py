@@ -39,7 +39,7 @@ def test_help_imports_nothing_heavy():
 def test_a_dry_run_prints_the_plan_and_starts_nothing(tmp_path):
     folders = ["--out", tmp_path / "out", "--cache", tmp_path / "cache"]
     output, modules = imported_by("run", "dropout", "--demo", "--dry-run", *folders)
-    for part in ("6 trials", "depth maps to compute", "GB", "GPU hours", "at a time", "2.0 points"):
+    for part in ("6 trials", "depth maps to compute", "GB", "GPU hours", "at a time", "2.2 points"):
         assert part in output
     assert "ray" not in modules and list(tmp_path.iterdir()) == []
 
@@ -47,7 +47,7 @@ def test_a_dry_run_prints_the_plan_and_starts_nothing(tmp_path):
 def test_a_dry_run_counts_a_shared_cache_once(tmp_path):
     space = write(tmp_path / "s.yaml", b"parameters: {depth.channel: {values: [true, false]}}")
     result = invoke("run", space, "--demo", "--dry-run", "--cache", tmp_path / "cache")
-    assert "2,480 images and 1,880 depth maps" in result.output
+    assert "1,536 images and 1,536 depth maps" in result.output
 
 
 def test_a_dry_run_downloads_no_data(tmp_path):

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
-import pytest
 import torch
+import torchvision
 from samples import SCENES, cached, trial_of
 from torch import nn
 
 from ssl_lib.evaluate.probe import Probes
-from ssl_lib.train.final import evaluate_finalist
+from ssl_lib.train.final import Judge
 
 CPU = torch.device("cpu")
 
@@ -51,18 +51,22 @@ def test_the_rate_is_chosen_without_the_test_split(shared_cache, tmp_path, devic
     trial = trial_of("scenes", shared_cache, tmp_path, settings, device)
     list(trial.run())
     catalog = cached("scenes", shared_cache, settings, with_test=True)
-    dataset, (name, test) = catalog.cached_dataset(), catalog.cached_test()
-    assert name == "test" and not set(test.rgb.keys) & set(dataset.selection.rgb.keys)
+    dataset, test = catalog.cached_dataset(), catalog.cached_test()
+    assert not set(test.rgb.keys) & set(dataset.selection.rgb.keys)
 
-    def final(images):
-        return evaluate_finalist(catalog.config, dataset, images, trial.folder, device)
-
-    honest, relabelled = final(test), final(replace(test, labels=[0] * len(test.labels)))
-    assert honest["figures"] != relabelled["figures"]
-    assert honest["selection_top1"] == pytest.approx(relabelled["selection_top1"])
-    assert honest["probe_lr"] == settings["eval.probe_lrs"][np.argmax(honest["selection_top1"])]
-    assert honest["figures"]["top1"] < honest["figures"]["top5"]
-
-    on_selection = final(dataset.selection)["figures"]
-    assert on_selection["top1"] == max(honest["selection_top1"])
+    judge = Judge(catalog.config, dataset, trial.folder, device)
+    choice = judge.train_probe()
+    assert choice["probe_lr"] == settings["eval.probe_lrs"][np.argmax(choice["selection_top1"])]
+    on_selection = judge.figures(dataset.selection)["given"]
+    assert on_selection["top1"] == max(choice["selection_top1"])
     assert on_selection["knn_top1"] == trial.history[0]["knn_top1"]
+
+    figures = judge.figures(test)
+    assert figures["given"]["top1"] < figures["given"]["top5"]
+    assert figures["zero"] != figures["given"]
+    rgb_only = torchvision.models.resnet18().to(device)
+    rgb_only.fc, weights = nn.Identity(), judge.encoder.backbone.state_dict()
+    rgb_only.load_state_dict(weights | {"conv1.weight": weights["conv1.weight"][:, :3]})
+    view = torch.rand(4, 4, 16, 16, device=device)
+    blind = replace(judge.encoders["zero"], precision="fp32")
+    torch.testing.assert_close(blind(view), rgb_only.eval()(view[:, :3]), atol=1e-2, rtol=1e-2)

@@ -11,7 +11,7 @@ from samples import space_of
 from ssl_lib import InputError
 from ssl_lib.evaluate.metrics import METRICS, Metric
 from ssl_lib.storage import Folder
-from sweep.records import load_records, ranked
+from sweep.records import load_records, pareto_front, ranked
 from sweep.resources import Node, Slots, choose_slots
 from sweep.search.attempt import Update
 from sweep.search.search import Search
@@ -186,3 +186,23 @@ def test_slots(asked, nodes, trials, expected):
 def test_a_trial_that_no_node_can_hold_is_refused(asked):
     with pytest.raises(InputError, match=next(iter(asked))):
         choose_slots(Resources(**asked), [Node(2, 0)], 1)
+
+
+def test_a_list_of_metrics_is_searched_toward_its_pareto_front(tmp_path):
+    """Dropout trades one metric for the other, and a flip probability of 0 is best for both."""
+    text = "parameters: {depth.dropout: {min: 0, max: 1}, augment.flip_prob: {min: 0, max: 1}}"
+    aims = ["knn_top1", {"name": "rankme", "goal": "minimize"}]
+    search = search_of(tmp_path, text + CONFIG, {"metric": aims, "run_cap": 50})
+    while record := search.start_next():
+        trade, waste = record.params.values()
+        history = [{"epoch": 9, "knn_top1": trade - waste, "rankme": trade + waste}]
+        search.report(record, Update(1.0, 9, history, ending="completed"))
+    assert np.median([r.params["augment.flip_prob"] for r in search.records[25:]]) < 0.25
+
+    write_study(search.out, search.space, KNN, search.records)
+    study = optuna.load_study(study_name=None, storage=f"sqlite:///{search.out}/optuna.db")
+    front = pareto_front(search.records, [KNN, *search.space.other_metrics], [])
+    assert {r.trial for r in front} == {trial.user_attrs["trial"] for trial in study.best_trials}
+    assert 3 < len(front) < 40
+    with pytest.raises(InputError, match="a different metric"):
+        search_of(tmp_path, text + CONFIG, {"metric": ["knn_top1", "knn_top1"]})

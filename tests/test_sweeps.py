@@ -41,6 +41,7 @@ project: trying
 parameters:
   train.lr: {values: [0.05, 1e30]}
   depth.channel: {values: [true, false]}
+config: {eval.finalists: 0}
 """
 COMMAND_LINE = [sys.executable, "-c", "from sweep.cli import app; app()"]
 
@@ -126,6 +127,25 @@ def test_wandb_has_a_run_for_each_trial(grid):
     assert len({(run.project, run.group) for run in runs}) == 1 and runs[0].project == "trying"
     assert (runs[0].config["train.lr"], runs[2].summary["status"]) == (0.05, "diverged")
     assert [row["loss"] for row in runs[0].history] == list(history[history.trial == "0000"].loss)
+
+
+def test_evaluate_confirms_a_trial_on_corruptions_that_ray_caches(grid, tmp_path):
+    out = shutil.copytree(grid.out, tmp_path / "out", ignore=shutil.ignore_patterns("wandb"))
+    settings = {"eval.corruptions": "[shot_noise, h265_crf]", "eval.severities": 3, "eval.seeds": 1}
+    settings |= {"eval.probe_epochs": 1, "baseline.depth.channel": False}
+    subprocess.run(
+        [*COMMAND_LINE, "evaluate", out, "--trial", "0", *as_options(settings)], check=True
+    )
+
+    summary, final = summary_of(out), pd.read_parquet(out / "final.parquet")
+    assert [summary["cache"][x]["computed"] for x in ("corruptions", "corrupted_depth")] == [16, 16]
+    assert final.groupby(["trial", "seed", "depth"]).size().to_dict() == {
+        ("0000", 1, "estimated"): 9,
+        ("0000", 1, "zero"): 9,
+        ("baseline", 1, "none"): 9,
+    }
+    assert (out / "results.csv").read_bytes() == (grid.out / "results.csv").read_bytes()
+    assert summary["status"] == "complete" and "h265_crf" in (out / "report.md").read_text()
 
 
 HOST = """
@@ -255,7 +275,8 @@ def test_a_lost_worker_fails_one_trial_and_ctrl_c_loses_nothing(disturbed):
 
 def test_the_demo_prunes_and_beats_an_untrained_encoder(tmp_path):
     arguments = [ROOT / "search_spaces/dropout.yaml", "--demo", "--cache", tmp_path / "cache"]
-    finish(launch(*arguments, "--out", tmp_path / "demo"))
+    output = finish(launch(*arguments, "--out", tmp_path / "demo", "--set", "eval.seeds=0"))
+    assert output.strip().endswith("report.html") and "Against the baseline" in output
     results = pd.read_parquet(tmp_path / "demo/results.parquet")
     assert set(results.status) == {"completed", "pruned"} and results["depth.dropout"].is_unique
     for trial in results.itertuples():
@@ -279,7 +300,7 @@ def test_adampis_views_and_planes_go_through_ray_into_trials(adampi_checkpoint, 
       views.xy: {values: [0.1, 0.8]}
     config:
       views: {synthesizer: adampi, count: 3, planes: 2, input_height: 128, input_width: 128}
-      eval: {finalists: 1, probe_epochs: 1}
+      eval: {seeds: 0, probe_epochs: 1}
     """
     settings = TINY | SCENES | {"data.source": "scenes", "data.limit": 12, "train.epochs": 1}
     settings |= {"depth.channel": False, "views.checkpoint": adampi_checkpoint.name}
@@ -305,7 +326,7 @@ def test_the_manuals_own_method_is_compared_with_moco_and_the_finalists_are_eval
     shutil.copy(ROOT / "docs/barlow_twins.py", tmp_path)
     torch.save(torchvision.models.resnet18().state_dict(), tmp_path / "start.pt")
     settings = TINY | SCENES | {"data.limit": 24, "data.source": "scenes", "train.epochs": 1}
-    settings |= {"model.init": "start.pt", "eval.probe_epochs": 2, "run_cap": 3}
+    settings |= {"model.init": "start.pt", "eval.probe_epochs": 2, "eval.seeds": 0, "run_cap": 3}
     output = finish(launch("barlow.yaml", "--cache", "cache", *as_options(settings), cwd=tmp_path))
 
     out = tmp_path / "runs/barlow"
@@ -314,7 +335,10 @@ def test_the_manuals_own_method_is_compared_with_moco_and_the_finalists_are_eval
     assert list(results["ssl.options.off_diagonal"].isna()) == [False, True, False]
     assert results[["invariance", "diversity"]].notna().all(axis=None)
 
-    summary, final = summary_of(out), pd.read_parquet(out / "final.parquet")
+    summary, final = (
+        summary_of(out),
+        pd.read_parquet(out / "final.parquet").query("depth != 'zero'"),
+    )
     winners = set(results.groupby("ssl.method").knn_top1.idxmax())
     assert set(final.trial) == {each["trial"] for each in summary["best_of_groups"]} == winners
     assert (
@@ -322,4 +346,4 @@ def test_the_manuals_own_method_is_compared_with_moco_and_the_finalists_are_eval
     )
     kinds = final[["baseline", "seed", "benchmark", "depth", "split"]].drop_duplicates()
     assert kinds.values.tolist() == [[False, 0, "clean", "given", "test"]]
-    assert summary["cache"]["depth"]["computed"] == 3 * 24 and "24 test images" in output
+    assert summary["cache"]["depth"]["computed"] == 3 * 24 and "over 24 test images" in output

@@ -26,6 +26,7 @@ from samples import (
 from ssl_lib import InputError, make_config
 from ssl_lib.augment.pixels import normalize
 from ssl_lib.caches.catalog import Catalog
+from ssl_lib.caches.needs import needs
 from ssl_lib.caches.view_stages import translations
 from ssl_lib.methods import METHODS
 from ssl_lib.train.feed import Feed
@@ -82,7 +83,7 @@ class TestCaches:
         three = cached("scenes", cache, CACHED)
         assert not due(catalog_of("scenes", cache, CACHED | {"views.count": 2}))
         more = due(catalog_of("scenes", cache, CACHED | {"views.count": 5}))
-        assert len(more) == 24 and {each.due for each in more} == {((3, 4),)}
+        assert len(more) == 24 and all([*each.due.values()] == [[3, 4]] for each in more)
         five, reach = cached("scenes", cache, CACHED | {"views.count": 5}), (0.4, 0.4, 0)
         few, many = (each.cached_dataset().views.load(reach)[0] for each in (three, five))
         assert np.array_equal(many.reshape(24, 5, -1)[:, :3], few.reshape(24, 3, -1))
@@ -153,7 +154,8 @@ class TestCaches:
         def used():
             return sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file())
 
-        before, work = used(), estimate.cache_work([catalog_of("scenes", cache, settings)], False)
+        catalogs = [catalog_of("scenes", cache, settings)]
+        before, work = used(), estimate.cache_work(needs(catalogs, False), catalogs)
         catalog = cached("scenes", cache, settings)
         catalog.cached_dataset().views.unpack()
         assert 1 <= work.bytes / (used() - before) < 1.5
@@ -182,6 +184,10 @@ class TestImported:
         assert rgb[:, :2, 0, 0].tolist() == [[i, n] for i in numbers for n in (1, 2)]
         assert depth is None and catalog.depth is None
 
+        write(tmp_path / "views/train/b/0/view_11.PNG", encoded(photo("unused")))
+        assert catalog_of(tmp_path / "photos", cache, settings).fingerprint == catalog.fingerprint
+        assert due(catalog_of(tmp_path / "photos", cache, settings | {"views.count": 1})) == []
+
         write(tmp_path / "views/train/b/0/view_1.PNG", encoded(photo("edited")))
         edited = catalog_of(tmp_path / "photos", cache, settings)
         assert [each.name for each in due(edited)] == ["train/b/0.png"]
@@ -198,6 +204,7 @@ class TestImported:
         settings |= {"depth.dropout": 0}
         assert "--set views.count=3" in refusal(**{"views.count": 4})
         assert "is not a folder" in refusal(**{"views.folder": tmp_path / "nowhere"})
+        assert "inside the data" in refusal(**{"views.folder": tmp_path / "photos/train/b"})
         write(tmp_path / "views/train/b/1/view_2.PNG", b"")
         with pytest.raises(InputError, match=r"b/1/view_2.PNG cannot be used: empty file"):
             cached(tmp_path / "photos", cache, settings)
@@ -300,8 +307,8 @@ class TestSpaces:
 
     def test_a_dry_run_states_what_online_costs(self, tmp_path):
         output = invoke("run", "full", "--demo", "--dry-run", "--cache", tmp_path).output
-        assert "layered, 8 planes; online" in output and "planes of 1,280 images" in output
-        assert "1,024 views of 8 planes" in output and "the planes take 0.08 GB" in output
+        assert "layered, 8 planes; online" in output and "planes of 512 images" in output
+        assert "1,024 views of 8 planes" in output and "the planes take 0.03 GB" in output
 
     def test_the_preview_shows_the_views(self, tmp_path):
         folders = "--cache", tmp_path, "--out", tmp_path
@@ -310,3 +317,23 @@ class TestSpaces:
         columns = np.split(sheet, 10, axis=1)  # photo, evaluation, then 4 × (3D view, its crop)
         differences = [np.abs(each.astype(int) - columns[0]).mean() for each in columns[2::2]]
         assert len(set(differences)) == 4 and min(differences) > 5
+
+
+def test_views_need_maps_of_the_training_images_alone(photos, cache, tmp_path):
+    for path in photos.glob("train/*/*.png"):
+        write(tmp_path / "maps" / path.relative_to(photos), encoded(photo(path).convert("L")))
+    settings = {"views.mode": "cached", "views.count": 1, "depth.source": tmp_path / "maps"}
+    assert cached(photos, cache, settings, with_test=True).cached_dataset().views
+    with pytest.raises(InputError, match=r"Wanted: 1 within x, y, z = \(0.1, 0.1, 0.0\)"):
+        catalog_of(photos, cache, settings | {"views.xy": 0.1}).cached_dataset()
+
+
+def test_a_checkpoint_that_changes_after_it_is_hashed_is_not_used(
+    adampi_checkpoint, cache, tmp_path
+):
+    path = write(tmp_path / "4p.pth", adampi_checkpoint.read_bytes())
+    settings = {"views.mode": "online", "views.synthesizer": "adampi", "views.checkpoint": path}
+    stage = catalog_of("scenes", cache, SCENES | settings).views.stage
+    path.write_bytes(b"another")
+    with pytest.raises(OSError, match="changed while views were being cached"):
+        stage.load(torch.device("cpu"))

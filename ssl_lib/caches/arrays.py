@@ -3,7 +3,7 @@
 import io
 import os
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
@@ -26,6 +26,7 @@ BYTES_AT_ONCE = 2**25
 class Cached:
     shards: Shards
     keys: list[str]
+    among: frozenset[str] | None = None  # the shards that hold them, if known
 
     def path(self, dtype: np.dtype) -> Path:
         name = digest(self.shards.identity, self.keys, str(dtype))
@@ -45,19 +46,32 @@ class Cached:
                     partial.unlink(missing_ok=True)
         return np.load(path, mmap_mode="r")
 
+    def read(self, dtype: np.dtype, convert: Callable[[Row], object]) -> np.ndarray:
+        """The same records, in this process's memory."""
+        records = np.empty(len(self.keys), dtype)
+        for place, record in self._records(dtype, convert):
+            records[place] = record
+        return records
+
     def _write(self, path: Path, dtype: np.dtype, convert: Callable[[Row], object]) -> None:
+        start = np.lib.format.open_memmap(path, "w+", dtype, (len(self.keys),)).offset
+        # Written through the file: through the mapping, a full disk would kill the process.
+        with path.open("r+b") as file:
+            for place, record in self._records(dtype, convert):
+                file.seek(start + place * dtype.itemsize)
+                file.write(record.tobytes())
+
+    def _records(
+        self, dtype: np.dtype, convert: Callable[[Row], object]
+    ) -> Iterator[tuple[int, np.ndarray]]:
         places = defaultdict(list)
         for place, key in enumerate(self.keys):
             places[key].append(place)
-        start = np.lib.format.open_memmap(path, "w+", dtype, (len(self.keys),)).offset
-        rows = self.shards.rows(places)
-        # Written through the file: through the mapping, a full disk would kill the process.
-        with path.open("r+b") as file, ThreadPoolExecutor(os.cpu_count()) as pool:
+        rows = self.shards.rows(places, self.among)
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
             while batch := list(islice(rows, max(1, BYTES_AT_ONCE // dtype.itemsize))):
                 for row, record in zip(batch, pool.map(convert, batch), strict=True):
-                    for place in places[row["key"]]:
-                        file.seek(start + place * dtype.itemsize)
-                        file.write(np.array(record, dtype).tobytes())
+                    yield from ((place, np.array(record, dtype)) for place in places[row["key"]])
 
 
 @dataclass(frozen=True)
@@ -77,6 +91,10 @@ class Images:
     depth: Cached | None
     labels: list[int]
 
+    @property
+    def identity(self) -> str:
+        return digest(contents_of(self.rgb, self.depth), self.labels)
+
     def load(self) -> Arrays:
         square = (self.size, self.size)
 
@@ -92,6 +110,10 @@ class Images:
             depth = self.depth.unpack(np.dtype([("map", "u2", (1, *square))]), disparity)["map"]
         heights, widths = photos["shape"].T
         return Arrays(photos["rgb"], widths / heights, depth, np.array(self.labels))
+
+
+def contents_of(*caches: Cached | None) -> list[tuple[str, list[str]]]:
+    return [(each.shards.identity, each.keys) for each in caches if each]
 
 
 def pixels(row: Row, column: Literal["png", "depth_png"] = "png") -> np.ndarray:

@@ -9,23 +9,21 @@ from typing import Any, TypedDict
 from ssl_lib.caches import stages
 from ssl_lib.caches.arrays import UNLABELLED, Cached, Images
 from ssl_lib.caches.dataset import Dataset
+from ssl_lib.caches.depth_catalog import DepthMaps
 from ssl_lib.caches.view_arrays import CachedPlanes, CachedViews
 from ssl_lib.caches.view_catalog import ImportedViews, RenderedViews, ViewCounts
 from ssl_lib.config.resolve import effective_settings
-from ssl_lib.config.settings import Config
+from ssl_lib.config.settings import NO_RANGE, Config
 from ssl_lib.data.classes import of_classes
 from ssl_lib.data.hashes import Hashes
-from ssl_lib.data.items import Item
+from ssl_lib.data.items import HELD_OUT, Item
 from ssl_lib.data.sources import list_source
 from ssl_lib.data.splits import Splits, limited, make_splits
 from ssl_lib.digests import digest
 from ssl_lib.errors import InputError, some
-from ssl_lib.geometry.dpt_weights import find_weights
-from ssl_lib.geometry.own_maps import find_maps
 from ssl_lib.storage import Folder, local_path
 
 MAX_SELECTION = 10_000
-GOOD_DPT_SIZE = 256
 # These say where data is kept. What is kept there is compared by fingerprint instead.
 LOCATIONS = (
     *("data.source", "data.unlabelled", "depth.source", "depth.model"),
@@ -81,38 +79,19 @@ class Catalog:
                 self._unopened.append({"path": item.name, "reason": error.strerror or str(error)})
 
         self.images = stages.image_stage(cache, data.image_size)
-        self._maps: dict[Item, Item] = {}
-        self.depth = self._depth_stage() if config.needs_depth else None
+        self.maps: DepthMaps | None = None
+        if config.needs_depth:
+            photos = [x for x in self.items if config.depth.channel or x.split not in HELD_OUT]
+            self.maps = DepthMaps(config.depth, data.image_size, cache, self.hashes, photos)
+            self.notes += self.maps.notes
+        self.depth = self.maps.stage if self.maps else None
 
         self.views: RenderedViews | ImportedViews | None = None
         counts = view_counts or {config.views.reach: config.views.count}
         if self.depth and config.views.are_rendered:
             self.views = RenderedViews(config, cache, self.hashes, self.depth, counts)
         elif config.views.mode != "none":
-            self.views = ImportedViews(config, cache, self.hashes, self.items, counts[()])
-
-    def _depth_stage(self) -> stages.Stage:
-        depth = self.config.depth
-        if depth.source == "scenes":
-            return stages.exact_depth_stage(self.cache)
-        if depth.source == "dpt":
-            if depth.input_size < GOOD_DPT_SIZE:
-                self.notes.append(
-                    f"depth.input_size is {depth.input_size}. Below {GOOD_DPT_SIZE}, DPT's depth "
-                    "departs quickly from what it gives at 384."
-                )
-            weights = find_weights(depth.model, self.hashes)
-            return stages.dpt_stage(self.cache, weights, depth.input_size)
-
-        for file in find_maps(local_path(depth.source, "depth.source"), self.items):
-            try:
-                key = digest(file.photo.key, file.key(self.hashes))
-            except OSError as error:
-                raise InputError(f"depth.source: {file.path}: {error.strerror}.") from None
-            self._maps[file.photo] = replace(file.photo, origin=file, key=key)
-        return stages.own_maps_stage(
-            self.cache, self.config.data.image_size, depth.larger_is_nearer
-        )
+            self.views = ImportedViews(config, cache, self.hashes, self.items, counts[NO_RANGE])
 
     @cached_property
     def fingerprint(self) -> str:
@@ -124,16 +103,15 @@ class Catalog:
 
     def later_needs(self, splits: Splits, with_test: bool) -> Iterator[Need]:
         """The stages that follow the images'. Fill each before asking for the next."""
-        if self.depth:
+        if self.maps:
             photos = splits.images(with_test) if self.config.depth.channel else splits.train
-            yield self.depth, self.depth_items(photos)
-            self.check_maps(photos)
+            yield self.maps.stage, self.maps.items(photos)
+            self.maps.check(photos)
         if self.views:
             yield self.views.stage, self.view_items(splits.train)
 
     def depth_items(self, photos: list[Item]) -> list[Item]:
-        """What the depth stage reads for each of these photos: its map, or else itself."""
-        return [self._maps.get(photo, photo) for photo in photos]
+        return self.maps.items(photos) if self.maps else photos
 
     def view_items(self, photos: list[Item]) -> list[Item]:
         return self.views.subjects(photos, self.depth_items(photos)) if self.views else []
@@ -154,16 +132,6 @@ class Catalog:
             )
         readable = [item for item in self.items if item.key not in errors]
         return make_splits(readable, self.config.eval.protocol, data.seed), skipped
-
-    def check_maps(self, photos: list[Item]) -> None:
-        errors = self.depth.errors() if self.depth else {}
-        bad = [
-            Skipped(path=item.name, reason=reason)
-            for item in self.depth_items(photos)
-            if (reason := errors.get(item.key))
-        ]
-        if bad:
-            raise InputError(f"depth.source: the maps of these are unusable: {describe(bad)}.")
 
     def images_of(self, photos: list[Item], classes: list[str]) -> Images:
         """A small description from which any process can load these cached photos."""
@@ -190,27 +158,19 @@ class Catalog:
             self.images_of(splits.selection[:MAX_SELECTION], splits.classes),
             self.fingerprint,
             self.views_of(splits.train),
+            selection_is_final=not splits.test,
         )
 
-    def cached_test(self) -> tuple[str, Images]:
-        """The split for final figures, by name. The paper protocol may leave no test split."""
+    def cached_test(self) -> Images:
         splits = self._cached_splits(with_test=True)
-        name = "test" if splits.test else "selection"
-        return name, self.images_of(getattr(splits, name), splits.classes)
+        return self.images_of(splits.for_final_figures, splits.classes)
 
     def _cached_splits(self, with_test: bool) -> Splits:
-        self._require(self.images, self.items)
+        self.images.require(self.items)
         splits, _ = self.split()
         for stage, items in self.later_needs(splits, with_test):
-            self._require(stage, items)
+            stage.require(items)
         return splits
-
-    def _require(self, stage: stages.Stage, items: list[Item]) -> None:
-        if missing := stage.missing(items):
-            raise InputError(
-                f"The {stage.shards.stage} cache in {self.cache} lacks {len(missing)} of these "
-                "images. Build it with `ssl-sweep cache` and the same options."
-            )
 
 
 def describe(skipped: list[Skipped]) -> str:

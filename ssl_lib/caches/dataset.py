@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ssl_lib.caches.arrays import UNLABELLED, Images
+from ssl_lib.caches.corruption_arrays import CorruptedImages
 from ssl_lib.caches.view_arrays import CachedPlanes, CachedViews
 
 
@@ -14,6 +15,8 @@ class Dataset:
     selection: Images
     fingerprint: str
     views: CachedViews | CachedPlanes | None = None  # of the training images
+    corrupted: tuple[CorruptedImages, ...] = ()  # selection images, if robustness is searched on
+    selection_is_final: bool = False  # as there is no test split
 
     @property
     def has_labels(self) -> bool:
@@ -25,3 +28,5 @@ class Dataset:
         self.selection.load()
         if self.views:
             self.views.unpack()
+        for images in self.corrupted:
+            images.load(shared=True)

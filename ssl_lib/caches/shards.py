@@ -19,6 +19,8 @@ CONTENTS = {  # of each stage's rows
     "images": PICTURE,
     "depth": PICTURE,
     "views": PICTURE | {"depth_png": pa.binary(), "translation": pa.list_(pa.float32())},
+    "corruptions": {"image": pa.binary()},
+    "corrupted_depth": PICTURE,
     "planes": {"planes": pa.binary(), "disparity": pa.list_(pa.float32())},
 }
 log = logging.getLogger(__name__)
@@ -29,6 +31,7 @@ class Row(TypedDict, total=False):
     path: str  # the name under which this content was first seen
     png: bytes
     depth_png: bytes
+    image: bytes  # a JPEG, or an archive's own file
     translation: list[float]
     planes: bytes
     disparity: list[float]
@@ -89,9 +92,7 @@ class Shards:
         `among` names the shards to look in, if their `places` are known.
         """
         wanted = set(keys)
-        for name in self._names():
-            if among is not None and name not in among:
-                continue
+        for name in self._names() if among is None else filter(self._has, sorted(among)):
             if present := wanted.intersection(self._keys(name)):
                 table = self._read(name, self.schema.names).filter(pc.field("key").isin(present))
                 yield from table.to_pylist()
@@ -101,6 +102,9 @@ class Shards:
                 f"{self.folder} has lost {len(wanted)} of its images. "
                 "`ssl-sweep run` or `ssl-sweep cache` will compute them again."
             )
+
+    def _has(self, name: str) -> bool:
+        return bool(name) and self.folder.has(name)
 
     def _keys(self, name: str) -> list[str]:
         return self._read(name, ["key"])["key"].to_pylist()

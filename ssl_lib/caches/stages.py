@@ -13,6 +13,7 @@ from ssl_lib.data.decode import Unreadable, decode, square, to_png, unit_range
 from ssl_lib.data.items import Item
 from ssl_lib.data.scenes.source import GeneratedScene
 from ssl_lib.digests import digest_bytes
+from ssl_lib.errors import InputError
 from ssl_lib.geometry.dpt_weights import DptWeights
 from ssl_lib.geometry.own_maps import MapFile
 from ssl_lib.storage import Folder
@@ -31,6 +32,13 @@ class Stage:
         """One item for each content that is not in the cache yet."""
         done = self.shards.index()
         return list({item.key: item for item in items if item.key not in done}.values())
+
+    def require(self, items: Iterable[Item]) -> None:
+        if missing := self.missing(items):
+            raise InputError(
+                f"The {self.shards.stage} cache in {self.shards.cache} lacks {len(missing)} of "
+                "these images. Build it with `ssl-sweep cache` and the same options."
+            )
 
     def errors(self) -> dict[str, str]:
         """Why each content that has been found unusable is so."""
@@ -101,10 +109,13 @@ class DptStage(DeviceStage):
     def finish(self, items: list[Item], inputs: np.ndarray, model: Any) -> None:
         self.shards.publish(
             [
-                {"key": item.key, "path": item.name, **depth_row(unit_range(disparity))}
+                {"key": item.key, "path": item.name, **self.row(disparity)}
                 for item, disparity in zip(items, model(inputs), strict=True)
             ]
         )
+
+    def row(self, disparity: np.ndarray) -> Row:
+        return depth_row(unit_range(disparity))
 
 
 def image_stage(cache: Folder, size: int) -> Stage:

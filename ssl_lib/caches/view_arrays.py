@@ -24,6 +24,13 @@ class ViewSet:
         return [f"{image_key}-{number}" for number in range(self.count)]
 
 
+class ImportedSet(ViewSet):
+    """Each view is keyed by its own content, and an image by the list of its views'."""
+
+    def keys(self, image_key: str) -> list[str]:
+        return image_key.split()[: self.count]
+
+
 @dataclass(frozen=True)
 class CachedViews:
     size: int

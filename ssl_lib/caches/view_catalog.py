@@ -1,14 +1,15 @@
 """The 3D views that a config names: their stage, and what each photo's are made from."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from ssl_lib.caches.shards import Shards
 from ssl_lib.caches.stages import Stage
-from ssl_lib.caches.view_arrays import ViewSet
+from ssl_lib.caches.view_arrays import ImportedSet, ViewSet
 from ssl_lib.caches.view_stages import ImportStage, PlanesStage, RenderStage, Subject
-from ssl_lib.config.settings import Config, Reach
+from ssl_lib.config.settings import NO_RANGE, Config, Reach
 from ssl_lib.data.folders import ImageFile
 from ssl_lib.data.hashes import Hashes
 from ssl_lib.data.items import Item
@@ -68,10 +69,11 @@ class RenderedViews:
 
     def subjects(self, photos: list[Item], maps: list[Item]) -> list[Item]:
         places = self.depth.shards.places()
-        return [
-            replace(Subject.of(photo, (its_map,)), depth_shard=places.get(its_map.key, ""))
-            for photo, its_map in zip(photos, maps, strict=True)
-        ]
+        subjects = []
+        for photo, its_map in zip(photos, maps, strict=True):
+            subject = Subject.of(photo, digest(photo.key, [its_map.key]), (its_map,))
+            subjects.append(replace(subject, depth_shard=places.get(its_map.key, "")))
+        return subjects
 
 
 class ImportedViews:
@@ -82,7 +84,13 @@ class ImportedViews:
     ) -> None:
         self.root, self.count = local_path(config.views.folder or "", "views.folder"), count
         shards = Shards(cache, "views", {"synthesizer": "imported", "size": config.data.image_size})
-        self.stage = ImportStage(shards, {(): ViewSet(shards, count)})
+        self.stage = ImportStage(shards, {NO_RANGE: ImportedSet(shards, count)})
+        files = (photo.origin.path for photo in photos if isinstance(photo.origin, ImageFile))
+        if any(file.startswith(f"{self.root}{os.sep}") for file in files):
+            raise InputError(
+                f"views.folder: {self.root} is inside the data, where its views would be taken for "
+                "photos. Move it elsewhere."
+            )
 
         def view(photo: Item, path: str) -> Item:
             try:
@@ -90,14 +98,14 @@ class ImportedViews:
             except OSError as error:
                 raise InputError(f"views.folder: {path}: {error.strerror}.") from None
 
-        self._subjects = {
-            photo: Subject.of(photo, tuple(view(photo, path) for path in paths))
-            for photo, paths in find_views(self.root, photos).items()
-        }
+        self._subjects = {}
+        for photo, paths in find_views(self.root, photos).items():
+            views = tuple(view(photo, path) for path in paths[:count])
+            self._subjects[photo] = Subject.of(photo, " ".join(each.key for each in views), views)
 
     @property
     def fingerprint(self) -> str:
-        return digest(sorted(subject.key for subject in self._subjects.values()))
+        return digest(sorted((photo.key, subject.key) for photo, subject in self._subjects.items()))
 
     def subjects(self, photos: list[Item], maps: list[Item]) -> list[Item]:
         subjects = [self._subjects[photo] for photo in photos]

@@ -1,9 +1,9 @@
 """The caches of 3D views, and of the planes from which `online` renders them."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from itertools import repeat
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,11 +21,10 @@ from ssl_lib.caches.stages import (
     unchanged,
 )
 from ssl_lib.caches.view_arrays import CachedPlanes, CachedViews, ViewSet, packed_layers
-from ssl_lib.config.settings import Reach
+from ssl_lib.config.settings import NO_RANGE, Reach
 from ssl_lib.data.decode import Unreadable, decode, to_png, unit_range
 from ssl_lib.data.items import Item
-from ssl_lib.digests import digest
-from ssl_lib.errors import InputError
+from ssl_lib.errors import InputError, some
 
 if TYPE_CHECKING:
     import torch
@@ -43,11 +42,10 @@ class Subject(Item):
     photo: Item
     sources: tuple[Item, ...]  # its depth map, or else its imported views
     depth_shard: str = ""  # where that map is cached
-    due: tuple[tuple[int, ...], ...] = ()  # the numbers of the views that each `ViewSet` lacks
+    due: dict[Reach, list[int]] = field(default_factory=dict)  # the views that each range lacks
 
     @classmethod
-    def of(cls, photo: Item, sources: tuple[Item, ...]) -> "Subject":
-        key = digest(photo.key, [source.key for source in sources])
+    def of(cls, photo: Item, key: str, sources: tuple[Item, ...]) -> "Subject":
         return cls(
             photo.name, photo.split, photo.label, photo.origin, key, photo=photo, sources=sources
         )
@@ -64,12 +62,23 @@ class ViewStage(Stage):
 
     def missing(self, items: Iterable[Item]) -> list[Item]:
         subjects: dict[str, Any] = {item.key: item for item in items}
-        due: dict[str, list[tuple[int, ...]]] = {key: [] for key in subjects}
-        for views in self.sets.values():
+        due: dict[str, dict[Reach, list[int]]] = defaultdict(dict)
+        for reach, views in self.sets.items():
             done = views.shards.index()
-            for image, lacks in due.items():
-                lacks.append(tuple(n for n, key in enumerate(views.keys(image)) if key not in done))
-        return [replace(subjects[k], due=tuple(lacks)) for k, lacks in due.items() if any(lacks)]
+            for image in subjects:
+                if numbers := [n for n, key in enumerate(views.keys(image)) if key not in done]:
+                    due[image][reach] = numbers
+        return [replace(subjects[image], due=lacks) for image, lacks in due.items()]
+
+    def require(self, items: Iterable[Item]) -> None:
+        try:
+            super().require(items)
+        except InputError as error:
+            wanted = [
+                f"{x.count} within x, y, z = {reach}" for reach, x in self.sets.items() if reach
+            ]
+            hint = f" Wanted: {some(wanted)}. Of a swept range or count, --set a cached value."
+            raise InputError(f"{error}{hint if wanted else ''}") from None
 
     def errors(self) -> dict[str, str]:
         return {}  # a view that cannot be made is refused, and not recorded
@@ -82,11 +91,13 @@ class ViewStage(Stage):
 @dataclass(frozen=True)
 class ImportStage(ViewStage):
     def build(self, items: list[Any]) -> None:
-        self.sets[()].shards.publish([row for subject in items for row in self._rows(subject)])
+        self.sets[NO_RANGE].shards.publish(
+            [row for subject in items for row in self._rows(subject)]
+        )
 
     def _rows(self, subject: Subject) -> Iterator[Row]:
-        keys = self.sets[()].keys(subject.key)
-        for number in subject.due[0]:
+        keys = self.sets[NO_RANGE].keys(subject.key)
+        for number in subject.due[NO_RANGE]:
             view = subject.sources[number]
             try:
                 picture = image_row(view, self.shards.settings["size"])
@@ -125,9 +136,12 @@ class SynthesisStage(DeviceStage):
         ]
 
     def load(self, device: "torch.device") -> "Synthesizer":
+        from ssl_lib.geometry.adampi.loading import load_adampi
         from ssl_lib.geometry.synthesis import Synthesizer
 
-        return Synthesizer(self.checkpoint, self.shards.settings["planes"], device)
+        settings = self.shards.settings
+        network = load_adampi(self.checkpoint, settings["revision"]) if self.checkpoint else None
+        return Synthesizer(network, settings["planes"], device)
 
 
 @dataclass(frozen=True)
@@ -135,33 +149,27 @@ class RenderStage(ViewStage, SynthesisStage):
     def finish(self, items: list[Any], inputs: list[Any], model: "Synthesizer") -> None:
         import torch
 
-        rows: list[list[Iterator[Row]]] = [[] for _ in self.sets]
+        rows: dict[Reach, list[Future[Row]]] = defaultdict(list)
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # encodes while a GPU renders
             for subject, images in zip(items, inputs, strict=True):
                 planes = model.planes(*images)
-                for made, reach, due in zip(rows, self.sets, subject.due, strict=True):
-                    made += self._rendered(subject, planes, reach, due, model, pool)
-            for views, made in zip(self.sets.values(), rows, strict=True):
-                if made:
-                    views.shards.publish([row for some in made for row in some])
+                for reach in subject.due:
+                    for view in self._rendered(subject, reach, planes, model):
+                        rows[reach].append(pool.submit(view_row, subject.name, *view))
+        for reach, made in rows.items():
+            self.sets[reach].shards.publish([row.result() for row in made])
 
     def _rendered(
-        self,
-        subject: Subject,
-        planes: "Planes",
-        reach: Reach,
-        numbers: tuple[int, ...],
-        model: "Synthesizer",
-        pool: ThreadPoolExecutor,
-    ) -> Iterator[Iterator[Row]]:
-        views = self.sets[reach]
+        self, subject: Subject, reach: Reach, planes: "Planes", model: "Synthesizer"
+    ) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
+        """The key, translation, RGB and depth of each view that is due."""
+        views, numbers = self.sets[reach], subject.due[reach]
         keys, moves = views.keys(subject.key), translations(subject.photo, reach, views.count)
         at_once = max(1, PIXELS_AT_ONCE // self.shards.settings["size"] ** 2)
         for start in range(0, len(numbers), at_once):
-            some = list(numbers[start : start + at_once])
-            rendered = model.views(planes, moves[some])
-            names = [keys[number] for number in some], repeat(subject.name)
-            yield pool.map(view_row, *names, moves[some], *rendered)
+            run = numbers[start : start + at_once]
+            for number, rgb, depth in zip(run, *model.views(planes, moves[run]), strict=True):
+                yield keys[number], moves[number], rgb, depth
 
 
 @dataclass(frozen=True)
@@ -187,7 +195,7 @@ def translations(photo: Item, reach: Reach, count: int) -> np.ndarray:
     return (draws * reach).astype(np.float32)
 
 
-def view_row(key: str, path: str, move: np.ndarray, rgb: np.ndarray, depth: np.ndarray) -> Row:
+def view_row(path: str, key: str, move: np.ndarray, rgb: np.ndarray, depth: np.ndarray) -> Row:
     row = depth_row(depth)
     row["depth_png"], row["png"] = row["png"], to_png(Image.fromarray(rgb))
     return {"key": key, "path": path, "translation": move.tolist(), **row}

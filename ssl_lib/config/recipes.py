@@ -59,7 +59,7 @@ FOR_METHOD: dict[tuple[str, str], dict[str, Any]] = {
     ("imagenet100", "simsiam"): {"depth.dropout": 0.2},
     ("imagenet100", "moco"): MOCO_V2,
     ("moco-imagenet", "moco"): MOCO_V2,
-    ("demo", "byol"): {"train.lr": 2.0, "ssl.options.hidden_dim": 512},
+    ("demo", "byol"): {"train.lr": 2.0, "ssl.options.momentum": 0.9, "ssl.options.hidden_dim": 512},
     ("demo", "simsiam"): {
         "train.lr": 0.5,
         "ssl.options.hidden_dim": 512,

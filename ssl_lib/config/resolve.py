@@ -60,7 +60,8 @@ def check(config: Config) -> None:
         least, most = KEYS[low].value_in(config), KEYS[high].value_in(config)
         if least > most:
             raise InputError(f"{low} ({least}) is above {high} ({most}).")
-    exact_depth = config.needs_depth and config.depth.source == "scenes"
+    uses_depth = config.eval.needs_geometry or config.needs_depth  # which checks the names, too
+    exact_depth = uses_depth and config.depth.source == "scenes"
     if exact_depth and (config.data.source != "scenes" or config.data.unlabelled):
         raise InputError(
             "depth.source: scenes knows only the depth of data.source: scenes. "

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, InstanceOf, SerializeAsAny
 
+from ssl_lib.config.corruptions import BENCHMARK_OF, NEED_DEPTH, SEVERITIES, corruptions_named
 from ssl_lib.declare import (
     BESIDE_TRIALS,
     ONE_OR_MORE,
@@ -21,16 +22,19 @@ from ssl_lib.declare import (
 from ssl_lib.methods import METHODS
 from ssl_lib.methods.code import MethodCode, method_name
 
-Names = Annotated[tuple[str, ...], ONE_OR_MORE, AfterValidator(lambda x: tuple(sorted(set(x))))]
+AS_A_SET = AfterValidator(lambda values: tuple(sorted(set(values))))
+Names = Annotated[tuple[str, ...], ONE_OR_MORE, AS_A_SET]
+Severities = Annotated[tuple[Annotated[int, Field(ge=1, le=5)], ...], ONE_OR_MORE, AS_A_SET]
 Rates = Annotated[tuple[Annotated[float, Field(gt=0)], ...], ONE_OR_MORE]
 MethodName = Annotated[
     str, AfterValidator(method_name), Allowed(f"{', '.join(METHODS)} or FILE.py:CLASS")
 ]
 Finalists = Annotated[
-    Annotated[int, Field(ge=0)] | Literal["all"], Allowed("a whole number from 0, or all")
+    Annotated[int, Field(ge=0)] | Literal["all"] | None, Allowed("a whole number from 0, or all")
 ]
 
-Reach = tuple[float, ...]  # the camera's x, y and z ranges; imported views have none
+Reach = tuple[float, ...]  # the camera's x, y and z ranges
+NO_RANGE: Reach = ()  # that of imported views
 
 CHANNEL = OnlyWhen("depth.channel is true", lambda config: config.depth.channel)
 DEPTH = OnlyWhen("the depth channel or 3D views use depth", lambda config: config.needs_depth)
@@ -141,7 +145,7 @@ class Views(Section):
 
     @property
     def reach(self) -> Reach:
-        return (self.x, self.y, self.z) if self.are_rendered else ()
+        return (self.x, self.y, self.z) if self.are_rendered else NO_RANGE
 
 
 class Augment(Section):
@@ -250,7 +254,31 @@ class Eval(Section):
         None, "Keys to compare, not optimise; by default `ssl.method` and `ssl.label_fraction`"
     )
     finalists: Annotated[Finalists, BESIDE_TRIALS] = setting(
-        0, "How many of the best trials, in each compared group, get the final evaluation"
+        None,
+        "How many of each compared group's best trials get the final evaluation; "
+        "by default 1, or 0 without labels",
+    )
+    seeds: Annotated[int, BESIDE_TRIALS] = setting(
+        3,
+        "Fresh seeds on which the finalists and the baseline are trained again; "
+        "0 evaluates the search's own encoders",
+        ge=0,
+        le=100,
+    )
+    corruptions: Annotated[
+        Names, BESIDE_TRIALS, Allowed("all, none, c, 3dcc or a list of names")
+    ] = setting(("none",), "The corruptions of the final evaluation")
+    severities: Annotated[
+        Severities, BESIDE_TRIALS, Allowed("a list of whole numbers from 1 to 5")
+    ] = setting(SEVERITIES, "Their severities", min_length=1)
+    corrupted_images: Annotated[int, BESIDE_TRIALS] = setting(
+        5000, "At most this many test images are corrupted, stratified", ge=1
+    )
+    imagenet_c: Annotated[str | None, BESIDE_TRIALS] = setting(
+        None, "The official ImageNet-C, unpacked, to read in place of generating it"
+    )
+    imagenet_3dcc: Annotated[str | None, BESIDE_TRIALS] = setting(
+        None, "The same for ImageNet-3DCC"
     )
     probe_epochs: Annotated[int, BESIDE_TRIALS] = setting(
         100, "Epochs of the linear probe", ge=1, le=10**4
@@ -258,6 +286,25 @@ class Eval(Section):
     probe_lrs: Annotated[Rates, BESIDE_TRIALS, Allowed("a list of 1 to 32 numbers above 0")] = (
         setting((0.2, 0.5, 0.8, 5.0), "The probe's learning rates", min_length=1, max_length=32)
     )
+
+    @property
+    def corruption_names(self) -> list[str]:
+        return corruptions_named(self.corruptions)
+
+    @property
+    def archives(self) -> dict[str, tuple[str, str]]:
+        """For each benchmark that has one, its setting and its folder."""
+        folders = {"c": self.imagenet_c, "3dcc": self.imagenet_3dcc}
+        return {name: (f"eval.imagenet_{name}", path) for name, path in folders.items() if path}
+
+    @property
+    def generated(self) -> list[str]:
+        return [name for name in self.corruption_names if BENCHMARK_OF[name] not in self.archives]
+
+    @property
+    def needs_geometry(self) -> bool:
+        """Whether the corruptions need the test images' depth."""
+        return any(name in NEED_DEPTH for name in self.generated)
 
 
 class Config(Section):

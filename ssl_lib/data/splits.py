@@ -20,6 +20,11 @@ class Splits:
     copies: int  # images left out because the same bytes are held out
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def for_final_figures(self) -> list[Item]:
+        """The paper protocol may leave no test split."""
+        return self.test or self.selection
+
     def images(self, with_test: bool = False) -> list[Item]:
         """By default, all that a search may look at."""
         return self.train + self.selection + (self.test if with_test else [])

@@ -21,10 +21,12 @@ class Metric:
         return f"{value:.1%}" if self.is_accuracy else f"{value:#.4g}"
 
 
+ROBUST = "robust_knn_top1"  # measured only where a search names it, as it needs caches of its own
 METRICS = {
     metric.name: metric
     for metric in (
         Metric("knn_top1", needs_labels=True, is_accuracy=True),
+        Metric(ROBUST, needs_labels=True, is_accuracy=True),
         Metric("rankme"),
         Metric("embedding_std"),
         Metric("invariance"),

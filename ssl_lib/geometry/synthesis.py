@@ -1,25 +1,23 @@
 """From a photo and its depth to its planes and views, at the size of the cache."""
 
-from pathlib import Path
-
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
 from ssl_lib.errors import InputError
-from ssl_lib.geometry.adampi.loading import load_adampi
+from ssl_lib.geometry.adampi.network import AdaMpi
 from ssl_lib.geometry.layered import layered
 from ssl_lib.geometry.planes import Planes
 from ssl_lib.geometry.render import render
 
 
 class Synthesizer:
-    """AdaMPI, given its checkpoint, and otherwise `layered`."""
+    """AdaMPI, if it is given, and otherwise `layered`."""
 
-    def __init__(self, checkpoint: Path | None, planes: int, device: torch.device) -> None:
+    def __init__(self, network: AdaMpi | None, planes: int, device: torch.device) -> None:
         self.count, self.device = planes, device
-        self.network = load_adampi(checkpoint).to(device) if checkpoint else None
+        self.network = network.to(device) if network else None
 
     @torch.inference_mode()
     def planes(self, rgbd: np.ndarray, for_network: np.ndarray | None = None) -> Planes:
@@ -30,7 +28,8 @@ class Synthesizer:
         source = torch.tensor(rgbd, device=self.device)[None]
         if self.network is None:
             return layered(source, self.count)
-        drawn = self.network(torch.tensor(for_network, device=self.device)[None])
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # true float32 on a GPU
+            drawn = self.network(torch.tensor(for_network, device=self.device)[None])
         if not (drawn.layers.isfinite().all() and (1 / drawn.disparity).isfinite().all()):
             raise InputError("views.checkpoint gives planes that are not finite; it is broken.")
         layers = interpolate(drawn.layers[0], source.shape[2:], mode="bilinear", antialias=True)

@@ -19,9 +19,12 @@ class Encoder:
     precision: str
     crop_size: int
     crop_fraction: float
+    zeroes_depth: bool = False
 
     @torch.no_grad()
     def __call__(self, view: Tensor) -> Tensor:
+        if self.zeroes_depth:
+            view[:, 3:] = 0
         with autocast(view.device, self.precision):
             return self.backbone(view).float()
 

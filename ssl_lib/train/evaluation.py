@@ -1,6 +1,7 @@
 """The evaluation made during training, on the selection split."""
 
 from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from ssl_lib.config.settings import Eval
 from ssl_lib.errors import Diverged
 from ssl_lib.evaluate.agreement import diversity, invariance
 from ssl_lib.evaluate.knn import knn_predict
+from ssl_lib.evaluate.metrics import ROBUST
 from ssl_lib.evaluate.spread import embedding_std, rankme
 from ssl_lib.train.encoder import Encoder
 from ssl_lib.train.feed import Feed
@@ -22,7 +24,12 @@ MAX_AUGMENTED, AUGMENTED_AT_ONCE = 512, 128  # images for invariance and diversi
 
 @torch.no_grad()
 def evaluate(
-    learner: Learner, train: Feed, selection: Feed, settings: Eval, augment: Augmenter
+    learner: Learner,
+    train: Feed,
+    selection: Feed,
+    corrupted: list[Feed],
+    settings: Eval,
+    augment: Augmenter,
 ) -> dict[str, float | None]:
     method = learner.method.eval()
     encoder = Encoder(method.backbone, learner.precision, augment.size, settings.crop_fraction)
@@ -32,13 +39,17 @@ def evaluate(
     if not (embeddings.isfinite().all() and views.isfinite().all()):
         raise Diverged("the embeddings are not finite")
 
-    accuracy, bank = None, train.labelled[:MAX_BANK]
-    if len(bank):
-        features = encoder.of_centres(train, bank)
-        accuracy = knn_top1(queries, selection.labels, features, train.labels[bank], settings)
+    accuracies: dict[str, float | None] = {"knn_top1": None}
+    if len(chosen := train.labelled[:MAX_BANK]):
+        bank = encoder.of_centres(train, chosen), train.labels[chosen], settings
+        accuracies["knn_top1"] = knn_top1(queries, selection.labels, *bank)
+        if corrupted:
+            whole = replace(encoder, crop_fraction=1)
+            each = (knn_top1(whole.of_centres(feed), feed.labels, *bank) for feed in corrupted)
+            accuracies[ROBUST] = fmean(each)
     method.train()
     return {
-        "knn_top1": accuracy,
+        **accuracies,
         "embedding_std": embedding_std(embeddings),
         "rankme": rankme(embeddings),
         "invariance": invariance(views, embeddings[:MAX_AUGMENTED]),

@@ -1,6 +1,8 @@
 """The final evaluation of a trial's best encoder. Nothing else reads the test split."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 from typing import TypedDict
 
 import numpy as np
@@ -11,6 +13,7 @@ from ssl_lib.augment.pixels import beside
 from ssl_lib.augment.views import probe_view
 from ssl_lib.backbones import make_backbone
 from ssl_lib.caches.arrays import Images
+from ssl_lib.caches.corruption_arrays import CorruptedImages
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.config.settings import Config, Train
 from ssl_lib.evaluate.probe import Probes
@@ -23,42 +26,78 @@ from ssl_lib.train.feed import Feed
 from ssl_lib.train.history import BEST
 from ssl_lib.train.schedule import Schedule
 
+PROBE = "probe.safetensors"
 PROBE_BATCH = 256
 
 
-class Final(TypedDict):
-    figures: dict[str, float]  # knn_top1, top1 and top5
+class ProbeChoice(TypedDict):
     probe_lr: float
     selection_top1: list[float]  # for each of eval.probe_lrs; these chose `probe_lr`
 
 
-def evaluate_finalist(
-    config: Config, dataset: Dataset, test_images: Images, folder: Folder, device: torch.device
-) -> Final:
-    backbone, width = make_backbone(config.model.backbone, config.depth.channel)
-    backbone.load_state_dict(checkpoint.load(folder, BEST)[0])
-    backbone.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    precision, settings = choose_precision(config.train.precision, device), config.eval
-    encoder = Encoder(backbone, precision, config.data.crop_size, settings.crop_fraction)
-    train, selection, test = (
-        Feed(images.load(), device) for images in (dataset.train, dataset.selection, test_images)
-    )
+class Judge:
+    """Learns from the training split and chooses on the selection split, before it is shown any
+    images to judge by."""
 
-    probes = Probes(width, int(train.labels.max()) + 1, settings.probe_lrs, device)
-    for features, labels, decay in probe_steps(
-        encoder, train, settings.probe_epochs, config.train.seed
-    ):
-        probes.step(features, labels, decay)
-    on_selection = probes.accuracy(encoder.of_centres(selection), selection.labels, top=1)
-    best = int(np.argmax(on_selection))
+    def __init__(
+        self, config: Config, dataset: Dataset, folder: Folder, device: torch.device
+    ) -> None:
+        self.config, self.dataset, self.folder, self.device = config, dataset, folder, device
+        backbone, self.width = make_backbone(config.model.backbone, config.depth.channel)
+        backbone.load_state_dict(checkpoint.load(folder, BEST)[0])
+        backbone.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        precision = choose_precision(config.train.precision, device)
+        self.encoder = Encoder(
+            backbone, precision, config.data.crop_size, config.eval.crop_fraction
+        )
+        self.train = Feed(dataset.train.load(), device)
+        self.classes = int(self.train.labels.max()) + 1
 
-    queries, bank = encoder.of_centres(test), encoder.of_centres(train, train.labelled)
-    figures = {
-        "knn_top1": knn_top1(queries, test.labels, bank, train.labels[train.labelled], settings),
-        "top1": probes.accuracy(queries, test.labels, top=1)[best],
-        "top5": probes.accuracy(queries, test.labels, top=5)[best],
-    }
-    return Final(figures=figures, probe_lr=settings.probe_lrs[best], selection_top1=on_selection)
+        own = "estimated" if config.depth.source == "dpt" else "given"
+        self.encoders = {"none": self.encoder}  # by the depth that each is shown
+        if config.depth.channel:
+            self.encoders = {own: self.encoder, "zero": replace(self.encoder, zeroes_depth=True)}
+
+    def train_probe(self) -> ProbeChoice:
+        """Keeps the best beside the encoder."""
+        settings, seed = self.config.eval, self.config.train.seed
+        probes = Probes(self.width, self.classes, settings.probe_lrs, self.device)
+        for step in probe_steps(self.encoder, self.train, settings.probe_epochs, seed):
+            probes.step(*step)
+        selection = Feed(self.dataset.selection.load(), self.device)
+        accuracies = probes.accuracy(self.encoder.of_centres(selection), selection.labels, top=1)
+        best = int(np.argmax(accuracies))
+        choice = ProbeChoice(probe_lr=settings.probe_lrs[best], selection_top1=accuracies)
+        checkpoint.save(self.folder, PROBE, probes.heads[best].state_dict(), dict(choice))
+        return choice
+
+    def figures(self, images: Images | CorruptedImages) -> dict[str, dict[str, float]]:
+        """Each metric, for each kind of depth."""
+        feed, figures = Feed(images.load(), self.device), {}
+        bank_labels = self.train.labels[self.train.labelled]
+        for depth, encoder in self.encoders.items():
+            if isinstance(images, CorruptedImages):
+                encoder = replace(encoder, crop_fraction=1)
+            queries, bank = encoder.of_centres(feed), self._banks[depth]
+            figures[depth] = {
+                "knn_top1": knn_top1(queries, feed.labels, bank, bank_labels, self.config.eval),
+                "top1": self._probe.accuracy(queries, feed.labels, top=1)[0],
+                "top5": self._probe.accuracy(queries, feed.labels, top=5)[0],
+            }
+        return figures
+
+    @cached_property
+    def _banks(self) -> dict[str, Tensor]:
+        train = self.train
+        return {
+            depth: each.of_centres(train, train.labelled) for depth, each in self.encoders.items()
+        }
+
+    @cached_property
+    def _probe(self) -> Probes:
+        probe = Probes(self.width, self.classes, [0], self.device)
+        probe.heads[0].load_state_dict(checkpoint.load(self.folder, PROBE)[0])
+        return probe
 
 
 def probe_steps(

@@ -15,7 +15,7 @@ from ssl_lib.geometry.planes import Planes
 from ssl_lib.geometry.render import render
 from ssl_lib.train.feed import Feed, Pictures, Stored
 
-# Of planes that are held as floats, at about 50 bytes each. It bounds `online`'s memory.
+# Of planes that are held as floats, at about 50 bytes each, beside the batch's finished views.
 PIXELS_AT_ONCE = {"cpu": 2**20, "cuda": 2**25}
 
 # (indices, how many pictures of each image, random numbers) → each (N, C, S, S) in [0, 1]
@@ -67,10 +67,11 @@ class Renderer:
         self, indices: np.ndarray, count: int, rng: np.random.Generator
     ) -> Iterator[Tensor]:
         moves = (rng.uniform(-1, 1, (len(indices), count, 3)) * self.reach).astype(np.float32)
-        views = []
+        channels, *square = self.layers.array.shape[2:]
+        views = torch.empty(count, len(indices), channels - 1, *square, device=self.layers.device)
         for start in range(0, len(indices), self.at_once):
             some = slice(start, start + self.at_once)
             layers = self.layers[indices[some]].float().div_(255)
             planes = Planes.of_opacity(layers, self.disparity[indices[some]])
-            views.append(render(planes, beside(layers, moves[some])).transpose(0, 1))
-        return iter(torch.cat(views, dim=1))
+            views[:, some] = render(planes, beside(layers, moves[some])).transpose(0, 1)
+        return iter(views)

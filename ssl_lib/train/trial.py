@@ -41,6 +41,7 @@ class Trial:
         self.config, self.folder, self.metric = config, folder, metric
         self.train = Feed(dataset.train.load(), device)
         self.selection = Feed(dataset.selection.load(), device)
+        self.corrupted = [Feed(each.load(shared=True), device) for each in dataset.corrupted]
         self.schedule = Schedule(config.train, len(self.train))
         self.shots = Shots(config.views, dataset.views, self.train)
         self.augment = Augmenter.of(config)
@@ -96,7 +97,8 @@ class Trial:
         return self.augment.of_shots(shots, aspects, self.schedule.rng(step), labels)
 
     def _evaluate(self, figures: Evaluation) -> None:
-        metrics = evaluate(self.learner, self.train, self.selection, self.config.eval, self.augment)
+        feeds = self.train, self.selection, self.corrupted
+        metrics = evaluate(self.learner, *feeds, self.config.eval, self.augment)
         row = {"epoch": self.epoch, **figures, **metrics}
         self.history.append(row)
         # The best goes first: after a crash between the two, this evaluation is made again.

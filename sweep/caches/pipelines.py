@@ -13,6 +13,7 @@ from typing import Any
 import ray
 from ray.exceptions import OutOfMemoryError, RayActorError, RayError, WorkerCrashedError
 
+from ssl_lib.caches.corruption_stages import CorruptionStage
 from ssl_lib.caches.stages import DeviceStage, DptStage, Stage
 from ssl_lib.caches.view_stages import SynthesisStage
 from ssl_lib.data.items import Item, in_reading_order
@@ -21,6 +22,7 @@ from sweep.estimate import raw_bytes
 from sweep.resources import Node
 
 SHARD_IMAGES, SHARD_BYTES = 512, 2**28  # the most that one task takes on; its bytes as pixels
+CORRUPTED_IMAGES = 4096  # a few minutes of work, which is published as a shard for each corruption
 NETWORK_SHARD = {"cpu": 16, "cuda": 128}  # some seconds of work to a few minutes
 THREADS_A_NETWORK = 4  # on CPUs; each copy of DPT takes about 3 GB
 LOST_WORKER = (RayActorError, WorkerCrashedError, OutOfMemoryError)
@@ -62,7 +64,8 @@ def build(stage: Stage, items: list[Item], nodes: list[Node]) -> Iterator[int]:
 
 def shard_size(stage: Stage, items: list[Item], workers: float) -> int:
     fitting = max(1, SHARD_BYTES // raw_bytes(stage))
-    return min(SHARD_IMAGES, fitting, math.ceil(len(items) / workers))
+    most = CORRUPTED_IMAGES if isinstance(stage, CorruptionStage) else SHARD_IMAGES
+    return min(most, fitting, math.ceil(len(items) / workers))
 
 
 def shards_of(items: list[Item], size: int) -> "ray.data.Dataset":

@@ -1,147 +1,117 @@
-"""Chooses the finalists, keeps their results beside their records, and writes `final.parquet`."""
+"""The driver's side of the final evaluation: its caches, its jobs and their progress."""
 
-import traceback
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
-import pyarrow as pa
-
-from ssl_lib.caches.arrays import Images
+from ssl_lib.caches.catalog import Catalog, Need
 from ssl_lib.caches.dataset import Dataset
-from ssl_lib.config.settings import Config
 from ssl_lib.errors import some
-from ssl_lib.storage import Folder
+from sweep.final.entrants import Run, choose_entrants
+from sweep.final.job import FinalJob, TestSets
+from sweep.final.outcome import asked_trials, write_outcome
+from sweep.final.tasks import Evaluator
 from sweep.plan import Plan
-from sweep.records import FORMAT, Record, ranked_groups, trial_folder
-from sweep.space.space import data_identity
+from sweep.records import RANKED, Record
+from sweep.search.attempt import Job
 from sweep.terminal import count, say
-
-RESULT = "final.json"
-SCHEMA = pa.schema(
-    {
-        "trial": pa.string(),
-        "baseline": pa.bool_(),
-        "seed": pa.int64(),
-        "benchmark": pa.string(),
-        "corruption": pa.string(),
-        "severity": pa.int64(),
-        "depth": pa.string(),
-        "metric": pa.string(),
-        "value": pa.float64(),
-        "split": pa.string(),
-        "synthesizer": pa.string(),
-    }
-)
-
-
-@dataclass(frozen=True)
-class FinalJob:
-    config: Config
-    dataset: Dataset
-    test: Images
-    folder: Folder
-    facts: dict[str, Any]  # stored with the figures
-
-    def run(self, device_name: str) -> str | None:
-        """Stores the result, or returns why there is none."""
-        import torch
-
-        from ssl_lib.train.final import evaluate_finalist
-
-        try:
-            device = torch.device(device_name)
-            final = evaluate_finalist(self.config, self.dataset, self.test, self.folder, device)
-            self.folder.write_json(RESULT, {"format": FORMAT, **self.facts, **final})
-        except Exception as error:  # the other finalists go on
-            return "".join(traceback.format_exception_only(error)).strip()
-        return None
-
-
-# Runs the jobs of these trials, and yields each trial as it ends, with what `run` returned.
-Evaluator = Callable[[dict[str, FinalJob]], Iterator[tuple[str, str | None]]]
-
-
-def in_this_process(jobs: dict[str, FinalJob]) -> Iterator[tuple[str, str | None]]:
-    from ssl_lib.precision import default_device
-
-    return ((trial, job.run(default_device().type)) for trial, job in jobs.items())
 
 
 class Finals:
-    def __init__(self, plan: Plan, records: list[Record]) -> None:
-        self.plan, self.records = plan, records
+    def __init__(
+        self, plan: Plan, records: list[Record], watcher: Callable[[Record], None], only: str | None
+    ) -> None:
+        """`watcher` follows the fresh runs. `only` is one trial to evaluate, with its baseline."""
+        self.plan, self.watcher, self.only = plan, watcher, only
+        self.asked = sorted({*asked_trials(plan.out), *([only] if only else [])})
+        self.entrants = choose_entrants(plan, records, self.asked)
+        self.jobs: dict[str, FinalJob] = {}  # by their folders
+        self._data: dict[Catalog, tuple[Dataset, TestSets]] = {}
+        self._seen: dict[str, tuple[str, int]] = {}
+        self._labels = {
+            run.folder: f"{entrant.name}, seed {run.config.train.seed}"
+            for entrant in reversed(self.entrants)
+            for run in entrant.runs
+        }
 
-    @property
-    def finalists(self) -> list[Record]:
-        space = self.plan.space
-        groups = ranked_groups(self.records, self.plan.metric, space.compared)
-        return [each for group in groups for n, each in enumerate(group) if n < space.finalists]
-
-    def results(self) -> list[tuple[Record, dict[str, Any]]]:
-        return [(record, result) for record in self.finalists if (result := self._stored(record))]
-
-    def evaluate(self, evaluator: Evaluator) -> None:
-        """Evaluates the finalists that have no result yet."""
-        due = [record for record in self.finalists if not self._stored(record)]
+    def evaluate(self, fill: Callable[[Iterable[Need]], object], evaluator: Evaluator) -> bool:
+        """Returns whether there was anything to do."""
+        if not self.entrants:
+            return False
+        runs = {run.folder: run for entrant in self.entrants for run in entrant.runs}
+        fill(self.plan.final_needs([run.config for run in runs.values()]))
+        self.jobs = {folder: self._job(run) for folder, run in runs.items()}
+        due = {name: self.jobs[name] for name in self._wanted() if not self.jobs[name].is_done}
+        self._write()
         if not due:
-            return
-        say("Evaluating", count(len(due), "finalist"))
-        catalogs = self.plan.catalogs.items()
-        data = {name: (each.cached_dataset(), *each.cached_test()) for name, each in catalogs}
-        jobs = {}
-        for record in due:
-            config = self.plan.space.config(record.params)
-            dataset, split, test = data[data_identity(config)]
-            facts = self._asked(record) | {"split": split, "images": len(test.labels)}
-            folder = trial_folder(self.plan.out, record.trial)
-            jobs[record.trial] = FinalJob(config, dataset, test, folder, facts)
+            return False
 
+        untrained = sum(not (r := job.record) or r.status not in RANKED for job in due.values())
+        first = f", of which {untrained} to train first" if untrained else ""
+        say("Evaluating", f"{count(len(due), 'encoder')}{first}")
+        self._seen = {name: state_of(job.record) for name, job in due.items()}
         failures = []
-        for trial, failure in evaluator(jobs):
-            say(f"Trial {trial}", "not evaluated" if failure else "evaluated", "")
-            failures += [f"trial {trial} ({failure})"] if failure else []
+        try:
+            for ended in evaluator(dict(due)):
+                self._follow(due)
+                if ended:
+                    name, failure = ended
+                    del due[name]
+                    self._announce(name, failure)
+                    failures += [f"{self._labels[name]} ({failure})"] if failure else []
+                    self._write()
+        finally:
+            for job in due.values():
+                if (record := job.record) and record.status == "running":
+                    self.watcher(replace(record, status="interrupted"))
         if failures:
             raise ChildProcessError(
                 f"The final evaluation failed for {some(failures)}. The trials are kept, and the "
                 "same command tries it again."
             )
+        return True
 
-    def write_table(self) -> None:
-        rows = [
-            {
-                "trial": record.trial,
-                "baseline": False,
-                "seed": record.settings["train.seed"],
-                "benchmark": "clean",
-                "depth": depth_of(record),
-                "metric": metric,
-                "value": value,
-                "split": result["split"],
-                "synthesizer": record.settings.get("views.synthesizer"),
-            }
-            for record, result in self.results()
-            for metric, value in result["figures"].items()
-        ]
-        if self.plan.space.finalists:
-            self.plan.out.write_table("final.parquet", pa.Table.from_pylist(rows, SCHEMA))
-
-    def _asked(self, record: Record) -> dict[str, Any]:
-        """What a stored result must have been made with."""
-        settings = self.plan.space.config(record.params).eval
-        return {
-            "epoch": record.best(self.plan.metric)["epoch"],
-            "probe_epochs": settings.probe_epochs,
-            "probe_lrs": list(settings.probe_lrs),
+    def _wanted(self) -> list[str]:
+        """Seed by seed, so that an evaluation that is cut short still compares them all."""
+        names = {
+            n for e in self.entrants if self.only in (None, e.name) for n in (e.name, e.versus)
         }
+        runs = (entrant.runs for entrant in self.entrants if entrant.name in names)
+        return list(dict.fromkeys(run.folder for each in zip(*runs, strict=True) for run in each))
 
-    def _stored(self, record: Record) -> dict[str, Any] | None:
-        folder = trial_folder(self.plan.out, record.trial)
-        result = folder.read_json(RESULT) if folder.has(RESULT) else {}
-        return result if result | self._asked(record) == result else None
+    def _job(self, run: Run) -> FinalJob:
+        plan, catalog = self.plan, self.plan.catalog_for(run.config)
+        if catalog not in self._data:
+            corrupted = [each for part in plan.corrupted(catalog) for each in part.images()]
+            clean = catalog.cached_test()
+            sets: TestSets = {clean.identity: clean}
+            sets |= {images.identity: images for images in corrupted}
+            self._data[catalog] = plan.dataset(catalog), sets
+        # With the search's own rungs, so that it picks its best among the same evaluations.
+        rungs = plan.space.strategy.early_terminate.rungs(run.config.train.epochs)
+        trial = Job(run.config, plan.out / run.folder, plan.metric, rungs)
+        return FinalJob(trial, run.is_fresh, *self._data[catalog])
+
+    def _follow(self, jobs: dict[str, FinalJob]) -> None:
+        metric = self.plan.metric
+        for name, job in jobs.items():
+            if (record := job.record) and state_of(record) != self._seen[name]:
+                if len(record.history) > self._seen[name][1]:
+                    row = record.history[-1]
+                    figure = f"{metric.name} {metric.show(row[metric.name])}"
+                    say("Confirming", f"{self._labels[name]}: epoch {row['epoch']}, {figure}", "")
+                self._seen[name] = state_of(record)
+                self.watcher(record)
+
+    def _announce(self, name: str, failure: str | None) -> None:
+        record = self.jobs[name].record
+        if record and record.status == "diverged":
+            say("Diverged", f"{self._labels[name]}: {record.reason}", "red")
+        else:
+            say("Failed" if failure else "Evaluated", self._labels[name], "red" if failure else "")
+
+    def _write(self) -> None:
+        write_outcome(self.plan, self.entrants, self.jobs, self.asked)
 
 
-def depth_of(record: Record) -> str:
-    if not record.settings["depth.channel"]:
-        return "none"
-    return "estimated" if record.settings["depth.source"] == "dpt" else "given"
+def state_of(record: Record | None) -> tuple[str, int]:
+    return (record.status, len(record.history)) if record else ("waiting", 0)

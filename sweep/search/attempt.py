@@ -11,6 +11,7 @@ from ssl_lib.errors import Diverged
 from ssl_lib.evaluate.metrics import Metric
 from ssl_lib.storage import Folder
 from ssl_lib.train.history import Evaluation
+from sweep.records import Record
 
 ERROR = "error.txt"
 HEARTBEAT = 5.0  # seconds; epochs without an evaluation are reported no more often
@@ -32,6 +33,11 @@ class Update:
     ran_on: dict[str, str] = field(default_factory=dict)
     ending: str | None = None  # completed, diverged or failed
     reason: str | None = None
+
+    def enter_into(self, record: Record) -> None:
+        record.seconds += self.seconds
+        if self.history is not None and self.epochs is not None:
+            record.history, record.epochs, record.ran_on = self.history, self.epochs, self.ran_on
 
 
 def attempt(job: Job, dataset: Dataset, device_name: str) -> Iterator[Update]:

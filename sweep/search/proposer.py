@@ -8,7 +8,7 @@ from optuna.trial import TrialState
 
 from ssl_lib.evaluate.metrics import Metric
 from sweep.records import UNFINISHED, Record
-from sweep.search.study import curve, distributions
+from sweep.search.study import curve, distributions, values
 from sweep.space.parameters import Range, as_label
 from sweep.space.space import Params, Space, identity
 
@@ -65,7 +65,8 @@ class GroupSearch:
         self.random_trials = int(np.clip(share // 4, 3, 10))
         # The constant liar keeps trials that run side by side from being proposed alike.
         sampler = optuna.samplers.TPESampler(n_startup_trials=0, constant_liar=True, seed=seed)
-        self.study = optuna.create_study(sampler=sampler, direction=metric.goal)
+        self.metrics = [metric, *space.other_metrics]
+        self.study = optuna.create_study(sampler=sampler, directions=[m.goal for m in self.metrics])
         self.running: dict[str, optuna.Trial] = {}
         self.trials = self.told = 0
 
@@ -106,8 +107,9 @@ class GroupSearch:
     def finished(self, record: Record) -> None:
         trial = self.running.pop(record.trial)
         self.told += 1
-        if record.status == "completed":
-            self.study.tell(trial, record.value(self.metric))
+        # With several metrics Optuna takes no curve, so a pruned trial enters with what it reached.
+        if record.status == "completed" or (record.status == "pruned" and len(self.metrics) > 1):
+            self.study.tell(trial, values(record, self.metrics))
             return
         # TPE ranks a pruned trial by how far it got. With no curve it ranks last, which steers
         # the search away from settings that diverge or fail.

@@ -8,7 +8,7 @@ from ssl_lib.config.resolve import effective_settings
 from ssl_lib.evaluate.metrics import Metric
 from ssl_lib.storage import Folder
 from ssl_lib.train.history import LAST
-from sweep.records import UNFINISHED, Record, load_records, save_record, trial_folder
+from sweep.records import UNFINISHED, Record, load_records, trial_folder, write_record
 from sweep.search.asha import falls_behind
 from sweep.search.attempt import ERROR, Job, Update
 from sweep.search.proposer import Proposer
@@ -72,14 +72,8 @@ class Search:
 
     def report(self, record: Record, update: Update) -> None:
         """Records a trial's progress. It should go on if its status is still `running`."""
-        record.seconds += update.seconds
         is_new = len(update.history or ()) > len(record.history)
-        if update.history is not None and update.epochs is not None:
-            record.history, record.epochs, record.ran_on = (
-                update.history,
-                update.epochs,
-                update.ran_on,
-            )
+        update.enter_into(record)
 
         eta = self.space.strategy.early_terminate.eta
         at_rung = is_new and record.history[-1]["epoch"] in self.job(record).rungs
@@ -108,6 +102,6 @@ class Search:
         self._proposer.finished(record)
 
     def _store(self, record: Record) -> None:
-        save_record(self.out, record)
+        write_record(trial_folder(self.out, record.trial), record)
         for watcher in self.watchers:
             watcher(record)

@@ -18,7 +18,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from ssl_lib.evaluate.metrics import Metric
 from ssl_lib.storage import Folder
-from sweep.records import Record
+from sweep.records import RANKED, Record
 from sweep.space.parameters import Choice, Parameter, as_label
 from sweep.space.space import Space
 
@@ -48,17 +48,23 @@ def curve(record: Record, metric: Metric) -> dict[int, float]:
     return {row["epoch"]: row[metric.name] for row in record.history}
 
 
-def frozen_trial(record: Record, known: dict[str, BaseDistribution], metric: Metric) -> FrozenTrial:
+def values(record: Record, metrics: list[Metric]) -> list[float]:
+    return [record.best(metrics[0])[metric.name] for metric in metrics]
+
+
+def frozen_trial(
+    record: Record, known: dict[str, BaseDistribution], metrics: list[Metric]
+) -> FrozenTrial:
     state = STATES.get(record.status, TrialState.FAIL)
     params: dict[str, Any] = {
         k: as_label(v) for k, v in record.params.items() if k in record.settings
     }
     trial = optuna.trial.create_trial(
         state=state,
-        value=record.value(metric) if state in (TrialState.COMPLETE, TrialState.PRUNED) else None,
+        values=values(record, metrics) if record.status in RANKED else None,
         params=params,
         distributions={name: known[name] for name in params},
-        intermediate_values=curve(record, metric),
+        intermediate_values=curve(record, metrics[0]),
         user_attrs={"trial": record.trial, "status": record.status, "reason": record.reason},
     )
     trial.datetime_start = datetime.fromtimestamp(record.started)
@@ -73,10 +79,12 @@ def write_study(out: Folder, space: Space, metric: Metric, records: list[Record]
         path = Path(scratch, "optuna.db")
         storage = optuna.storages.RDBStorage(f"sqlite:///{path}")
         name, known = space.strategy.name, distributions(space)
-        study = optuna.create_study(storage=storage, study_name=name, direction=metric.goal)
+        metrics = [metric, *space.other_metrics]
+        goals = [each.goal for each in metrics]
+        study = optuna.create_study(storage=storage, study_name=name, directions=goals)
         with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
-            study.set_metric_names([metric.name])
-        study.add_trials(frozen_trial(record, known, metric) for record in records)
+            study.set_metric_names([each.name for each in metrics])
+        study.add_trials(frozen_trial(record, known, metrics) for record in records)
         storage.remove_session()
         storage.engine.dispose()
         out.write("optuna.db", path.read_bytes())

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ssl_lib.config.corruptions import corruptions_named
 from ssl_lib.config.recipes import FOR_METHOD, RECIPES
 
 RECIPE = "demo"
@@ -9,23 +10,37 @@ RECIPE = "demo"
 SIZE = {
     "data.source": "scenes",
     "data.unlabelled": None,
-    "data.limit": 1280,
+    "data.limit": 512,
     "data.image_size": 40,
-    "data.crop_size": 32,
     "model.backbone": "resnet18",
-    "train.epochs": 6,
-    "eval.every": 2,
+    "train.epochs": 9,
+    "eval.every": 3,
     "eval.probe_epochs": 5,
+    "eval.severities": (1, 3, 5),
+    "eval.corrupted_images": 60,
+    "eval.imagenet_c": None,
+    "eval.imagenet_3dcc": None,
 }
-SCENES = {"data.classes": None, "depth.source": "scenes"}
+SCENES = {"data.classes": None, "depth.source": "scenes", "data.crop_size": 16}
 # With the user's own images, estimating depth is the cost.
-OWN_DATA = {"data.limit": 128, "depth.input_size": 256}
+OWN_DATA = {
+    "data.limit": 128,
+    "data.crop_size": 32,
+    "depth.input_size": 256,
+    "eval.corrupted_images": 10,
+}
+SEEDS = 3
+CORRUPTIONS = ("gaussian_noise", "defocus_blur", "fog_3d", "low_light")
 RUN_CAP, GRID_CAP = 6, 8
-EARLY_TERMINATE = {"early_terminate.min_iter": 2, "early_terminate.eta": 3}
+EARLY_TERMINATE = {"early_terminate.min_iter": 3, "early_terminate.eta": 3}
 
 
-def demo_settings(source: str) -> dict[str, Any]:
-    return SIZE | (SCENES if source == "scenes" else OWN_DATA)
+def demo_settings(source: str, fixed: dict[str, Any]) -> dict[str, Any]:
+    final: dict[str, Any] = {"eval.seeds": min(fixed.get("eval.seeds", SEEDS), SEEDS)}
+    if asked := corruptions_named(fixed.get("eval.corruptions", ())):
+        few = [name for name in asked if name in CORRUPTIONS] or asked[: len(CORRUPTIONS)]
+        final["eval.corruptions"] = tuple(sorted(few))
+    return SIZE | (SCENES if source == "scenes" else OWN_DATA) | final
 
 
 def left_to_the_recipe(methods: list[str]) -> set[str]:

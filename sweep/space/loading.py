@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ssl_lib.config.corruptions import MEMBERS
 from ssl_lib.config.keys import KEYS, find_key, flatten, nest, parse_all
 from ssl_lib.config.resolve import METHOD, XY
 from ssl_lib.errors import InputError, nearest
@@ -14,7 +15,7 @@ from ssl_lib.methods.code import MethodCode
 from sweep.space.demo import demo_settings, demo_strategy, left_to_the_recipe
 from sweep.space.reading import MAX_BYTES, read_yaml
 from sweep.space.space import COMPARED, Space, keys_of_all
-from sweep.space.strategy import STRATEGY_KEYS, Strategy
+from sweep.space.strategy import STRATEGY_KEYS, Aim, Strategy
 from sweep.space.syntax import doubts_about, named_specs, parse_parameter, parse_parameters
 
 SECTIONS = ("parameters", "config", "baseline")
@@ -22,6 +23,7 @@ IGNORED = ("program", "command")  # W&B's agent needs these; here the program is
 UNSUPPORTED = {"metric.target", "metric.impute", "early_terminate.strict"}
 VIEW_SOURCES = ("views.checkpoint", "views.folder")  # whoever names one expects it to be used
 RECORDED = "recorded"  # what a sweep adds to its own copy of the space
+OTHER_AIMS = "metric.others"
 TOP_LEVEL = (*Strategy.model_fields, *SECTIONS, *IGNORED, RECORDED)
 
 
@@ -52,10 +54,12 @@ def load_space(
     space: str | os.PathLike[str], overrides: Mapping[str, Any], demo: bool = False
 ) -> Space:
     path = find_space(space)
-    with blaming("--set"):
-        chosen = method_in(overrides)
     with blaming(path):
         document = read_document(path)
+    with blaming("--set"):
+        overrides = set_baseline(document, overrides)
+        chosen = method_in(overrides)
+    with blaming(path):
         written = methods_in(document)
         trained = chosen or written or [METHOD.field.default]
         named = trained + written + method_in(section_of(document, "baseline"))
@@ -86,7 +90,7 @@ def load_space(
         )
         if demo:
             swept = parameters.keys() - fixed.keys()
-            shrunk = demo_settings(settings.get("data.source", "scenes"))
+            shrunk = demo_settings(settings.get("data.source", "scenes"), fixed)
             notes += [f"--demo fixes {name} at {shrunk[name]}." for name in swept & shrunk.keys()]
             replaced = left_to_the_recipe(trained) - parameters.keys()
             fixed = {name: value for name, value in fixed.items() if name not in replaced}
@@ -100,12 +104,20 @@ def load_space(
 
     with blaming(path):
         swept_parameters = {name: each for name, each in parameters.items() if name not in fixed}
+        other_aims: Any = strategy.pop(OTHER_AIMS, ())
         loaded = Space(
-            Strategy(**nest(strategy)), fixed, swept_parameters, methods, baseline, notes
+            Strategy(**nest(strategy)),
+            fixed,
+            swept_parameters,
+            methods,
+            baseline,
+            notes,
+            other_aims,
         )
         check(loaded)
-    for name in settings | {name: None for name in VIEW_SOURCES if fixed.get(name)}:
-        if keys[name].shapes_trials and (why := loaded.why_idle(name)):
+    for name in dict.fromkeys([*settings, *filter(fixed.get, VIEW_SOURCES)]):
+        for_corruptions = name.startswith("depth.") and loaded.probes[0].eval.needs_geometry
+        if keys[name].shapes_trials and not for_corruptions and (why := loaded.why_idle(name)):
             notes.append(f"{'--set ' if name in settings else ''}{name} {why}.")
     return loaded
 
@@ -126,6 +138,17 @@ def read_document(path: Path) -> dict[str, Any]:
             hint = " It belongs under config." if misplaced else nearest(name, TOP_LEVEL)
             raise InputError(f"{name} is not a key of a search space.{hint}")
     return document
+
+
+def set_baseline(document: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Moves `baseline=…` and `baseline.KEY=…` into the document, and returns the rest."""
+    rest = dict(overrides)
+    if "baseline" in rest:
+        document["baseline"] = section_of({"baseline": rest.pop("baseline")}, "baseline")
+    for name in [name for name in rest if name.startswith("baseline.")]:
+        setting = flatten({name.removeprefix("baseline."): rest.pop(name)})
+        document["baseline"] = flatten(section_of(document, "baseline")) | setting
+    return rest
 
 
 def section_of(document: dict[str, Any], name: str) -> dict[str, Any]:
@@ -149,17 +172,17 @@ def methods_in(document: dict[str, Any]) -> list[str]:
 
 
 def parse_strategy(top: dict[str, Any]) -> dict[str, Any]:
-    """Checked values by dotted name. Of a list of metrics the first is searched on."""
+    """Checked values by dotted name."""
     top = {k: v for k, v in top.items() if v not in (None, False) or k in STRATEGY_KEYS}
+    others = []
     if "metric" in top:
         listed = top["metric"] if isinstance(top["metric"], list) else [top["metric"]]
-        aims = [each if isinstance(each, dict) else {"name": each} for each in listed] or [{}]
-        for aim in aims[1:]:
-            parse_all({"metric": aim}, STRATEGY_KEYS)
-        top["metric"] = aims[0]
+        top["metric"], *others = [x if isinstance(x, dict) else {"name": x} for x in listed] or [{}]
     for name in flatten(top).keys() & UNSUPPORTED:
         raise InputError(f"W&B's {name} is not supported; leave it out.")
-    return parse_all(top, STRATEGY_KEYS)
+    aims = (nest(parse_all({"metric": aim or {"name": None}}, STRATEGY_KEYS)) for aim in others)
+    more = {OTHER_AIMS: tuple(Aim(**aim["metric"]) for aim in aims)} if others else {}
+    return parse_all(top, STRATEGY_KEYS) | more
 
 
 def check(space: Space) -> None:
@@ -172,9 +195,22 @@ def check(space: Space) -> None:
     probes = space.probes  # making them checks them
     if any(config.data.crop_size > config.data.image_size for config in probes):
         space.notes.append("data.crop_size is above data.image_size, so views are only enlarged.")
-    if space.baseline:
-        space.config(space.baseline)
-        space.notes.append("The baseline is checked, but not trained: that is not supported yet.")
+    names = [aim.name for aim in (strategy.metric, *space.other_aims)]
+    if space.other_aims and len({*names} - {None}) < len(names):
+        raise InputError("metric: each entry of the list must name a different metric.")
+    with blaming("baseline"):
+        for name in space.baseline:
+            if not space.keys[name].shapes_trials:
+                raise InputError(
+                    f"{name} is the same for every encoder, so it belongs under config."
+                )
+        _ = space.baselines  # making them checks them
+    for benchmark, (name, _) in probes[0].eval.archives.items():
+        if {*MEMBERS[benchmark]}.isdisjoint(probes[0].eval.corruption_names):
+            raise InputError(
+                f"{name} is given, but eval.corruptions has none of its corruptions. "
+                f"Add {benchmark}, or all."
+            )
     for name in probes[0].eval.compare_by or ():
         with blaming("eval.compare_by"):
             find_key(name, space.keys)

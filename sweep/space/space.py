@@ -18,9 +18,10 @@ from ssl_lib.config.resolve import METHOD, all_settings, effective_settings, res
 from ssl_lib.config.settings import Config
 from ssl_lib.digests import digest
 from ssl_lib.errors import InputError
+from ssl_lib.evaluate.metrics import ROBUST, Metric
 from ssl_lib.methods.code import MethodCode
 from sweep.space.parameters import MAX_LISTED, Parameter
-from sweep.space.strategy import Strategy
+from sweep.space.strategy import Aim, Strategy
 
 DEFAULT_RUN_CAP = 20
 MAX_DATA_VARIANTS = 64
@@ -40,10 +41,14 @@ def identity(config: Config) -> str:
     return digest(effective_settings(config))
 
 
-def lasting_name(config: Config) -> str:
-    """A short name for a trial, which a setting added later does not change."""
+def departures(config: Config) -> dict[str, Any]:
+    """What sets a trial apart. A setting that is added later does not change it."""
     settings = effective_settings(config).items()
-    return digest({k: v for k, v in settings if k not in KEYS or v != KEYS[k].field.default})[:6]
+    return {k: v for k, v in settings if k not in KEYS or v != KEYS[k].field.default}
+
+
+def lasting_name(config: Config) -> str:
+    return digest(departures(config))[:6]
 
 
 def data_identity(config: Config) -> str:
@@ -69,6 +74,7 @@ class Space:
     methods: dict[str, MethodCode]  # read once, so that editing a file changes no running sweep
     baseline: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    other_aims: tuple[Aim, ...] = ()  # of a list of metrics, those after the first
 
     def config(self, params: Params) -> Config:
         """An option goes only to the methods that have it."""
@@ -102,7 +108,30 @@ class Space:
     def finalists(self) -> float:
         """How many in each group."""
         asked = self.probes[0].eval.finalists
-        return math.inf if asked == "all" else asked
+        return math.inf if asked == "all" else 1 if asked is None else asked
+
+    @property
+    def fresh_seeds(self) -> list[int]:
+        """Those that follow the search's own."""
+        last = max(config.train.seed for config in self.probes)
+        return [(last + n + 1) % 2**32 for n in range(self.probes[0].eval.seeds)]
+
+    def baseline_for(self, params: Params) -> Params:
+        """Each compared group has its own. Other swept keys take their defaults."""
+        return self.baseline and {name: params[name] for name in self.compared} | self.baseline
+
+    @cached_property
+    def baselines(self) -> list[Params]:
+        each = filter(None, map(self.baseline_for, self.groups))
+        return list({identity(self.config(params)): params for params in each}.values())
+
+    @property
+    def other_metrics(self) -> list[Metric]:
+        return [aim.metric() for aim in self.other_aims]
+
+    @property
+    def tunes_robustness(self) -> bool:
+        return any(aim.name == ROBUST for aim in (self.strategy.metric, *self.other_aims))
 
     def draw(self, rng: np.random.Generator) -> Params:
         return {name: parameter.draw(rng) for name, parameter in self.parameters.items()}
@@ -236,6 +265,8 @@ class Space:
             if all(other.get(name, value) == value for other in of_probes)
         }
         top = self.strategy.model_dump()
+        if self.other_aims:
+            top["metric"] = [top["metric"], *(aim.model_dump() for aim in self.other_aims)]
         if not self.strategy.early_terminate.model_fields_set:
             top["early_terminate"] = None
         return top | {

@@ -1,12 +1,13 @@
 """The top level of a search space: how to search, rather than what to train."""
 
+from dataclasses import replace
 from typing import Literal
 
 from ssl_lib.config.keys import keys_of
 from ssl_lib.config.recipes import DEFAULT_RECIPE, RECIPES
 from ssl_lib.config.settings import Section, setting
 from ssl_lib.errors import InputError
-from ssl_lib.evaluate.metrics import METRICS
+from ssl_lib.evaluate.metrics import METRICS, Metric
 
 # Made from the tables, so that a recipe or metric is listed in one place.
 Recipe = Literal[tuple(RECIPES)]  # type: ignore[valid-type]
@@ -16,6 +17,10 @@ MetricName = Literal[tuple(METRICS)]  # type: ignore[valid-type]
 class Aim(Section):
     name: MetricName | None = setting(None, "What to optimise")  # type: ignore[valid-type]
     goal: Literal["maximize", "minimize"] | None = setting(None, "Default: the metric's own")
+
+    def metric(self, default: str = "knn_top1") -> Metric:
+        metric = METRICS[self.name or default]
+        return replace(metric, goal=self.goal or metric.goal)
 
 
 class EarlyTerminate(Section):

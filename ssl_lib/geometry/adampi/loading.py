@@ -1,16 +1,20 @@
 """Reads the authors' checkpoint files, strictly and without running any code in them."""
 
+import io
 from pathlib import Path
 
 import torch
 
+from ssl_lib.digests import digest_bytes
 from ssl_lib.errors import InputError, some
 from ssl_lib.geometry.adampi.network import AdaMpi
 
 MAX_PLANES = 256
 
 
-def load_adampi(path: Path) -> AdaMpi:
+def load_adampi(path: Path, revision: str | None = None) -> AdaMpi:
+    """`revision` is the hash under which its planes will be cached."""
+
     def refusal(problem: str) -> InputError:
         return InputError(
             f"views.checkpoint: {path} {problem}. It should be AdaMPI's adampi_32p.pth or "
@@ -18,7 +22,13 @@ def load_adampi(path: Path) -> AdaMpi:
         )
 
     try:
-        stored = torch.load(path, "cpu", weights_only=True)
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"views.checkpoint: {path}: {error.strerror}.") from None
+    if revision not in (None, digest_bytes(content)):
+        raise OSError(f"{path} changed while views were being cached; run the command again.")
+    try:
+        stored = torch.load(io.BytesIO(content), "cpu", weights_only=True)
     except Exception:  # a broken pickle can raise anything
         raise refusal("is damaged, or torch cannot load it without running code") from None
     match stored:

@@ -1,0 +1,16 @@
+# Which depth dropout and augmentations make BYOL most robust, and at what cost in clean accuracy?
+name: robustness
+method: bayes
+metric: [{name: robust_knn_top1}, {name: knn_top1}]
+run_cap: 32
+early_terminate: {type: hyperband, min_iter: 100, eta: 3}
+parameters:
+  depth.dropout: {min: 0.0, max: 0.8}
+  augment.blur_prob: {min: 0.0, max: 1.0}
+  augment.extra: {values: [none, cutout, mixup]}
+recipe: imagenette
+config:
+  ssl: {method: byol}
+  depth: {channel: true}
+  eval: {seeds: 3, corruptions: all}
+baseline: {depth.channel: false}

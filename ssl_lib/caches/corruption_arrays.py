@@ -1,0 +1,65 @@
+"""A set of cached corrupted images, as arrays. They are centre crops already."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from ssl_lib.caches.arrays import Arrays, Cached, Images, contents_of, pixels
+from ssl_lib.caches.shards import Row
+from ssl_lib.config.corruptions import CROP_FRACTION
+from ssl_lib.data.decode import decode, square
+from ssl_lib.digests import digest
+
+
+@dataclass(frozen=True)
+class CorruptedImages:
+    corruption: str
+    severity: int | None  # None where each image has its own
+    size: int
+    rgb: Cached
+    labels: list[int]
+    depth: Cached | None = None  # estimated from the corrupted images
+    originals: Images | None = None  # or else these have the only depth that there is
+
+    @property
+    def identity(self) -> str:
+        contents = contents_of(self.rgb, self.originals.depth if self.originals else self.depth)
+        return digest(self.corruption, self.severity, contents, self.labels)
+
+    @property
+    def is_official(self) -> bool:
+        return self.rgb.shards.settings["source"] == "official"
+
+    def load(self, shared: bool = False) -> Arrays:
+        """`shared` unpacks them into files, which pays only if they are read again and again."""
+        unpack, side = Cached.unpack if shared else Cached.read, self.size
+
+        def picture(row: Row) -> object:
+            return (np.asarray(square(decode(row["image"]), side)).transpose(2, 0, 1),)
+
+        rgb, depth = unpack(self.rgb, np.dtype([("rgb", "u1", (3, side, side))]), picture), None
+        if self.depth:
+            record = np.dtype([("map", "u2", (1, side, side))])
+            depth = unpack(self.depth, record, lambda row: (pixels(row)[None],))["map"]
+        elif self.originals:
+            clean = self.originals.load()
+            assert clean.depth is not None
+            pairs = zip(clean.depth, clean.aspects, strict=True)
+            maps = [centre_of_map(each[0], aspect, side).round() for each, aspect in pairs]
+            depth = np.array(maps, np.uint16)[:, None]
+        return Arrays(rgb["rgb"], np.ones(len(rgb)), depth, np.array(self.labels))
+
+
+def centre(width: float, height: float) -> tuple[float, float, float, float]:
+    """The square that is corrupted: left, top, right and bottom."""
+    half = CROP_FRACTION * min(width, height) / 2
+    return width / 2 - half, height / 2 - half, width / 2 + half, height / 2 + half
+
+
+def centre_of_map(values: np.ndarray, aspect: float, side: int) -> np.ndarray:
+    """That square of a photo with this width / height, in a map that has been squashed."""
+    image, (left, top, right, bottom) = Image.fromarray(values.astype("f4")), centre(aspect, 1)
+    across, down = image.width / aspect, image.height
+    box = left * across, top * down, right * across, bottom * down
+    return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR, box))

@@ -1,0 +1,225 @@
+"""The corrupted images that a search or a final evaluation reads, and the rows that they need."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import product
+
+from ssl_lib.caches.arrays import Cached
+from ssl_lib.caches.catalog import Catalog, Need
+from ssl_lib.caches.corruption_arrays import CorruptedImages
+from ssl_lib.caches.corruption_stages import (
+    ArchiveStage,
+    CachedCopy,
+    Copy,
+    CorruptedDepthStage,
+    CorruptionStage,
+)
+from ssl_lib.caches.depth_catalog import DepthMaps
+from ssl_lib.caches.shards import Shards
+from ssl_lib.caches.stages import DptStage, Stage
+from ssl_lib.config.corruptions import (
+    BENCHMARK_OF,
+    CROP_FRACTION,
+    FOR_TUNING,
+    NEED_DEPTH,
+    SEVERITIES,
+    SIDE,
+)
+from ssl_lib.config.settings import Depth
+from ssl_lib.corruptions.archive import Archive, photo_id
+from ssl_lib.data.items import Item
+from ssl_lib.data.splits import stratified
+from ssl_lib.digests import digest
+from ssl_lib.errors import InputError, some
+from ssl_lib.storage import local_path
+
+VERSION = 1  # raise it with any change to a corruption, so that old caches are not read
+MAX_TUNING = 2500  # selection images; under four corruptions, as many as a clean evaluation has
+
+SetName = tuple[str, int | None]  # a corruption and its severity
+
+
+@dataclass
+class Corrupted:
+    """Sets of corrupted copies of the same photos, all from one stage."""
+
+    catalog: Catalog
+    stage: Stage
+    sets: dict[SetName, list[Item]]
+    originals: list[Item]  # with the labels; for an archive they may be unknown, and stood in for
+    geometry: DepthMaps | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def needs(self) -> Iterator[Need]:
+        """Fill each before asking for the next."""
+        by_photo = [copy for copies in zip(*self.sets.values(), strict=True) for copy in copies]
+        if self.geometry:
+            yield self.geometry.stage, self.geometry.items(self.originals)
+            self.geometry.check(self.originals)
+            places = self.geometry.stage.shards.places()
+            by_photo = [with_place(copy, places) for copy in by_photo]
+        yield self.stage, by_photo
+        if depth := self._depth_stage:
+            shards, places = self.stage.shards, self.stage.shards.places()
+            origins = (CachedCopy(shards, places.get(x.key, ""), x.key) for x in by_photo)
+            pairs = zip(by_photo, origins, strict=True)
+            yield depth, [Item(x.name, x.split, x.label, origin, x.key) for x, origin in pairs]
+
+    def images(self) -> list[CorruptedImages]:
+        """Small descriptions, from which any process can load each set."""
+        clean = self.catalog.images_of(self.originals, self.catalog.split()[0].classes)
+        depth = self._depth_stage
+        rgb_of, depth_of = Placed(self.stage.shards), depth and Placed(depth.shards)
+        return [
+            CorruptedImages(
+                *name,
+                size=self._size,
+                rgb=rgb_of(copies),
+                labels=clean.labels,
+                depth=depth_of(copies) if depth_of else None,
+                originals=clean if clean.depth and not depth else None,
+            )
+            for name, copies in self.sets.items()
+        ]
+
+    @property
+    def _size(self) -> int:
+        """As many pixels as a clean image's centre has in its cache."""
+        return min(SIDE, round(CROP_FRACTION * self.catalog.config.data.image_size))
+
+    @property
+    def _depth_stage(self) -> Stage | None:
+        """If the encoders have a depth channel, and a model fills it."""
+        clean = self.catalog.depth
+        if not (self.catalog.config.depth.channel and isinstance(clean, DptStage)):
+            return None
+        settings = clean.shards.settings | {"size": self._size, "of": self.stage.shards.settings}
+        shards = Shards(self.catalog.cache, "corrupted_depth", settings)
+        return CorruptedDepthStage(shards, clean.weights, clean.input_size)
+
+
+class Placed:
+    """Tells readers which of a stage's many shards to look in."""
+
+    def __init__(self, shards: Shards) -> None:
+        self.shards, self.places = shards, shards.places()
+
+    def __call__(self, items: list[Item]) -> Cached:
+        keys = [item.key for item in items]
+        return Cached(self.shards, keys, frozenset(self.places.get(key, "") for key in keys))
+
+
+def with_place(copy: Item, places: dict[str, str]) -> Item:
+    assert isinstance(copy, Copy)
+    return replace(copy, depth_shard=places.get(copy.depth_key, "")) if copy.depth_key else copy
+
+
+def for_tuning(catalog: Catalog) -> Corrupted:
+    """Selection images under each tuning corruption, at a severity that their content draws."""
+    photos = catalog.split()[0].selection[:MAX_TUNING]
+    sets: dict[SetName, list[Item]] = {
+        (name, None): [copy_of(x, name, SEVERITIES[(int(x.key, 16) + turn) % 5]) for x in photos]
+        for turn, name in enumerate(FOR_TUNING)
+    }
+    return Corrupted(catalog, generating(catalog, "tuning", None), sets, photos)
+
+
+def for_test(catalog: Catalog, geometry: Depth) -> list[Corrupted]:
+    """`geometry` has the depth for the 3D corruptions, so that all encoders can get the same."""
+    settings, found = catalog.config.eval, []
+    for benchmark, (setting, folder) in settings.archives.items():
+        if names := [name for name in settings.corruption_names if BENCHMARK_OF[name] == benchmark]:
+            found.append(official(catalog, Archive(setting, local_path(folder, setting)), names))
+    if settings.generated:
+        found.append(generated(catalog, geometry))
+    return found
+
+
+def generated(catalog: Catalog, geometry: Depth) -> Corrupted:
+    config = catalog.config
+    settings, maps = config.eval, None
+    photos = catalog.split()[0].for_final_figures[: settings.corrupted_images]
+    depth_keys = [""] * len(photos)
+    if settings.needs_geometry:
+        maps = DepthMaps(geometry, config.data.image_size, catalog.cache, catalog.hashes, photos)
+        depth_keys = [item.key for item in maps.items(photos)]
+    source = maps.stage.shards.identity if maps else ""
+    flat = [(photo, photo.key, "") for photo in photos]
+    solid = [
+        (x, digest(x.key, source, key), key) for x, key in zip(photos, depth_keys, strict=True)
+    ]
+    sets: dict[SetName, list[Item]] = {
+        (name, severity): [
+            copy_of(photo, name, severity, *keys)
+            for photo, *keys in (solid if name in NEED_DEPTH else flat)
+        ]
+        for name, severity in product(settings.generated, settings.severities)
+    }
+    stage = generating(catalog, "test", maps)
+    return Corrupted(catalog, stage, sets, photos, maps, maps.notes if maps else [])
+
+
+def generating(catalog: Catalog, use: str, maps: DepthMaps | None) -> Stage:
+    """Each use has a cache of its own, so that a search need not list the much larger one."""
+    settings = {"source": "generated", "version": VERSION, "for": use}
+    return CorruptionStage(
+        Shards(catalog.cache, "corruptions", settings), maps.stage.shards if maps else None
+    )
+
+
+def copy_of(photo: Item, name: str, severity: int, key: str = "", depth_key: str = "") -> Copy:
+    return Copy(
+        *(f"{name}/{severity}/{photo.name}", photo.split, photo.label, photo.origin),
+        key=f"{key or photo.key}-{name}-{severity}",
+        photo=photo,
+        corruption=name,
+        severity=severity,
+        depth_key=depth_key,
+    )
+
+
+def official(catalog: Catalog, archive: Archive, names: list[str]) -> Corrupted:
+    config, (splits, _) = catalog.config, catalog.split()
+    listed = archive.sets(names, config.eval.severities, splits.classes)
+    first = next(iter(listed.values()))
+
+    # By content too: a copy of a training photo may be in the source under a second name.
+    seen = {item.key for item in splits.train + (splits.selection if splits.test else [])}
+    seen_ids = {photo_id(item) for item in catalog.items if item.key in seen}
+    ids = {item: photo_id(item) for item in first.values()}
+    unseen = [
+        x for x, (label, stem) in ids.items() if seen_ids.isdisjoint({(label, stem), (None, stem)})
+    ]
+    if not unseen:
+        raise InputError(
+            f"{archive.setting}: every image of {archive.root} has the name of one that is trained "
+            "or selected on, so none is left to test on."
+        )
+    kept = stratified(unseen, lambda item: digest(config.data.seed, ids[item]))
+    kept = kept[: config.eval.corrupted_images]
+
+    held_out = {photo_id(item): item for item in splits.for_final_figures}
+    needs_originals = config.depth.channel and not isinstance(catalog.depth, DptStage)
+    if needs_originals and (unknown := [x.name for x in kept if ids[x] not in held_out]):
+        raise InputError(
+            f"{archive.setting}: with your own depth maps, an image gets its original's, but the "
+            f"held-out images lack the originals of {some(unknown, 3)}. Use depth.source: dpt."
+        )
+
+    def hashed(item: Item) -> Item:
+        try:
+            return replace(item, key=item.origin.key(catalog.hashes))
+        except OSError as error:
+            raise InputError(f"{archive.setting}: {item.name}: {error.strerror}.") from None
+
+    inside = [item.name.split("/", 2)[2] for item in kept]
+    sets: dict[SetName, list[Item]] = {
+        name: [hashed(images[each]) for each in inside] for name, images in listed.items()
+    }
+    originals = [replace(held_out[ids[x]], label=x.label) if needs_originals else x for x in kept]
+    note = (
+        f"{archive.setting}: {len(first) - len(unseen):,} of its {len(first):,} images of these "
+        "classes are left out, as their originals are trained or selected on."
+    )
+    stage = ArchiveStage(Shards(catalog.cache, "corruptions", {"source": "official"}))
+    return Corrupted(catalog, stage, sets, originals, notes=[note])

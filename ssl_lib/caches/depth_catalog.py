@@ -1,0 +1,53 @@
+"""The depth that some settings name: its stage, and what that reads for each photo."""
+
+from dataclasses import replace
+
+from ssl_lib.caches import stages
+from ssl_lib.config.settings import Depth
+from ssl_lib.data.hashes import Hashes
+from ssl_lib.data.items import Item
+from ssl_lib.digests import digest
+from ssl_lib.errors import InputError, some
+from ssl_lib.geometry.dpt_weights import find_weights
+from ssl_lib.geometry.own_maps import find_maps
+from ssl_lib.storage import Folder, local_path
+
+GOOD_DPT_SIZE = 256
+
+
+class DepthMaps:
+    """Making one finds the model, or finds and hashes the user's maps."""
+
+    def __init__(
+        self, depth: Depth, size: int, cache: Folder, hashes: Hashes, photos: list[Item]
+    ) -> None:
+        self.notes: list[str] = []
+        self._own: dict[Item, Item] = {}
+        if depth.source == "scenes":
+            self.stage = stages.exact_depth_stage(cache)
+        elif depth.source == "dpt":
+            self.stage = stages.dpt_stage(
+                cache, find_weights(depth.model, hashes), depth.input_size
+            )
+            if depth.input_size < GOOD_DPT_SIZE:
+                self.notes.append(
+                    f"depth.input_size is {depth.input_size}. Below {GOOD_DPT_SIZE}, DPT's depth "
+                    "departs quickly from what it gives at 384."
+                )
+        else:
+            self.stage = stages.own_maps_stage(cache, size, depth.larger_is_nearer)
+            for file in find_maps(local_path(depth.source, "depth.source"), photos):
+                try:
+                    key = digest(file.photo.key, file.key(hashes))
+                except OSError as error:
+                    raise InputError(f"depth.source: {file.path}: {error.strerror}.") from None
+                self._own[file.photo] = replace(file.photo, origin=file, key=key)
+
+    def items(self, photos: list[Item]) -> list[Item]:
+        """What the stage reads for each of these photos: its map, or else itself."""
+        return [self._own.get(photo, photo) for photo in photos]
+
+    def check(self, photos: list[Item]) -> None:
+        errors = self.stage.errors()
+        if bad := [f"{x.name} ({errors[x.key]})" for x in self.items(photos) if x.key in errors]:
+            raise InputError(f"depth.source: the maps of these are unusable: {some(bad)}.")

@@ -1,0 +1,88 @@
+"""A sweep's search and final evaluation, while they are shown, tracked and written out."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from ssl_lib.caches.catalog import Need
+from sweep import briefing
+from sweep.board import Board
+from sweep.caches.filling import Counts
+from sweep.final.finals import Finals
+from sweep.final.tasks import Evaluator
+from sweep.outputs import Outputs
+from sweep.plan import Plan
+from sweep.records import UNFINISHED, Record, load_records, ranked
+from sweep.report.page import Report
+from sweep.report.pictures import write_corruptions, write_samples
+from sweep.search.search import Search
+from sweep.tables import describe_data, write_splits
+from sweep.terminal import say
+from sweep.tracking import Tracker
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """How the work gets done: on Ray, or in this process."""
+
+    counts: Counts
+    fill: Callable[[Iterable[Need]], object]
+    evaluator: Evaluator
+    train: Callable[[Search], None] | None = None  # without it, the search is left as it is
+
+
+def conduct(
+    plan: Plan, sweep_id: str, workshop: Workshop, only: str | None = None
+) -> dict[str, Any]:
+    """Returns the summary. `only` names the one trial to evaluate."""
+    data = describe_data(plan.catalog)
+    briefing.tell_data(data)
+    write_splits(plan)
+    inits = {name: weights.name for name, weights in plan.initial_weights.items()}
+    search = Search(plan.space, plan.metric, plan.out, inits)
+    records = search.records if workshop.train else load_records(plan.out)
+    if records and workshop.train:
+        say("Resuming", f"{plan.out}, which has {len(records)} of its trials")
+    board, outputs = Board(plan, records), Outputs(plan, records, data, workshop.counts)
+    tracker = Tracker(plan.space.strategy, plan.metric, plan.out, sweep_id)
+    say("W&B", str(tracker))
+    search.watchers += [board, tracker, outputs]
+    is_searched = bool(workshop.train) or was_searched(plan, records)
+
+    status, has_news = "failed", False
+    try:
+        if workshop.train:
+            with board.live():
+                workshop.train(search)
+        write_samples(plan, records)
+        finals = Finals(plan, records, tracker, only)
+        has_news = finals.evaluate(workshop.fill, workshop.evaluator)
+        write_corruptions(plan, finals.jobs.values())
+        status = outcome(plan, records) if is_searched else "interrupted"
+    except KeyboardInterrupt:
+        status = "interrupted"
+        raise
+    finally:
+        if workshop.train:
+            search.interrupt()
+        summary = outputs.write(status)
+        report = Report(plan.out)
+        report.write()
+        if has_news:
+            tracker.publish(report)
+        tracker.close()
+        board.conclude(data["selection"], report)
+    return summary
+
+
+def was_searched(plan: Plan, records: list[Record]) -> bool:
+    """Whether an earlier command took the search to its end."""
+    earlier = plan.out.read_json("summary.json") if plan.out.has("summary.json") else {}
+    is_full = len(records) >= (plan.space.run_cap or len(records) + 1)
+    return is_full or earlier.get("status") == "complete"
+
+
+def outcome(plan: Plan, records: list[Record]) -> str:
+    if any(record.status in UNFINISHED for record in records):
+        return "interrupted"
+    return "complete" if ranked(records, plan.metric) else "failed"

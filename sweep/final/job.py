@@ -1,0 +1,99 @@
+"""One encoder's part in the final evaluation, where it has been placed. Each step is stored."""
+
+import time
+import traceback
+from dataclasses import dataclass
+from typing import Any
+
+from ssl_lib.caches.arrays import Images
+from ssl_lib.caches.corruption_arrays import CorruptedImages
+from ssl_lib.caches.dataset import Dataset
+from ssl_lib.config.resolve import effective_settings
+from ssl_lib.train.history import LAST
+from sweep.records import FORMAT, RANKED, Record, read_record, write_record
+from sweep.search.attempt import ERROR, Job, attempt
+
+RESULT = "final.json"
+
+TestSets = dict[str, Images | CorruptedImages]  # by their identities
+
+
+@dataclass(frozen=True)
+class FinalJob:
+    trial: Job
+    is_fresh: bool  # whether the trial is this job's to train
+    dataset: Dataset
+    sets: TestSets
+
+    @property
+    def record(self) -> Record | None:
+        return read_record(self.trial.folder)
+
+    @property
+    def result(self) -> dict[str, Any]:
+        """What is stored, if it is of this encoder and of the probe that is asked for now."""
+        folder, record = self.trial.folder, self.record
+        if not (record and record.status in RANKED and folder.has(RESULT)):
+            return {}
+        result = folder.read_json(RESULT)
+        return result if "sets" in result and result | self._asked(record) == result else {}
+
+    @property
+    def is_done(self) -> bool:
+        diverged = (record := self.record) and record.status == "diverged"
+        return diverged or self.sets.keys() <= self.result.get("sets", {}).keys()
+
+    def run(self, device: str) -> str | None:
+        """Returns why it failed, if it did."""
+        try:
+            record = self._trained(device)
+            if record.status in RANKED:
+                self._evaluate(record, device)
+        except Exception as error:  # the other jobs go on
+            return "".join(traceback.format_exception_only(error)).strip()
+        return record.reason if record.status == "failed" else None
+
+    def _trained(self, device: str) -> Record:
+        folder, settings = self.trial.folder, effective_settings(self.trial.config)
+        record = self.record or Record(folder.name, {}, settings, time.time())
+        if not self.is_fresh or record.status in ("completed", "diverged"):
+            return record
+        folder.delete(ERROR)
+        for update in attempt(self.trial, self.dataset, device):
+            update.enter_into(record)
+            record.status, record.reason = update.ending or "running", update.reason
+            record.ended = time.time() if update.ending else None
+            write_record(folder, record)
+        if record.status != "failed":
+            folder.delete(LAST)
+        return record
+
+    def _evaluate(self, record: Record, device: str) -> None:
+        import torch
+
+        from ssl_lib.train.final import PROBE, Judge
+
+        folder, started = self.trial.folder, time.monotonic()
+        judge = Judge(self.trial.config, self.dataset, folder, torch.device(device))
+        result = self.result if folder.has(PROBE) else {}
+        before = result.get("seconds", 0)
+
+        def store() -> None:
+            folder.write_json(RESULT, result | {"seconds": before + time.monotonic() - started})
+
+        if not result:
+            folder.delete(RESULT)  # first, or a crash could leave it beside another's probe
+            result = {"format": FORMAT, **self._asked(record), **judge.train_probe(), "sets": {}}
+            store()
+        for identity, images in self.sets.items():
+            if identity not in result["sets"]:
+                result["sets"][identity] = judge.figures(images)
+                store()
+
+    def _asked(self, record: Record) -> dict[str, Any]:
+        settings = self.trial.config.eval
+        return {
+            "epoch": record.best(self.trial.metric)["epoch"],
+            "probe_epochs": settings.probe_epochs,
+            "probe_lrs": list(settings.probe_lrs),
+        }

@@ -1,0 +1,162 @@
+"""The answer in words: which settings won, by how much, how sure that is, and what to type."""
+
+import json
+import os
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ssl_lib.caches.catalog import MAX_SELECTION
+from sweep.estimate import standard_error
+from sweep.final.intervals import Estimate
+from sweep.records import Record
+from sweep.report.stored import StoredSweep
+from sweep.space.loading import RECORDED
+from sweep.terminal import count, show_params
+
+
+@dataclass(frozen=True)
+class Answer:
+    headline: str
+    findings: list[str]
+    cautions: list[str]
+    command: str | None = None
+
+
+def points(value: float) -> str:
+    return f"{round(100 * value, 1) + 0:+.1f}".replace("-", "−")
+
+
+def span(estimate: Estimate) -> str:
+    assert estimate.low is not None and estimate.high is not None
+    return f"{points(estimate.low)} to {points(estimate.high)}"
+
+
+def verdict(gain: Estimate) -> str:
+    if gain.low is None:
+        return "no interval"
+    return {1: "better", -1: "worse", 0: "cannot tell apart"}[gain.sign]
+
+
+def answer_of(sweep: StoredSweep) -> Answer:
+    best = sweep.best
+    if best is None:
+        return Answer("No trial has finished, so there is no answer.", [], cautions_of(sweep))
+    settings = show_params(best.shown_params) or "the one configuration"
+    headline = f"Best{'' if sweep.is_complete else ' so far'}: {settings}"
+    findings = (confirmed if best.trial in sweep.evaluated else unconfirmed)(sweep, best)
+    command = command_line(sweep, "train", sweep.out.path_of("space.yaml"), best.shown_params)
+    return Answer(headline, findings, cautions_of(sweep), command)
+
+
+def unconfirmed(sweep: StoredSweep, best: Record) -> list[str]:
+    metric, images = sweep.metric, min(sweep.data["selection"], MAX_SELECTION)
+    text = f"Trial {best.trial} has {metric.name} {metric.show(best.value(metric))} on "
+    text += count(images, "selection image")
+    if metric.is_accuracy:
+        text += f", with a standard error of up to {100 * standard_error(images):.1f} points"
+    doubt = "It is not confirmed: that figure chose it, and is flattered by the choice."
+    if sweep.data["classes"] and sweep.is_complete and best.trial not in sweep.entrants:
+        command = command_line(sweep, "evaluate", sweep.out.path, {"eval.finalists": 1})
+        doubt += f" For test figures, run: {command}"
+    return [f"{text}.", doubt]
+
+
+def confirmed(sweep: StoredSweep, best: Record) -> list[str]:
+    figure, means, entrant = sweep.headline, sweep.means, sweep.entrants[best.trial]
+    if (own := means.of(best.trial, figure)) is None:
+        return unconfirmed(sweep, best)
+    seeds, row = len(means.values(best.trial, figure)), sweep.images_behind(figure.benchmark)
+    text = f"Trial {best.trial} scores {own.mean:.1%} on {sweep.label(figure)}, over "
+    text += count(row["images"], f"{row['split']} image")
+    if entrant["runs"][0]["fresh"]:
+        text += f" and {count(seeds, 'fresh seed')}"
+    if own.low is not None and own.high is not None:
+        text += f" (95% interval {100 * own.low:.1f} to {100 * own.high:.1f})"
+    searched = f"{sweep.metric.name} {sweep.metric.show(best.value(sweep.metric))}"
+    findings = [f"{text}. The search chose it for its {searched}."]
+
+    if not (baseline := entrant["versus"]):
+        findings.append("The space has no baseline, so there is no gain to report.")
+    elif gain := means.gain(best.trial, baseline, figure):
+        against = f"Against the baseline ({sweep.settings_of(baseline)}) that is "
+        against += f"{points(gain.mean)} points"
+        findings.append(
+            against + (f" (95% interval {span(gain)})." if gain.low is not None else ".")
+        )
+        if entrant["runs"] == sweep.entrants[baseline]["runs"]:
+            findings[-1] = "The best settings are the baseline's own."
+        else:
+            findings.append(conclusion(gain, min(seeds, len(means.values(baseline, figure)))))
+    else:
+        findings.append("The baseline has no figure yet, so there is no gain to report.")
+
+    rivals = [name for name in sweep.evaluated if name.isdigit() and name != best.trial]
+    gains = {name: gain for name in rivals if (gain := means.gain(best.trial, name, figure))}
+    for sign, wording in (
+        (0, "The data cannot tell it from"),
+        (-1, "On this figure it is beaten by"),
+    ):
+        if names := [name for name, gain in gains.items() if gain.sign == sign]:
+            more = f" and {len(names) - 8} more" if len(names) > 8 else ""
+            findings.append(
+                f"{wording} trial{'s' * (len(names) > 1)} {', '.join(names[:8])}{more}."
+            )
+    return findings
+
+
+def conclusion(gain: Estimate, seeds: int) -> str:
+    if gain.sign:
+        return f"It is {verdict(gain)} than the baseline, by more than the seeds vary."
+    if gain.low is not None:
+        return "The data cannot tell it from the baseline: the interval includes 0."
+    cause = (
+        "one seed gives no interval"
+        if seeds < 2
+        else "the seeds all score alike, so there is no interval"
+    )
+    return f"The data cannot tell it from the baseline: {cause}."
+
+
+def cautions_of(sweep: StoredSweep) -> list[str]:
+    cautions = []
+    if not sweep.is_complete:
+        cautions.append("This sweep has not finished, and its answer may change.")
+    if sweep.data and not sweep.data["test"]:
+        cautions.append(
+            "eval.protocol is paper: the images that give the final figures also chose the trials, "
+            "the epochs and the probes' rates, which flatters those figures."
+        )
+    for name, entrant in sweep.entrants.items():
+        for status in "diverged", "failed", "unfinished":
+            if lost := sum(run["status"] == status for run in entrant["runs"]):
+                state = "not finished" if status == "unfinished" else status
+                cautions.append(
+                    f"Of the {count(len(entrant['runs']), 'seed')} of {sweep.title_of(name)}, "
+                    f"{lost} {'has' if lost == 1 else 'have'} {state}. Its means are of the seeds "
+                    "that have figures."
+                )
+    if len({row["images"] for row in sweep.rows if row["benchmark"] == "clean"}) > 1:
+        cautions.append("The settings compared here are tested on different images.")
+    if any(row["depth"] == "given" and row["corruption"] for row in sweep.rows):
+        cautions.append(
+            "Depth is given, not estimated: a corrupted image keeps its clean original's map, "
+            "which flatters the robustness of encoders with a depth channel."
+        )
+    return cautions
+
+
+def command_line(sweep: StoredSweep, verb: str, path: str, settings: dict[str, Any]) -> str:
+    words = ["ssl-sweep", verb, from_here(path)]
+    if (cache := sweep.space[RECORDED].get("cache")) and verb == "train":
+        words += ["--cache", from_here(cache)]
+    for name, value in settings.items():
+        words += ["--set", f"{name}={json.dumps(value, ensure_ascii=False)}"]
+    return shlex.join(words)
+
+
+def from_here(path: str) -> str:
+    return (
+        os.path.join(".", os.path.relpath(path)) if Path(path).is_relative_to(Path.cwd()) else path
+    )

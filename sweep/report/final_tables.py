@@ -1,0 +1,148 @@
+"""The tables of the final evaluation. Each function gives none if it has nothing to show."""
+
+from dataclasses import replace
+
+from ssl_lib.config.corruptions import BENCHMARKS, MEMBERS
+from sweep.estimate import standard_error
+from sweep.final.intervals import Estimate
+from sweep.final.means import MEANS, Figure
+from sweep.report.answer import points, span, verdict
+from sweep.report.formats import Table
+from sweep.report.stored import TUNED, StoredSweep
+from sweep.terminal import count
+
+MAX_COLUMNS = 8
+INTERVALS = "In percent: the mean over seeds and, if they differ, ± half of its 95% interval."
+
+
+def percent(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return "–"
+    half = "" if estimate.high is None else f" ± {100 * (estimate.high - estimate.mean):.1f}"
+    return f"{100 * estimate.mean:.1f}{half}"
+
+
+def difference(gain: Estimate | None) -> str:
+    if gain is None:
+        return "–"
+    return points(gain.mean) + ("" if gain.low is None else f" ({span(gain)})")
+
+
+def tuned_note(sweep: StoredSweep) -> str:
+    return f" {TUNED} Includes corruptions that the search was tuned on." * sweep.tunes_robustness
+
+
+def best_against_baseline(sweep: StoredSweep) -> list[Table]:
+    if not sweep.best or (best := sweep.best.trial) not in sweep.evaluated:
+        return []
+    means, baseline, rows = sweep.means, sweep.entrants[best]["versus"], []
+    figures = {sweep.label(figure): figure for figure in sweep.main_figures}
+    if means.values(best, blind := Figure(without_depth=True)):
+        figures[f"{sweep.label(blind)}, depth set to 0"] = blind
+    for label, figure in figures.items():
+        rows.append([label, percent(means.of(best, figure))])
+        if baseline:
+            gain = means.gain(best, baseline, figure)
+            theirs = means.of(baseline, means.as_rival(baseline, figure))
+            rows[-1] += [percent(theirs), difference(gain), verdict(gain) if gain else "–"]
+    headings = [
+        "",
+        f"Trial {best}",
+        *(["Baseline", "Gain (95% interval)", "Verdict"] * bool(baseline)),
+    ]
+    images = sweep.images_behind("clean")["images"]
+    note = (
+        f"{INTERVALS} The intervals cover the seeds alone: other images could move an accuracy "
+        f"by a standard error of up to {100 * standard_error(images):.1f} points."
+    )
+    if means.corruptions:
+        note += f" Corruptions are scored by linear top-1.{tuned_note(sweep)}"
+    return [Table("The best settings", headings, rows, note)]
+
+
+def by_entrant(
+    sweep: StoredSweep, title: str, figures: dict[str, Figure], note: str
+) -> list[Table]:
+    means = sweep.means
+    names = [
+        name for name in sweep.evaluated if any(means.values(name, f) for f in figures.values())
+    ]
+    rows = [
+        [name, sweep.settings_of(name), *(percent(means.of(name, f)) for f in figures.values())]
+        for name in names
+    ]
+    return (
+        [Table(title, ["Trial", "Settings", *figures], rows, note, text_columns=2)] if rows else []
+    )
+
+
+def finalists(sweep: StoredSweep) -> list[Table]:
+    figures = {sweep.label(figure): figure for figure in sweep.main_figures}
+    note = f"{INTERVALS} The order is the search's, which saw no test image.{tuned_note(sweep)}"
+    if sweep.data and not sweep.data["test"]:
+        note = f"{INTERVALS} The order is the search's.{tuned_note(sweep)}"
+    blind = {label: replace(figure, without_depth=True) for label, figure in figures.items()}
+    return [
+        *by_entrant(sweep, "Finalists", figures, note),
+        *differences(sweep),
+        *by_entrant(
+            sweep, "With depth set to 0", blind, "The same encoders and probes, shown no depth."
+        ),
+    ]
+
+
+def differences(sweep: StoredSweep) -> list[Table]:
+    trials, figure, rows = [name for name in sweep.evaluated if name.isdigit()], sweep.headline, []
+    if len(trials) < 2:
+        return []
+    for name in trials:
+        for rival in sweep.entrants[name]["versus"], trials[0]:
+            if rival not in (None, name) and (gain := sweep.means.gain(name, rival, figure)):
+                rows.append([name, rival, difference(gain), verdict(gain)])
+    note = (
+        "In points, with Welch's 95% interval over the seeds. They are not corrected for their "
+        "number: of twenty comparisons between equals, one is expected to come out as a difference."
+    )
+    headings = ["Trial", "Against", "Difference (95% interval)", "Verdict"]
+    return [Table(f"Differences in {sweep.label(figure)}", headings, rows, note, text_columns=2)]
+
+
+def robustness(sweep: StoredSweep) -> list[Table]:
+    """For each benchmark, its groups' means and then each corruption, with a column an entrant."""
+    tables, means, names = [], sweep.means, shown_entrants(sweep)
+    for benchmark, title in BENCHMARKS.items():
+        if not any(row["benchmark"] == benchmark for row in sweep.rows):
+            continue
+        row = sweep.images_behind(benchmark)
+        origin = (
+            "from the official archive" if row["official"] else "generated, not the official ones"
+        )
+        note = f"Linear top-1 on {count(row['images'], 'image')} a set, {origin}. {INTERVALS}"
+        if means.severities != [1, 2, 3, 4, 5]:
+            note += f" Only severities {', '.join(map(str, means.severities))}."
+        note += " A mean over fewer than the full set cannot be compared with published ones." * (
+            not means.is_complete(Figure("top1", benchmark, "all"))
+        )
+        if benchmark == "c":
+            note += tuned_note(sweep)
+        for what, groups in ("group", MEANS[benchmark]), ("corruption", MEMBERS[benchmark]):
+            figures = filter(means.has, (Figure("top1", benchmark, group) for group in groups))
+            rows = [
+                [
+                    sweep.label(f, in_brief=True),
+                    *(percent(means.of(name, f)) for name in names),
+                ]
+                for f in figures
+            ]
+            depths = ["depth", *(means.depth(name) or "" for name in names)]
+            tables.append(
+                Table(f"{title} by {what}", [what.title(), *names], [*rows, depths], note)
+            )
+    return tables
+
+
+def shown_entrants(sweep: StoredSweep) -> list[str]:
+    """As many as a chart or a table's columns can hold: the best, each followed by its baseline."""
+    pairs = ((name, sweep.entrants[name]["versus"]) for name in sweep.evaluated)
+    ordered = dict.fromkeys(name for pair in pairs for name in pair if name in sweep.evaluated)
+    return list(ordered)[:MAX_COLUMNS]

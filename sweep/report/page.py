@@ -1,0 +1,82 @@
+"""Puts the report together, and writes `report.html`, `report.md` and `report.tex`."""
+
+import base64
+from dataclasses import dataclass
+from functools import cached_property
+
+from ssl_lib.storage import Folder
+from sweep.report import charts, final_tables, search_tables
+from sweep.report.answer import answer_of
+from sweep.report.charts import Chart
+from sweep.report.formats import Table, latex, markdown
+from sweep.report.pictures import CORRUPTED, SAMPLES
+from sweep.report.stored import StoredSweep
+
+PAGE, MARKDOWN, LATEX = "report.html", "report.md", "report.tex"
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    png: bytes
+    note: str
+
+    @property
+    def address(self) -> str:
+        return f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
+
+
+Part = Table | Chart | Picture
+
+
+class Report:
+    def __init__(self, out: Folder) -> None:
+        self.sweep = StoredSweep(out)
+        self.answer = answer_of(self.sweep)
+        self.headline = final_tables.best_against_baseline(self.sweep)
+
+    @cached_property
+    def sections(self) -> dict[str, list[Part]]:
+        sweep = self.sweep
+        corrupted = "One test image under each corruption, before it is resized for the encoder."
+        samples = "Training images, and the views that the best trial's settings make of them."
+        sections: dict[str, list[Part]] = {
+            "Finalists": [*final_tables.finalists(sweep)],
+            "Parameters": [*charts.effects(sweep), *search_tables.best_trials(sweep)],
+            "Learning": [*charts.curves(sweep), *search_tables.bad_ends(sweep)],
+            "Trade-off": [*charts.trade_off(sweep), *search_tables.front(sweep)],
+            "Robustness": [*charts.robustness(sweep), *final_tables.robustness(sweep)],
+            "Views": [*charts.agreement(sweep), *self._picture("Sample views", SAMPLES, samples)],
+            "What ran": [*search_tables.what_ran(sweep), *search_tables.compute(sweep)],
+        }
+        if sections["Robustness"]:
+            sections["Robustness"] += self._picture("The corruptions", CORRUPTED, corrupted)
+        return {title: parts for title, parts in sections.items() if parts}
+
+    @property
+    def parts(self) -> list[Part]:
+        return [*self.headline, *(part for parts in self.sections.values() for part in parts)]
+
+    def write(self) -> None:
+        from jinja2 import Environment, PackageLoader, StrictUndefined
+        from plotly.offline import get_plotlyjs
+
+        out, tables = self.sweep.out, [part for part in self.parts if isinstance(part, Table)]
+        templates = Environment(
+            loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
+        )
+        page = templates.get_template("page.html").render(
+            report=self,
+            kind=lambda part: type(part).__name__,
+            space=out.read("space.yaml").decode(),
+            plotly=get_plotlyjs(),
+        )
+        out.write(PAGE, page.encode())
+        out.write(MARKDOWN, "\n".join(map(markdown, tables)).encode())
+        out.write(
+            LATEX, "\n".join(["% Needs \\usepackage{booktabs}.", *map(latex, tables)]).encode()
+        )
+
+    def _picture(self, title: str, name: str, note: str) -> list[Picture]:
+        out = self.sweep.out
+        return [Picture(title, out.read(name), note)] if out.has(name) else []

@@ -1,0 +1,29 @@
+"""The report's two pictures. They need the caches, so they are drawn while those are at hand."""
+
+from collections.abc import Iterable
+
+from ssl_lib.caches.corruption_arrays import CorruptedImages
+from sweep.final.job import FinalJob
+from sweep.plan import Plan
+from sweep.records import Record, ranked
+
+SAMPLES, CORRUPTED = "samples.png", "corruptions.png"
+SAMPLE_PHOTOS = 4
+
+
+def write_samples(plan: Plan, records: list[Record]) -> None:
+    from ssl_lib.preview import preview_png
+
+    for best in ranked(records, plan.metric)[:1]:
+        config = plan.space.config(best.params)
+        plan.out.write(SAMPLES, preview_png(plan.catalog_for(config), config, SAMPLE_PHOTOS))
+
+
+def write_corruptions(plan: Plan, jobs: Iterable[FinalJob]) -> None:
+    from ssl_lib.preview import corruptions_png
+
+    for job in list(jobs)[:1]:
+        severities = job.trial.config.eval.severities
+        sets = [each for each in job.sets.values() if isinstance(each, CorruptedImages)]
+        if middling := [each for each in sets if each.severity == severities[len(severities) // 2]]:
+            plan.out.write(CORRUPTED, corruptions_png(middling))

@@ -1,0 +1,95 @@
+"""A sweep as its folder has it, finished or not. Neither its images nor its caches are needed."""
+
+from typing import Any
+
+from ssl_lib.config.corruptions import BENCHMARKS, FOR_TUNING, SEVERITIES
+from ssl_lib.evaluate.metrics import ROBUST
+from ssl_lib.storage import Folder
+from sweep.final.means import Figure, Means
+from sweep.final.outcome import FIGURES, FINALISTS
+from sweep.folder import opened_space
+from sweep.records import load_records, ranked
+from sweep.space.strategy import Aim
+from sweep.terminal import show_params
+
+METRIC_NAMES = {"knn_top1": "kNN top-1", "top1": "Linear top-1", "top5": "Linear top-5"}
+GROUP_NAMES = {"usual": "the usual 15", "tuning": "the 4 for tuning", "3d": "3D"}
+TUNED = "†"
+
+Entrant = dict[str, Any]  # as in finalists.json
+
+
+class StoredSweep:
+    def __init__(self, out: Folder) -> None:
+        self.out, self.space, self.records = out, opened_space(out), load_records(out)
+        self.summary = out.read_json("summary.json") if out.has("summary.json") else {}
+        self.name, self.parameters = self.space["name"], self.space["parameters"]
+        self.data, self.compared = self.summary.get("data", {}), self.summary.get("compared", [])
+
+        aims, default = self.space["metric"], self.summary.get("metric", "knn_top1")
+        self.metrics = [
+            Aim(**x).metric(default) for x in (aims if isinstance(aims, list) else [aims])
+        ]
+        self.metric = self.metrics[0]
+        self.ranking = ranked(self.records, self.metric)
+        self.best = self.ranking[0] if self.ranking else None
+
+        finalists: dict[str, Any] = {"corruptions": [], "severities": [], "entrants": []}
+        self.rows: list[dict[str, Any]] = []
+        if out.has(FINALISTS):
+            finalists, self.rows = out.read_json(FINALISTS), out.read_table(FIGURES).to_pylist()
+        self.means = Means(finalists, self.rows)
+        self.entrants: dict[str, Entrant] = {each["trial"]: each for each in finalists["entrants"]}
+        self.evaluated = [name for name in self.entrants if self.means.depth(name)]
+
+    @property
+    def is_complete(self) -> bool:
+        running = any(record.status in ("running", "interrupted") for record in self.records)
+        return bool(self.records) and self.summary.get("status") == "complete" and not running
+
+    @property
+    def tunes_robustness(self) -> bool:
+        return any(metric.name == ROBUST for metric in self.metrics)
+
+    @property
+    def headline(self) -> Figure:
+        """The test figure that the answer rests on. It follows from the search's metric, so it is
+        fixed before any test image is read."""
+        untuned = Figure("top1", "c", "usual")
+        return (
+            untuned
+            if self.metric.name == ROBUST and self.means.has(untuned)
+            else Figure("knn_top1")
+        )
+
+    @property
+    def main_figures(self) -> list[Figure]:
+        figures = [Figure(metric) for metric in METRIC_NAMES] + [Figure("top1", "c", "all")]
+        usual = Figure("top1", "c", "usual")
+        if usual == self.headline or self.means.asked(usual) != self.means.asked(figures[-1]):
+            figures.append(usual)
+        return [each for each in (*figures, Figure("top1", "3dcc", "all")) if self.means.has(each)]
+
+    def label(self, figure: Figure, in_brief: bool = False) -> str:
+        """It says when a mean is of fewer than the full set, or of what was tuned on."""
+        if not figure.group:
+            return METRIC_NAMES[figure.metric]
+        group, asked = GROUP_NAMES.get(figure.group, figure.group), self.means.asked(figure)
+        name = BENCHMARKS[figure.benchmark] + (f", {group}" if group != "all" else "")
+        if self.tunes_robustness and not {*asked}.isdisjoint(FOR_TUNING):
+            name, group = name + TUNED, group + TUNED
+        lacks = [f"{len(asked)} of {len(figure.members)}"] * (len(asked) < len(figure.members))
+        severities = len(self.means.severities)
+        if severities < len(SEVERITIES) and not (figure.severity or in_brief):
+            lacks.append(f"{severities} of {len(SEVERITIES)} severities")
+        return (group if in_brief else name) + (f" ({'; '.join(lacks)})" if lacks else "")
+
+    def title_of(self, trial: str) -> str:
+        return f"trial {trial}" if trial.isdigit() else trial
+
+    def settings_of(self, trial: str) -> str:
+        return show_params(self.entrants[trial]["params"]) or "as configured"
+
+    def images_behind(self, benchmark: str) -> dict[str, Any]:
+        """A row of that benchmark, for the count and origin of its images."""
+        return next(row for row in self.rows if row["benchmark"] == benchmark)
