@@ -27,7 +27,7 @@ FLOPS_A_PIXEL = {  # forward; AdaMPI's are for each plane
     "resnet34": 146e3,
     "resnet50": 163e3,
     "dpt": 3.5e6,
-    "adampi": 136e3,
+    "adampi": 141e3,
 }
 PARAMETERS = {"resnet18": 11.2e6, "resnet34": 21.3e6, "resnet50": 23.5e6}
 ASSUMED_FLOPS = {"GPU": 50e12, "core": 0.1e12}

@@ -69,7 +69,7 @@ class RenderedViews:
 
     def subjects(self, photos: list[Item], maps: list[Item]) -> list[Item]:
         places = self.depth.shards.places()
-        subjects = []
+        subjects: list[Item] = []
         for photo, its_map in zip(photos, maps, strict=True):
             subject = Subject.of(photo, digest(photo.key, [its_map.key]), (its_map,))
             subjects.append(replace(subject, depth_shard=places.get(its_map.key, "")))

@@ -101,7 +101,7 @@ def scatter(sweep: StoredSweep, x: str, y: str) -> list[Json]:
 
 
 def effects(sweep: StoredSweep) -> list[Chart]:
-    charts = []
+    charts: list[Chart] = []
     for name, spec in sweep.parameters.items() if sweep.ranking else ():
         listed = spec.get("values")
         places = {repr(value): place for place, value in enumerate(listed or ())}
