@@ -1,7 +1,6 @@
 """`model.init`: existing ResNet weights, with torchvision's or timm's names for them."""
 
 import argparse
-import hashlib
 import os
 import re
 from collections.abc import Mapping
@@ -12,8 +11,9 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from ssl_lib.digests import LENGTH
+from ssl_lib.data.hashes import hash_file
 from ssl_lib.errors import InputError, some
+from ssl_lib.hub import hub_file
 from ssl_lib.storage import local_path
 
 HUB_FILE = "model.safetensors"
@@ -92,14 +92,10 @@ def find_initial_weights(init: str) -> InitialWeights:
     if os.path.isdir(path):
         path /= HUB_FILE
     elif not os.path.exists(path) and is_hub_name(init):
-        repository, _, revision = init.partition("@")
-        path = download(repository, revision or None)
-        name = f"{repository}@{path.parent.name}"
+        path = hub_file(init, HUB_FILE, "model.init")
+        name = f"{init.partition('@')[0]}@{path.parent.name}"
     try:
-        with path.open("rb") as file:
-            return InitialWeights(
-                name, path, hashlib.file_digest(file, "sha256").hexdigest()[:LENGTH]
-            )
+        return InitialWeights(name, path, hash_file(str(path)))
     except OSError as error:
         raise InputError(f"model.init: {path}: {error.strerror}.") from None
 
@@ -107,15 +103,3 @@ def find_initial_weights(init: str) -> InitialWeights:
 def is_hub_name(init: str) -> bool:
     of_a_file = init.lower().endswith((".safetensors", ".pt", ".pth", ".ckpt", ".bin", ".tar"))
     return not of_a_file and bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+(@.+)?", init))
-
-
-def download(repository: str, revision: str | None) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(repository, HUB_FILE, revision=revision))
-    except Exception as error:  # the hub's errors share no base class with its HTTP client's
-        raise InputError(
-            f"model.init: {repository} is not a file, and Hugging Face did not provide its "
-            f"{HUB_FILE}: {str(error).strip().splitlines()[0]}"
-        ) from None

@@ -84,7 +84,12 @@ class Folder:
             self.filesystem.delete_file(self.path_of(name))
 
     def read_json(self, name: str) -> Any:
-        return json.loads(self.read(name))
+        try:
+            return json.loads(self.read(name))
+        except ValueError as error:
+            raise InputError(
+                f"{self.path_of(name)} is damaged ({error}). Delete it to have it made again."
+            ) from None
 
     def write_json(self, name: str, value: Any) -> None:
         self.write(name, json.dumps(value, indent=1, allow_nan=False).encode())

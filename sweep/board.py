@@ -93,7 +93,8 @@ class Board:
     def conclude(self, selection: int, report: Report) -> None:
         out, metric, stored = self.plan.out, self.metric, report.sweep
         console.print(self.table())
-        finalists = final_tables.finalists(stored)[:1] if len(stored.evaluated) > 2 else []
+        others = [name for name in stored.finalists if not stored.best or name != stored.best.trial]
+        finalists = final_tables.finalists(stored)[:1] if others else []
         for table in (*search_tables.front(stored), *finalists, *report.headline):
             console.print(for_terminal(table))
         for record in [record for record in self.records if record.reason][:5]:

@@ -152,6 +152,8 @@ def tell_cost(plan: Plan, cost: estimate.Cost) -> None:
         for device, rate in estimate.ASSUMED_FLOPS.items()
     ]
     scope = ", counting one trial of the search" if cost.trials and not space.run_cap else ""
+    if plan.out.has("trials"):
+        scope += ", counting the training and evaluation that are done already"
     say("Compute", f"very roughly {' or '.join(hours)}{scope}")
     if parts := [f"{name} {part / flops:.0%}" for name, part in cost.flops.items() if part]:
         say("", ", ".join(parts))

@@ -22,7 +22,7 @@ from sweep.resources import choose_slots
 from sweep.search.attempt import attempt
 from sweep.space.loading import RECORDED, blaming
 from sweep.space.space import lasting_name
-from sweep.tables import describe_data, write_splits, write_summary
+from sweep.tables import describe_data, search_has_ended, write_splits, write_summary
 from sweep.terminal import note, say
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def cache(request: Request) -> Summary:
         write_splits(plan)
         say("Files", plan.out.path_of("summary.json"))
         status = outcome(plan, records) if records else "complete"
-        return write_summary(plan, records, status, data, fill.counts)
+        return write_summary(plan, records, status, data, fill.counts, search_has_ended(plan.out))
 
 
 def train(request: Request) -> Summary:
@@ -138,10 +138,9 @@ def evaluate(request: Request, trial: str | None) -> Summary:
     """`request.space` is the sweep's folder."""
     out = Folder(str(local_path(request.space, "OUT")))
     stored, settings = opened_space(out), dict(request.settings)
-    if not trial and stored["config"]["eval"].get("finalists") in (0, None):
-        settings = (
-            settings if "eval.finalists" in flatten(settings) else settings | {"eval.finalists": 1}
-        )
+    has_finalists = stored["config"]["eval"].get("finalists") != 0
+    if not (trial or has_finalists or "eval.finalists" in flatten(settings)):
+        settings["eval.finalists"] = 1
     cache = request.cache or stored[RECORDED].get("cache")
     request = replace(
         request, space=out.path_of(SPACE), out=out.path, cache=cache, settings=settings

@@ -16,7 +16,7 @@ from sweep.records import UNFINISHED, Record, load_records, ranked
 from sweep.report.page import Report
 from sweep.report.pictures import write_corruptions, write_samples
 from sweep.search.search import Search
-from sweep.tables import describe_data, write_splits
+from sweep.tables import describe_data, search_has_ended, write_splits
 from sweep.terminal import say
 from sweep.tracking import Tracker
 
@@ -47,18 +47,21 @@ def conduct(
     tracker = Tracker(plan.space.strategy, plan.metric, plan.out, sweep_id)
     say("W&B", str(tracker))
     search.watchers += [board, tracker, outputs]
-    is_searched = bool(workshop.train) or was_searched(plan, records)
+    finals, trained = None, sum(record.epochs for record in records)
 
-    status, has_news = "failed", False
+    status = "failed"
     try:
         if workshop.train:
             with board.live():
                 workshop.train(search)
+        ended = bool(workshop.train) or search_has_ended(plan.out)
+        outputs.search_ended = ended and outcome(plan, records) != "interrupted"
+        outputs.write("running")
         write_samples(plan, records)
         finals = Finals(plan, records, tracker, only)
-        has_news = finals.evaluate(workshop.fill, workshop.evaluator)
+        finals.evaluate(workshop.fill, workshop.evaluator)
         write_corruptions(plan, finals.jobs.values())
-        status = outcome(plan, records) if is_searched else "interrupted"
+        status = outcome(plan, records) if ended else "interrupted"
     except KeyboardInterrupt:
         status = "interrupted"
         raise
@@ -68,18 +71,12 @@ def conduct(
         summary = outputs.write(status)
         report = Report(plan.out)
         report.write()
-        if has_news:
+        searched = len(records) > 1 and sum(record.epochs for record in records) > trained
+        if (finals and finals.has_news) or (searched and status == "complete"):
             tracker.publish(report)
         tracker.close()
         board.conclude(data["selection"], report)
     return summary
-
-
-def was_searched(plan: Plan, records: list[Record]) -> bool:
-    """Whether an earlier command took the search to its end."""
-    earlier = plan.out.read_json("summary.json") if plan.out.has("summary.json") else {}
-    is_full = len(records) >= (plan.space.run_cap or len(records) + 1)
-    return is_full or earlier.get("status") == "complete"
 
 
 def outcome(plan: Plan, records: list[Record]) -> str:

@@ -83,7 +83,8 @@ def check_same_sweep(plan: Plan) -> None:
             ]
     if changes:
         raise InputError(
-            f"--out: {plan.out} holds a different sweep: {some(changes)}. Choose another --out."
+            f"--out: {plan.out} holds a different sweep: {some(changes)}. Undo that, or run it "
+            "with another --out."
         )
 
 
@@ -125,8 +126,14 @@ def claim(plan: Plan) -> Iterator[str]:
             "data": plan.fingerprint,
             "cache": plan.given_cache,
             "depth_revision": depth_revision(plan),
+            "given": sorted(plan.space.fixed.keys() - plan.space.defaulted),
             "versions": {name: version(name) for name in PACKAGES},
         }
+        if stored and out.has("trials") and stored[RECORDED]["versions"] != recorded["versions"]:
+            recorded |= {
+                "versions": stored[RECORDED]["versions"],
+                "latest_versions": recorded["versions"],
+            }
         document = plan.space.as_yaml() | {RECORDED: recorded}
         out.write(SPACE, yaml.safe_dump(document, sort_keys=False, allow_unicode=True).encode())
         for code in plan.space.methods.values():

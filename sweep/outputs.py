@@ -1,16 +1,13 @@
 """Keeps the derived files in step with a running search, and writes them once more at its end."""
 
-import time
 from typing import Any
 
 from sweep.caches.filling import Counts
+from sweep.pace import Pace
 from sweep.plan import Plan
 from sweep.records import Record
 from sweep.search.study import write_study
 from sweep.tables import write_summary, write_tables
-
-MIN_PAUSE = 30.0  # seconds between rewrites
-DUTY = 0.02  # the most of the driver's time that they may take
 
 
 class Outputs:
@@ -18,16 +15,13 @@ class Outputs:
         self, plan: Plan, records: list[Record], data: dict[str, Any], cache: Counts
     ) -> None:
         self.plan, self.records, self.data, self.cache = plan, records, data, cache
-        self._due = 0.0
+        self.search_ended, self._pace = False, Pace()
 
     def __call__(self, record: Record) -> None:
-        started = time.monotonic()
-        if started >= self._due:
-            self.write("running")
-            self._due = started + max(MIN_PAUSE, (time.monotonic() - started) / DUTY)
+        self._pace.now_and_then(lambda: self.write("running"))
 
     def write(self, status: str) -> dict[str, Any]:
         plan = self.plan
         write_tables(plan, self.records)
         write_study(plan.out, plan.space, plan.metric, self.records)
-        return write_summary(plan, self.records, status, self.data, self.cache)
+        return write_summary(plan, self.records, status, self.data, self.cache, self.search_ended)

@@ -174,7 +174,7 @@ class Plan:
         from ssl_lib.backbones import make_backbone
         from ssl_lib.train.learner import make_method
 
-        configs = [*self.space.probes, *map(self.space.config, self.space.baselines)]
+        configs = self.space.all_configs
         models = {(c.model.init, c.model.backbone, c.depth.channel) for c in configs}
         for init, backbone, depth_channel in models:
             if init:
@@ -198,6 +198,9 @@ class Plan:
 
     def check_labels(self) -> None:
         if self.has_labels:
+            for config in self.final_configs if self.finalists else ():
+                if not self.catalog_for(config).split()[0].classes:
+                    raise InputError(f"baseline: {config.data.source} has no labels to test on.")
             return
         wants = {
             "metric=rankme": next(
@@ -221,7 +224,9 @@ class Plan:
         for name in (metric.name for metric in self.metrics):
             if swept := CANNOT_RANK.get(name, set()) & self.space.parameters.keys():
                 raise InputError(f"metric: {name} cannot rank trials that differ in {min(swept)}.")
-            if name == "loss" and any(config.train.epochs == 0 for config in self.space.probes):
+            if name == "loss" and any(
+                config.train.epochs == 0 for config in self.space.all_configs
+            ):
                 raise InputError("metric: there is no loss when train.epochs is 0.")
 
     @property

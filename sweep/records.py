@@ -68,7 +68,7 @@ def read_record(folder: Folder) -> Record | None:
         return None
     try:
         return Record(**{k: v for k, v in folder.read_json(RECORD).items() if k != "format"})
-    except (ValueError, TypeError) as error:
+    except (AttributeError, TypeError) as error:
         raise InputError(f"{folder.path_of(RECORD)} is damaged: {error}") from None
 
 

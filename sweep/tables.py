@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from ssl_lib.caches.catalog import Catalog
 from ssl_lib.evaluate.metrics import METRICS
+from ssl_lib.storage import Folder
 from sweep.caches.filling import Counts
 from sweep.plan import Plan
 from sweep.records import FORMAT, Record, pareto_front, ranked_groups
@@ -113,8 +114,14 @@ def write_splits(plan: Plan) -> None:
     plan.out.write_table("splits.parquet", pa.Table.from_pylist(rows, schema))
 
 
+def search_has_ended(out: Folder) -> bool:
+    """Whether an earlier command took the search to its end, whatever came after that."""
+    summary = out.read_json("summary.json") if out.has("summary.json") else {}
+    return summary.get("search_ended", summary.get("status") == "complete" and out.has("trials"))
+
+
 def write_summary(
-    plan: Plan, records: list[Record], status: str, data: dict[str, Any], cache: Counts
+    plan: Plan, records: list[Record], status: str, data: dict[str, Any], cache: Counts, ended: bool
 ) -> dict[str, Any]:
     compared = plan.space.compared
     winners = [
@@ -125,6 +132,7 @@ def write_summary(
         "format": FORMAT,
         "name": plan.space.strategy.name,
         "status": status,
+        "search_ended": ended,
         "metric": plan.metric.name,
         "best": winners[0] if winners else None,
         "compared": compared,

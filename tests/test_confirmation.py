@@ -14,7 +14,9 @@ from scipy import stats
 from wandb_files import offline_runs
 
 from ssl_lib import InputError
+from ssl_lib.config.resolve import effective_settings
 from sweep.plan import Request
+from sweep.space.loading import load_space
 
 SPACE = b"""
 method: grid
@@ -140,19 +142,21 @@ def test_without_seeds_the_searchs_own_encoders_serve_as_baseline_too(again, tmp
     settings = {"eval.seeds": 0, "eval.finalists": "all", "eval.corruptions": "none"}
     final = again(settings | {"baseline": {"depth.dropout": 0.9}}).groupby("trial").value.agg(list)
     assert final["baseline"] == final["0001"] and len(list(tmp_path.glob("out/confirm/*"))) == 4
-    assert "cannot tell" in (tmp_path / "out/report.html").read_text().split("<h2>")[0]
+    assert "untested" in (tmp_path / "out/report.html").read_text().split("<h2>")[0]
 
 
 def test_a_baseline_that_diverges_is_reported_and_a_failure_is_tried_again(again, tmp_path):
     final = again({"baseline.train.lr": 1e30})
     assert not final.baseline.any()
-    assert "2 seeds of baseline, 2 have diverged" in (tmp_path / "out/report.html").read_text()
+    for report in tmp_path.glob("out/report.*"):
+        assert "2 seeds of baseline, 2 have diverged" in report.read_text()
 
     encoders = {path: path.read_bytes() for path in tmp_path.glob("out/confirm/*/best.safetensors")}
     for path in encoders:
         path.write_bytes(b"lost")
     with pytest.raises(ChildProcessError, match=r"baseline, seed 1 .*not a whole checkpoint"):
         again({"eval.severities": 1})
+    assert json.loads((tmp_path / "out/summary.json").read_text())["search_ended"]
     for path, content in encoders.items():
         path.write_bytes(content)
     assert again({"eval.severities": 1}).baseline.any()
@@ -187,6 +191,7 @@ def test_wandb_has_the_fresh_runs_and_the_final_figures_and_pictures(confirmed):
         (["--set", "eval.corruptions=fogg"], "Did you mean fog?"),
         (["--set", "train.epochs=5"], "train.epochs was 1 and is 5"),
         (["--set", "eval.imagenet_c=nowhere"], "nowhere is not a folder"),
+        (["--set", "baseline.depth.channel=maybe"], "--set: depth.channel"),
         (["--set", "baseline.eval.seeds=1"], "belongs under config"),
     ],
 )
@@ -204,6 +209,17 @@ def test_a_dry_run_states_the_cost_of_the_corrupted_images_depth(confirmed, tiny
     assert "up to 6 encoders, 6 of them to train" in output and "corrupted images' depth" in output
     output = invoke("evaluate", confirmed.out, "--set", "eval.severities=[2,3]", "--dry-run").output
     assert f"{3 * 24} corrupted images, and 0 depth maps" in output
+
+
+def test_a_stored_space_gives_another_method_its_own_defaults(confirmed):
+    other = {"baseline.ssl.method": "swav"}
+    request = replace(confirmed.request, settings=confirmed.request.settings | other)
+    spaces = request.load_space(), load_space(confirmed.out / "space.yaml", other)
+    original, stored = (effective_settings(each.config(each.baselines[0])) for each in spaces)
+    assert stored == original and (stored["train.optimizer"], stored["train.batch_size"]) == (
+        "adam",
+        16,
+    )
 
 
 def test_each_group_has_its_own_baseline_and_seeds_follow_the_searchs(tmp_path):

@@ -123,7 +123,7 @@ def test_the_summary_the_history_and_the_study_agree(grid):
 
 def test_wandb_has_a_run_for_each_trial(grid):
     runs, history = offline_runs(grid.out), pd.read_parquet(grid.out / "history.parquet")
-    assert [run.name for run in runs] == [f"grid-000{number}" for number in range(4)]
+    assert [run.name for run in runs] == [*(f"grid-000{n}" for n in range(4)), "grid-report"]
     assert len({(run.project, run.group) for run in runs}) == 1 and runs[0].project == "trying"
     assert (runs[0].config["train.lr"], runs[2].summary["status"]) == (0.05, "diverged")
     assert [row["loss"] for row in runs[0].history] == list(history[history.trial == "0000"].loss)

@@ -48,6 +48,6 @@ def library() -> ModuleType:
     except ImportError as error:  # its OpenCV needs libraries that servers often lack
         raise InputError(
             f"ImageNet-C's corruptions cannot be made here: {error}. On Debian or Ubuntu, install "
-            "libgl1 and libglib2.0-0; or leave them out with --set eval.corruptions=3dcc."
+            "libgl1 and libglib2.0-0. They serve eval.corruptions and robust_knn_top1."
         ) from None
     return imagecorruptions

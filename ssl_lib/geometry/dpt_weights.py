@@ -3,11 +3,11 @@
 import json
 import os
 from dataclasses import dataclass
-from pathlib import Path
 
 from ssl_lib.data.hashes import Hashes
 from ssl_lib.digests import digest
 from ssl_lib.errors import InputError
+from ssl_lib.hub import hub_file
 from ssl_lib.storage import local_path
 
 WEIGHT_SUFFIXES = (".safetensors", ".bin")
@@ -31,9 +31,8 @@ def find_weights(model: str, hashes: Hashes) -> DptWeights:
             )
         weights = DptWeights(str(folder), digest([hashes.of(str(file)) for file in files]))
     else:
-        name, _, revision = model.partition("@")
-        folder = hub_snapshot(name, revision or None)
-        weights = DptWeights(name, folder.name)
+        folder = hub_file(model, "config.json", "depth.model").parent
+        weights = DptWeights(model.partition("@")[0], folder.name)
 
     try:
         kind = json.loads((folder / "config.json").read_bytes()).get("model_type")
@@ -42,16 +41,3 @@ def find_weights(model: str, hashes: Hashes) -> DptWeights:
     if kind != "dpt":
         raise InputError(f"depth.model: {model} is a {kind} model, not a DPT.")
     return weights
-
-
-def hub_snapshot(name: str, revision: str | None) -> Path:
-    """The local folder of a commit, by default the latest, which holds at least its config."""
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(name, "config.json", revision=revision)).parent
-    except Exception as error:  # the hub's errors share no base class with its HTTP client's
-        raise InputError(
-            f"depth.model: {name} is not a folder, and Hugging Face did not provide it: "
-            f"{str(error).strip().splitlines()[0]}"
-        ) from None

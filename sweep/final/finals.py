@@ -8,8 +8,9 @@ from ssl_lib.caches.dataset import Dataset
 from ssl_lib.errors import some
 from sweep.final.entrants import Run, choose_entrants
 from sweep.final.job import FinalJob, TestSets
-from sweep.final.outcome import asked_trials, write_outcome
+from sweep.final.outcome import FIGURES, FINALISTS, asked_trials, write_outcome
 from sweep.final.tasks import Evaluator
+from sweep.pace import Pace
 from sweep.plan import Plan
 from sweep.records import RANKED, Record
 from sweep.search.attempt import Job
@@ -25,6 +26,7 @@ class Finals:
         self.asked = sorted({*asked_trials(plan.out), *([only] if only else [])})
         self.entrants = choose_entrants(plan, records, self.asked)
         self.jobs: dict[str, FinalJob] = {}  # by their folders
+        self.has_news = False
         self._data: dict[Catalog, tuple[Dataset, TestSets]] = {}
         self._seen: dict[str, tuple[str, int]] = {}
         self._labels = {
@@ -33,23 +35,23 @@ class Finals:
             for run in entrant.runs
         }
 
-    def evaluate(self, fill: Callable[[Iterable[Need]], object], evaluator: Evaluator) -> bool:
-        """Returns whether there was anything to do."""
+    def evaluate(self, fill: Callable[[Iterable[Need]], object], evaluator: Evaluator) -> None:
         if not self.entrants:
-            return False
+            return
         runs = {run.folder: run for entrant in self.entrants for run in entrant.runs}
         fill(self.plan.final_needs([run.config for run in runs.values()]))
         self.jobs = {folder: self._job(run) for folder, run in runs.items()}
         due = {name: self.jobs[name] for name in self._wanted() if not self.jobs[name].is_done}
-        self._write()
+        if self.plan.out.has(FINALISTS) or not self.plan.out.has(FIGURES):
+            self._write()  # or else the table has figures that no job knows of
         if not due:
-            return False
+            return
 
         untrained = sum(not (r := job.record) or r.status not in RANKED for job in due.values())
         first = f", of which {untrained} to train first" if untrained else ""
         say("Evaluating", f"{count(len(due), 'encoder')}{first}")
         self._seen = {name: state_of(job.record) for name, job in due.items()}
-        failures = []
+        failures, pace = [], Pace()
         try:
             for ended in evaluator(dict(due)):
                 self._follow(due)
@@ -58,8 +60,11 @@ class Finals:
                     del due[name]
                     self._announce(name, failure)
                     failures += [f"{self._labels[name]} ({failure})"] if failure else []
-                    self._write()
+                    self.has_news |= not failure
+                    pace.now_and_then(self._write)
         finally:
+            if self.has_news or failures:
+                self._write()
             for job in due.values():
                 if (record := job.record) and record.status == "running":
                     self.watcher(replace(record, status="interrupted"))
@@ -68,7 +73,6 @@ class Finals:
                 f"The final evaluation failed for {some(failures)}. The trials are kept, and the "
                 "same command tries it again."
             )
-        return True
 
     def _wanted(self) -> list[str]:
         """Seed by seed, so that an evaluation that is cut short still compares them all."""

@@ -36,7 +36,8 @@ class FinalJob:
         if not (record and record.status in RANKED and folder.has(RESULT)):
             return {}
         result = folder.read_json(RESULT)
-        return result if "sets" in result and result | self._asked(record) == result else {}
+        is_current = all(result.get(name) == value for name, value in self._asked(record).items())
+        return result if is_current and "sets" in result else {}
 
     @property
     def is_done(self) -> bool:

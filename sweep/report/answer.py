@@ -3,11 +3,14 @@
 import json
 import os
 import shlex
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ssl_lib.caches.catalog import MAX_SELECTION
+from ssl_lib.errors import some
+from ssl_lib.evaluate.metrics import ROBUST
 from sweep.estimate import standard_error
 from sweep.final.intervals import Estimate
 from sweep.records import Record
@@ -58,7 +61,7 @@ def unconfirmed(sweep: StoredSweep, best: Record) -> list[str]:
         text += f", with a standard error of up to {100 * standard_error(images):.1f} points"
     doubt = "It is not confirmed: that figure chose it, and is flattered by the choice."
     if sweep.data["classes"] and sweep.is_complete and best.trial not in sweep.entrants:
-        command = command_line(sweep, "evaluate", sweep.out.path, {"eval.finalists": 1})
+        command = command_line(sweep, "evaluate", sweep.out.path, {})
         doubt += f" For test figures, run: {command}"
     return [f"{text}.", doubt]
 
@@ -92,18 +95,24 @@ def confirmed(sweep: StoredSweep, best: Record) -> list[str]:
     else:
         findings.append("The baseline has no figure yet, so there is no gain to report.")
 
-    rivals = [name for name in sweep.evaluated if name.isdigit() and name != best.trial]
-    gains = {name: gain for name in rivals if (gain := means.gain(best.trial, name, figure))}
-    for sign, wording in (
-        (0, "The data cannot tell it from"),
-        (-1, "On this figure it is beaten by"),
-    ):
-        if names := [name for name, gain in gains.items() if gain.sign == sign]:
-            more = f" and {len(names) - 8} more" if len(names) > 8 else ""
-            findings.append(
-                f"{wording} trial{'s' * (len(names) > 1)} {', '.join(names[:8])}{more}."
-            )
-    return findings
+    return findings + against_rivals(sweep, best.trial)
+
+
+def against_rivals(sweep: StoredSweep, best: str) -> list[str]:
+    rivals: dict[str, list[str]] = defaultdict(list)
+    for name in sweep.finalists:
+        if name != best and (gain := sweep.means.gain(best, name, sweep.headline)):
+            rivals[verdict(gain)].append(name)
+    wordings = {
+        "worse": "On this figure it is beaten by {}.",
+        "cannot tell apart": "The data cannot tell it from {}.",
+        "no interval": "Its difference from {} is untested, as that needs seeds that vary.",
+    }
+    return [
+        wording.format(f"{'trials' if len(names) > 1 else 'trial'} {some(names, 8)}")
+        for kind, wording in wordings.items()
+        if (names := rivals[kind])
+    ]
 
 
 def conclusion(gain: Estimate, seeds: int) -> str:
@@ -137,6 +146,11 @@ def cautions_of(sweep: StoredSweep) -> list[str]:
                     f"{lost} {'has' if lost == 1 else 'have'} {state}. Its means are of the seeds "
                     "that have figures."
                 )
+    if sweep.evaluated and sweep.metric.name == ROBUST and sweep.headline.benchmark == "clean":
+        cautions.append(
+            "The search was for robustness, but no corruption of ImageNet-C that it was not tuned "
+            "on has been evaluated, so the answer rests on clean images."
+        )
     if len({row["images"] for row in sweep.rows if row["benchmark"] == "clean"}) > 1:
         cautions.append("The settings compared here are tested on different images.")
     if any(row["depth"] == "given" and row["corruption"] for row in sweep.rows):

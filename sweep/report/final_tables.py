@@ -12,6 +12,7 @@ from sweep.report.stored import TUNED, StoredSweep
 from sweep.terminal import count
 
 MAX_COLUMNS = 8
+ORIGINS = {True: "the official ones", False: "generated, not the official ones"}
 INTERVALS = "In percent: the mean over seeds and, if they differ, ± half of its 95% interval."
 
 
@@ -50,14 +51,23 @@ def best_against_baseline(sweep: StoredSweep) -> list[Table]:
         f"Trial {best}",
         *(["Baseline", "Gain (95% interval)", "Verdict"] * bool(baseline)),
     ]
-    images = sweep.images_behind("clean")["images"]
-    note = (
-        f"{INTERVALS} The intervals cover the seeds alone: other images could move an accuracy "
-        f"by a standard error of up to {100 * standard_error(images):.1f} points."
-    )
-    if means.corruptions:
+    rows.append(["Seeds", *map(sweep.seeds_of, filter(None, (best, baseline)))])
+    rows[-1] += [""] * (len(headings) - len(rows[-1]))
+    return [Table("The best settings", headings, rows, f"{INTERVALS} {images_note(sweep)}")]
+
+
+def images_note(sweep: StoredSweep) -> str:
+    parts = []
+    for benchmark, title in ({"clean": "Clean"} | BENCHMARKS).items():
+        if any(row["benchmark"] == benchmark for row in sweep.rows):
+            row = sweep.images_behind(benchmark)
+            origin = ORIGINS[bool(row["official"])] if benchmark in BENCHMARKS else row["split"]
+            images, error = count(row["images"], "image"), 100 * standard_error(row["images"])
+            parts.append(f"{title}: {images} ({origin}), up to {error:.1f} points")
+    note = f"The intervals leave out the standard error of the draw of images. {'. '.join(parts)}."
+    if len(parts) > 1:
         note += f" Corruptions are scored by linear top-1.{tuned_note(sweep)}"
-    return [Table("The best settings", headings, rows, note)]
+    return note
 
 
 def by_entrant(
@@ -68,19 +78,24 @@ def by_entrant(
         name for name in sweep.evaluated if any(means.values(name, f) for f in figures.values())
     ]
     rows = [
-        [name, sweep.settings_of(name), *(percent(means.of(name, f)) for f in figures.values())]
+        [
+            name,
+            sweep.settings_of(name),
+            sweep.seeds_of(name),
+            *(percent(means.of(name, f)) for f in figures.values()),
+        ]
         for name in names
     ]
     return (
-        [Table(title, ["Trial", "Settings", *figures], rows, note, text_columns=2)] if rows else []
+        [Table(title, ["Trial", "Settings", "Seeds", *figures], rows, note, text_columns=2)]
+        if rows
+        else []
     )
 
 
 def finalists(sweep: StoredSweep) -> list[Table]:
     figures = {sweep.label(figure): figure for figure in sweep.main_figures}
-    note = f"{INTERVALS} The order is the search's, which saw no test image.{tuned_note(sweep)}"
-    if sweep.data and not sweep.data["test"]:
-        note = f"{INTERVALS} The order is the search's.{tuned_note(sweep)}"
+    note = f"{INTERVALS} The order is the search's. {images_note(sweep)}"
     blind = {label: replace(figure, without_depth=True) for label, figure in figures.items()}
     return [
         *by_entrant(sweep, "Finalists", figures, note),
@@ -92,7 +107,7 @@ def finalists(sweep: StoredSweep) -> list[Table]:
 
 
 def differences(sweep: StoredSweep) -> list[Table]:
-    trials, figure, rows = [name for name in sweep.evaluated if name.isdigit()], sweep.headline, []
+    trials, figure, rows = sweep.finalists, sweep.headline, []
     if len(trials) < 2:
         return []
     for name in trials:
@@ -114,9 +129,7 @@ def robustness(sweep: StoredSweep) -> list[Table]:
         if not any(row["benchmark"] == benchmark for row in sweep.rows):
             continue
         row = sweep.images_behind(benchmark)
-        origin = (
-            "from the official archive" if row["official"] else "generated, not the official ones"
-        )
+        origin = ORIGINS[bool(row["official"])]
         note = f"Linear top-1 on {count(row['images'], 'image')} a set, {origin}. {INTERVALS}"
         if means.severities != [1, 2, 3, 4, 5]:
             note += f" Only severities {', '.join(map(str, means.severities))}."
@@ -134,10 +147,9 @@ def robustness(sweep: StoredSweep) -> list[Table]:
                 ]
                 for f in figures
             ]
-            depths = ["depth", *(means.depth(name) or "" for name in names)]
-            tables.append(
-                Table(f"{title} by {what}", [what.title(), *names], [*rows, depths], note)
-            )
+            rows.append(["Depth", *(means.depth(name) or "" for name in names)])
+            rows.append(["Seeds", *map(sweep.seeds_of, names)])
+            tables.append(Table(f"{title} by {what}", [what.title(), *names], rows, note))
     return tables
 
 

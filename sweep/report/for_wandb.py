@@ -14,10 +14,15 @@ from sweep.report.formats import Table
 from sweep.report.page import Report
 
 
+def intervals(report: Report) -> list[dict[str, Any]]:
+    out = report.sweep.out
+    return out.read_table(INTERVALS).to_pylist() if out.has(INTERVALS) else []
+
+
 def figures(report: Report) -> dict[str, Any]:
     """The best trial's final figures, by names such as `c/all/top1`, and the answer in words."""
     sweep, summary = report.sweep, {}
-    for row in sweep.out.read_table(INTERVALS).to_pylist():
+    for row in intervals(report):
         if sweep.best and row["trial"] == sweep.best.trial:
             zero = row["depth"] == "zero" and "zero_depth"
             name = "/".join(filter(None, (row["benchmark"], row["group"], zero, row["metric"])))
@@ -32,9 +37,9 @@ def figures(report: Report) -> dict[str, Any]:
 
 
 def media(report: Report) -> dict[str, Any]:
-    intervals = report.sweep.out.read_table(INTERVALS)
-    rows = [[*row.values()] for row in intervals.to_pylist()]
-    logged: dict[str, Any] = {"tables/intervals": wandb.Table(intervals.column_names, rows)}
+    logged: dict[str, Any] = {}
+    if rows := intervals(report):
+        logged["tables/intervals"] = wandb.Table([*rows[0]], [[*row.values()] for row in rows])
     for part in report.parts:
         name = re.sub(r"[^a-z0-9]+", "_", part.title.lower()).strip("_")[:60]
         if isinstance(part, Table):

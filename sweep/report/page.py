@@ -1,7 +1,7 @@
 """Puts the report together, and writes `report.html`, `report.md` and `report.tex`."""
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ssl_lib.storage import Folder
@@ -57,11 +57,27 @@ class Report:
     def parts(self) -> list[Part]:
         return [*self.headline, *(part for parts in self.sections.values() for part in parts)]
 
+    @property
+    def tables(self) -> list[Table]:
+        """Each may be copied alone into a paper, so those of final figures carry the cautions."""
+        final = [
+            *self.headline,
+            *self.sections.get("Finalists", ()),
+            *self.sections.get("Robustness", ()),
+        ]
+        return [
+            replace(part, note=" ".join([part.note, *self.answer.cautions]))
+            if part in final
+            else part
+            for part in self.parts
+            if isinstance(part, Table)
+        ]
+
     def write(self) -> None:
         from jinja2 import Environment, PackageLoader, StrictUndefined
         from plotly.offline import get_plotlyjs
 
-        out, tables = self.sweep.out, [part for part in self.parts if isinstance(part, Table)]
+        out, tables = self.sweep.out, self.tables
         templates = Environment(
             loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
         )

@@ -97,11 +97,16 @@ def what_ran(sweep: StoredSweep) -> list[Table]:
         "3D views": data.get("views") and describe_views(data["views"]),
         "Final seeds": some([*map(str, seeds)], 20),
         "Devices": some(list(machines)),
-        "Versions": ", ".join(f"{name} {v}" for name, v in space[RECORDED]["versions"].items()),
+        "Versions": listed(space[RECORDED]["versions"]),
+        "Latest command's": listed(space[RECORDED].get("latest_versions", {})),
         "Data's fingerprint": space[RECORDED]["data"],
     }
     rows = [[name, text] for name, text in facts.items() if text]
     return [Table("What ran", ["", ""], rows, text_columns=2)]
+
+
+def listed(versions: dict[str, str]) -> str:
+    return ", ".join(f"{name} {version}" for name, version in versions.items())
 
 
 def bad_ends(sweep: StoredSweep) -> list[Table]:

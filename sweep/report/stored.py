@@ -5,11 +5,13 @@ from typing import Any
 from ssl_lib.config.corruptions import BENCHMARKS, FOR_TUNING, SEVERITIES
 from ssl_lib.evaluate.metrics import ROBUST
 from ssl_lib.storage import Folder
+from sweep.final.entrants import BASELINE
 from sweep.final.means import Figure, Means
 from sweep.final.outcome import FIGURES, FINALISTS
 from sweep.folder import opened_space
 from sweep.records import load_records, ranked
 from sweep.space.strategy import Aim
+from sweep.tables import search_has_ended
 from sweep.terminal import show_params
 
 METRIC_NAMES = {"knn_top1": "kNN top-1", "top1": "Linear top-1", "top5": "Linear top-5"}
@@ -36,16 +38,17 @@ class StoredSweep:
 
         finalists: dict[str, Any] = {"corruptions": [], "severities": [], "entrants": []}
         self.rows: list[dict[str, Any]] = []
-        if out.has(FINALISTS):
+        if out.has(FINALISTS) and out.has(FIGURES):
             finalists, self.rows = out.read_json(FINALISTS), out.read_table(FIGURES).to_pylist()
         self.means = Means(finalists, self.rows)
         self.entrants: dict[str, Entrant] = {each["trial"]: each for each in finalists["entrants"]}
         self.evaluated = [name for name in self.entrants if self.means.depth(name)]
+        self.finalists = [name for name in self.evaluated if not name.startswith(BASELINE)]
 
     @property
     def is_complete(self) -> bool:
         running = any(record.status in ("running", "interrupted") for record in self.records)
-        return bool(self.records) and self.summary.get("status") == "complete" and not running
+        return bool(self.records) and search_has_ended(self.out) and not running
 
     @property
     def tunes_robustness(self) -> bool:
@@ -85,10 +88,13 @@ class StoredSweep:
         return (group if in_brief else name) + (f" ({'; '.join(lacks)})" if lacks else "")
 
     def title_of(self, trial: str) -> str:
-        return f"trial {trial}" if trial.isdigit() else trial
+        return trial if trial.startswith(BASELINE) else f"trial {trial}"
 
     def settings_of(self, trial: str) -> str:
         return show_params(self.entrants[trial]["params"]) or "as configured"
+
+    def seeds_of(self, trial: str) -> str:
+        return str(len(self.means.values(trial, Figure())))
 
     def images_behind(self, benchmark: str) -> dict[str, Any]:
         """A row of that benchmark, for the count and origin of its images."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ssl_lib.config.corruptions import MEMBERS
-from ssl_lib.config.keys import KEYS, find_key, flatten, nest, parse_all
+from ssl_lib.config.keys import KEYS, OPTIONS, find_key, flatten, nest, parse_all
 from ssl_lib.config.resolve import METHOD, XY
 from ssl_lib.errors import InputError, nearest
 from ssl_lib.methods.code import MethodCode
@@ -77,6 +77,10 @@ def load_space(
         fixed, baseline = (
             parse_all(section_of(document, name), keys) for name in ("config", "baseline")
         )
+        recorded = section_of(document, RECORDED)
+        defaulted = fixed.keys() - recorded.get("given", fixed)
+        if recorded:  # a sweep from before there were fresh seeds had none
+            fixed.setdefault("eval.seeds", 0)
         for name in fixed.keys() & parameters.keys():
             raise InputError(f"{name} is given twice: in config and in parameters.")
     for name, parameter in parameters.items():
@@ -101,6 +105,7 @@ def load_space(
         if settings.get("views.xy") is not None:  # it replaces the file's x and y
             fixed, parameters = ({k: x[k] for k in x if k not in XY} for x in (fixed, parameters))
         fixed |= settings
+        defaulted -= {*settings, *(shrunk if demo else ()), METHOD.name}
 
     with blaming(path):
         swept_parameters = {name: each for name, each in parameters.items() if name not in fixed}
@@ -113,6 +118,8 @@ def load_space(
             baseline,
             notes,
             other_aims,
+            frozenset(defaulted),
+            tuple(written),
         )
         check(loaded)
     for name in dict.fromkeys([*settings, *filter(fixed.get, VIEW_SOURCES)]):
@@ -147,6 +154,7 @@ def set_baseline(document: dict[str, Any], overrides: Mapping[str, Any]) -> dict
         document["baseline"] = section_of({"baseline": rest.pop("baseline")}, "baseline")
     for name in [name for name in rest if name.startswith("baseline.")]:
         setting = flatten({name.removeprefix("baseline."): rest.pop(name)})
+        parse_all({k: v for k, v in setting.items() if not k.startswith(OPTIONS)})
         document["baseline"] = flatten(section_of(document, "baseline")) | setting
     return rest
 

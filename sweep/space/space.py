@@ -14,7 +14,7 @@ import numpy as np
 from ssl_lib.caches.catalog import RANGE_KEYS, data_settings, shapes_data
 from ssl_lib.caches.view_catalog import ViewCounts
 from ssl_lib.config.keys import KEYS, Key, keys_for, nest
-from ssl_lib.config.resolve import METHOD, all_settings, effective_settings, resolve
+from ssl_lib.config.resolve import METHOD, XY, all_settings, effective_settings, resolve
 from ssl_lib.config.settings import Config
 from ssl_lib.digests import digest
 from ssl_lib.errors import InputError
@@ -75,12 +75,18 @@ class Space:
     baseline: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     other_aims: tuple[Aim, ...] = ()  # of a list of metrics, those after the first
+    # In a sweep's own copy: the fixed keys that nobody gave, and the methods that they suit.
+    defaulted: frozenset[str] = frozenset()
+    defaulted_for: tuple[str, ...] = ()
 
     def config(self, params: Params) -> Config:
         """An option goes only to the methods that have it."""
-        settings = self.fixed | params
-        name = settings.get(METHOD.name, METHOD.field.default)
+        name = (self.fixed | params).get(METHOD.name, METHOD.field.default)
         code = self.methods.get(name, MethodCode(name))
+        unsuited = self.defaulted if name not in self.defaulted_for else frozenset()
+        if params.get("views.xy") is not None:
+            unsuited |= self.defaulted & {*XY}
+        settings = {k: v for k, v in self.fixed.items() if k not in unsuited} | params
         known = {k: v for k, v in settings.items() if k in keys_for(code)}
         return resolve(known, self.strategy.recipe, code)
 
@@ -118,12 +124,18 @@ class Space:
 
     def baseline_for(self, params: Params) -> Params:
         """Each compared group has its own. Other swept keys take their defaults."""
-        return self.baseline and {name: params[name] for name in self.compared} | self.baseline
+        group = {name: params[name] for name in self.compared}
+        return group | self.baseline if self.baseline else {}
 
     @cached_property
     def baselines(self) -> list[Params]:
         each = filter(None, map(self.baseline_for, self.groups))
         return list({identity(self.config(params)): params for params in each}.values())
+
+    @property
+    def all_configs(self) -> list[Config]:
+        """The probes and the baselines: what has to be checked."""
+        return [*self.probes, *map(self.config, self.baselines)]
 
     @property
     def other_metrics(self) -> list[Metric]:
