@@ -1,4 +1,4 @@
-# A study small enough for two cores: does a depth channel help BYOL? docs/measurements.md has its result.
+# Does a depth channel help BYOL? Small enough for two cores; docs/measurements.md has the result.
 config:
   data: {image_size: 48, crop_size: 32}
   depth: {channel: true, dropout: 0.5}

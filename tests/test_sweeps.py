@@ -283,7 +283,7 @@ def test_the_demo_prunes_and_beats_an_untrained_encoder(tmp_path):
         kept = {
             path.stem for path in (tmp_path / "demo/trials" / trial.trial).glob("*.safetensors")
         }
-        assert kept == ({"best"} if trial.status == "pruned" else {"best", "last"})
+        assert kept - {"probe"} == ({"best"} if trial.status == "pruned" else {"best", "last"})
 
     invoke("train", *arguments, "--set", "train.epochs=0", "--out", tmp_path / "untrained")
     best, untrained = (

@@ -159,7 +159,7 @@ class TestCaches:
         catalog = cached("scenes", cache, settings)
         catalog.cached_dataset().views.unpack()
         assert 1 <= work.bytes / (used() - before) < 1.5
-        assert estimate.cache_work([catalog], False).bytes == 0
+        assert estimate.cache_work(needs([catalog], False), [catalog]).bytes == 0
 
 
 class TestImported:
