@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint docs
+.PHONY: install demo test test-cluster drill lint docs
 
 install: .venv/installed
 
@@ -15,6 +15,12 @@ demo: install
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2
+
+test-cluster: install
+	$(BIN)/python -m pytest -m cluster -s
+
+drill: install
+	$(BIN)/python -m pytest -m drill -s
 
 lint: install
 	$(BIN)/ruff check .

@@ -8,6 +8,18 @@ class InputError(ValueError):
     """A setting, file or folder is wrong. The message names the cause."""
 
 
+class StorageError(OSError):
+    """A disk is full or the storage does not answer, so other work would fail as well."""
+
+
+class LostShard(FileNotFoundError):
+    """A cache lacks rows that it had, so they must be computed again."""
+
+
+class Lost(Exception):
+    """Another process of the same trial has died."""
+
+
 class Diverged(Exception):
     """Training has gone where it cannot recover from; the message says how."""
 

@@ -11,10 +11,10 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from ssl_lib.addresses import local_path
 from ssl_lib.data.hashes import hash_file
 from ssl_lib.errors import InputError, some
 from ssl_lib.hub import hub_file
-from ssl_lib.storage import local_path
 
 HUB_FILE = "model.safetensors"
 LANDMARK = "layer1.0.bn1.running_mean"  # every ResNet has one; what precedes it is a prefix

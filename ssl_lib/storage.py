@@ -6,8 +6,11 @@ Nothing is appended to or changed in place, so a reader sees a file complete or 
 import json
 import os
 import posixpath
+import time
 import uuid
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,34 +18,37 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
 
+from ssl_lib.addresses import check_reachable, full_address, info, is_remote, located, opened
 from ssl_lib.errors import InputError
 
-
-def local_path(path: str | os.PathLike[str], role: str) -> Path:
-    """The absolute form of a path that the user gave as `role`."""
-    if "://" in str(path):
-        raise InputError(f"{role}: {path} is an address; give a local or mounted path.")
-    return Path(os.path.abspath(os.path.expanduser(path)))
+REQUESTS = 16  # at once, where each mostly waits
 
 
 @dataclass(frozen=True)
 class Folder:
-    path: str
-    filesystem: fs.FileSystem = field(default_factory=fs.LocalFileSystem, compare=False)
+    path: str  # absolute, or an s3:// address
+
+    @classmethod
+    def for_reading(cls, path: str | os.PathLike[str], role: str) -> "Folder":
+        folder = cls(full_address(path, role))
+        if folder.is_remote:
+            check_reachable(folder.path, role)
+        return folder
 
     @classmethod
     def for_writing(cls, path: str | os.PathLike[str], role: str) -> "Folder":
         """The folder at a user's path, which exists or could be made."""
-        absolute = local_path(path, role)
-        existing = next(each for each in (absolute, *absolute.parents) if os.path.exists(each))
-        if not existing.is_dir():
-            raise InputError(f"{role}: {existing} is a file, not a folder.")
-        if not os.access(existing, os.W_OK):
-            raise InputError(f"{role}: no permission to write in {existing}.")
-        return cls(absolute.as_posix())
+        folder = cls.for_reading(path, role)
+        if not folder.is_remote:
+            existing = folder.nearest_existing()
+            if not existing.is_dir():
+                raise InputError(f"{role}: {existing} is a file, not a folder.")
+            if not os.access(existing, os.W_OK):
+                raise InputError(f"{role}: no permission to write in {existing}.")
+        return folder
 
     def __truediv__(self, name: str) -> "Folder":
-        return Folder(self.path_of(name), self.filesystem)
+        return Folder(self.path_of(name))
 
     def __str__(self) -> str:
         return self.path
@@ -51,37 +57,75 @@ class Folder:
     def name(self) -> str:
         return posixpath.basename(self.path)
 
+    @property
+    def is_remote(self) -> bool:
+        return is_remote(self.path)
+
+    def nearest_existing(self) -> Path:
+        return next(filter(os.path.exists, (Path(self.path), *Path(self.path).parents)))
+
     def path_of(self, name: str) -> str:
         return posixpath.join(self.path, name)
 
+    def entries(self, recursive: bool = False) -> dict[str, fs.FileInfo]:
+        """By their paths within the folder."""
+        with located(self.path) as (filesystem, path):
+            found = filesystem.get_file_info(fs.FileSelector(path, True, recursive))
+        return {each.path.removeprefix(path).lstrip("/"): each for each in found}
+
     def names(self) -> list[str]:
         """What the folder holds, without hidden or half-written files."""
-        entries = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
-        return sorted(entry.base_name for entry in entries if not entry.base_name.startswith("."))
+        return sorted(name for name in self.entries() if not name.startswith("."))
 
     def has(self, name: str) -> bool:
-        return self.filesystem.get_file_info(self.path_of(name)).type != fs.FileType.NotFound
+        return info(self.path_of(name)).type != fs.FileType.NotFound
 
     def read(self, name: str) -> bytes:
-        with self.filesystem.open_input_file(self.path_of(name)) as file:
+        with opened(self.path_of(name)) as file:
             return file.read()
 
     def write(self, name: str, content: bytes | pa.Buffer) -> None:
-        self.filesystem.create_dir(self.path)
-        partial = f".{name}.{uuid.uuid4().hex}.partial"
-        try:
-            with self.filesystem.open_output_stream(self.path_of(partial)) as file:
-                file.write(content)
-            self.rename(partial, name)
-        finally:
-            self.delete(partial)
+        with located(self.path_of(name)) as (filesystem, path):
+            if self.is_remote:  # an object appears only once all of it has arrived
+                with filesystem.open_output_stream(path, compression=None) as stream:
+                    stream.write(content)
+                return
+            os.makedirs(self.path, exist_ok=True)
+            partial = Path(self.path, f".{name}.{uuid.uuid4().hex}.partial")
+            try:
+                with partial.open("wb") as file:
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())  # or a power cut could leave the name and no content
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+
+    def remove_partials(self, older_than: float = 0) -> None:
+        """What killed writers have left, here and below."""
+        for path in () if self.is_remote else Path(self.path).rglob(".*.partial"):
+            with suppress(FileNotFoundError):
+                if time.time() - path.stat().st_mtime >= older_than:
+                    path.unlink()
+
+    def upload(self, local: str | os.PathLike[str]) -> None:
+        """Copies in what a local folder holds."""
+
+        def copy(file: Path) -> None:
+            Folder(posixpath.join(self.path, *file.parent.relative_to(local).parts)).write(
+                file.name, file.read_bytes()
+            )
+
+        with ThreadPoolExecutor(REQUESTS) as pool:
+            list(pool.map(copy, filter(Path.is_file, Path(local).rglob("*"))))
 
     def rename(self, name: str, new_name: str) -> None:
-        self.filesystem.move(self.path_of(name), self.path_of(new_name))
+        with located(self.path) as (filesystem, path):
+            filesystem.move(posixpath.join(path, name), posixpath.join(path, new_name))
 
     def delete(self, name: str) -> None:
-        if self.has(name):
-            self.filesystem.delete_file(self.path_of(name))
+        with located(self.path_of(name)) as (filesystem, path), suppress(FileNotFoundError):
+            filesystem.delete_file(path)
 
     def read_json(self, name: str) -> Any:
         try:
@@ -95,11 +139,9 @@ class Folder:
         self.write(name, json.dumps(value, indent=1, allow_nan=False).encode())
 
     def read_table(self, name: str, columns: list[str] | None = None) -> pa.Table:
-        path = self.path_of(name)
-        with pq.ParquetFile(
-            path, filesystem=self.filesystem, page_checksum_verification=True
-        ) as file:
-            return file.read(columns)
+        with opened(self.path_of(name)) as file:
+            checked = pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=True)
+            return checked.read(columns)
 
     def write_table(self, name: str, table: pa.Table) -> None:
         sink = pa.BufferOutputStream()

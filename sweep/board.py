@@ -47,7 +47,7 @@ class Board:
             event = f"{self.latest(record)}, pruned"
         elif record.status != "running":
             event = record.status + (f": {record.reason}" if record.reason else "")
-        elif record.trial not in self._printed or not record.history:
+        elif self._printed.get(record.trial, ("",))[0] != "running" or not record.history:
             event = "resumed" if record.history else "started"
             event = f"{event} {show_params(record.effective_params)}".strip()
         else:

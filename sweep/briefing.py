@@ -130,8 +130,9 @@ def tell_cost(plan: Plan, cost: estimate.Cost) -> None:
     if copies := work.images["corruptions"]:
         their_maps = count(work.images["corrupted_depth"], "depth map")
         say("", f"{count(copies, 'corrupted image')}, and {their_maps} of those")
-    free = estimate.free_bytes(plan.cache)
-    say("Disk", f"about {work.bytes / 1e9:.2f} GB in {plan.cache} ({free / 1e9:.0f} GB free)")
+    room = f"{estimate.free_bytes(plan.cache) / 1e9:.0f} GB free"
+    room = "with its arrays on each node" if plan.cache.is_remote else room
+    say("Disk", f"about {work.bytes / 1e9:.2f} GB in {plan.cache} ({room})")
     if trials := cost.trials + cost.trained_again:
         say("", f"up to {trials * estimate.checkpoint_bytes(space) / 1e9:.1f} GB in {plan.out}")
     if cost.encoders:

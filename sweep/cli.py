@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ssl_lib.errors import InputError
+from ssl_lib.errors import InputError, StorageError
 from sweep import commands
 from sweep.plan import Request
 from sweep.space.loading import blaming
@@ -32,7 +32,9 @@ SpaceFile = Annotated[
     str, typer.Argument(metavar="SPACE", help="A YAML file, or a shipped space such as dropout")
 ]
 SweepFolder = Annotated[str, typer.Argument(metavar="OUT", help="A sweep's folder")]
-Data = Annotated[str | None, option("--data", "PATH", "The images; sets data.source")]
+Data = Annotated[
+    str | None, option("--data", "PATH", "The images: a path or s3://…; sets data.source")
+]
 Out = Annotated[str | None, option("--out", "PATH", "The sweep's folder; default runs/NAME")]
 Cache = Annotated[str | None, option("--cache", "PATH", "Default: your cache directory")]
 Set = Annotated[list[str] | None, option("--set", "KEY=VALUE", "Fix a setting; repeatable")]
@@ -63,6 +65,10 @@ def exit_statuses() -> Iterator[None]:
         yield
     except InputError as error:
         raise leave(BAD_INPUT, f"Error: {error}") from None
+    except StorageError as error:
+        raise leave(
+            FAILED, f"Error: {error} Once that is mended, the same command carries on."
+        ) from None
     except OSError as error:
         raise leave(FAILED, f"Error: {error}") from None
     except KeyboardInterrupt:

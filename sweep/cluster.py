@@ -10,12 +10,13 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from ssl_lib.errors import InputError
+from sweep.nodes import largest_cluster
 from sweep.resources import Node, this_machine
 
 FOR_ANY_CLUSTER = {
@@ -115,12 +116,11 @@ def connect(address: str | None) -> Iterator[Cluster]:
         try:
             dashboard = join(address) if address else start_embedded()
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray has just set its own
-            resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-            nodes = [Node(each.get("CPU", 0), each.get("GPU", 0)) for each in resources]
+            nodes = largest_cluster(is_embedded=address is None)
             # Ray counts Apple's and Intel's GPUs too, and asks neither torch nor the driver.
             if address is None and nodes[0].gpus and not this_machine().gpus:
                 log.warning("This machine has a GPU, but torch finds no CUDA device: using CPUs.")
-                nodes = [Node(nodes[0].cpus, 0)]
+                nodes = [replace(nodes[0], gpus=0)]
             yield Cluster(
                 f"the cluster at {address}" if address else "embedded, on loopback only",
                 dashboard and f"http://{dashboard}",
@@ -146,12 +146,15 @@ def start_embedded() -> str | None:
 
     # Ray reads the loopback setting as it is imported, which the calling program may have done.
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
-    real_home = {"HOME": os.path.expanduser("~")}  # for Hugging Face's cache
+    for_workers = {
+        "HOME": os.path.expanduser("~"),  # the real one, for Hugging Face's cache and S3's keys
+        "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),  # loopback
+    }
     with environment({"HOME": private_home().name, "PYTHONUSERBASE": site.getuserbase()}):
         return ray.init(
             "local",
             dashboard_host="127.0.0.1",
-            runtime_env={"env_vars": real_home},
+            runtime_env={"env_vars": for_workers},
             logging_level=logging.ERROR,
             log_to_driver=False,
         ).dashboard_url

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ssl_lib.caches.needs import Listed, require
 from ssl_lib.config.keys import flatten
 from ssl_lib.errors import InputError, some
-from ssl_lib.storage import Folder, local_path
+from ssl_lib.storage import Folder
 from sweep import briefing
 from sweep.caches.filling import Filler
 from sweep.checks import check, dry_run
@@ -67,10 +67,7 @@ def run(request: Request) -> Summary:
             if search.trials_left != 0:
                 slots = choose_slots(space.strategy.resources, cluster.nodes, search.trials_left)
                 say("Running", str(slots))
-                datasets = {name: plan.dataset(each) for name, each in plan.catalogs.items()}
-                for dataset in datasets.values():  # here, so that a bad cache costs no trial
-                    dataset.unpack()
-                run_trials(search, datasets, slots)
+                run_trials(search, fill.datasets(), slots)
 
         evaluator = partial(on_ray, plan, cluster.nodes)
         return conduct(plan, sweep_id, Workshop(fill.counts, fill, evaluator, train_all))
@@ -136,7 +133,7 @@ def train(request: Request) -> Summary:
 
 def evaluate(request: Request, trial: str | None) -> Summary:
     """`request.space` is the sweep's folder."""
-    out = Folder(str(local_path(request.space, "OUT")))
+    out = Folder.for_reading(request.space, "OUT")
     stored, settings = opened_space(out), dict(request.settings)
     has_finalists = stored["config"]["eval"].get("finalists") != 0
     if not (trial or has_finalists or "eval.finalists" in flatten(settings)):
@@ -205,9 +202,12 @@ def preview(request: Request) -> None:
 @contextmanager
 def ray_with_caches(plan: Plan, request: Request, scope: Scope) -> Iterator[tuple[Cluster, Filler]]:
     with connect(request.address) as cluster:
+        from sweep.visibility import check_visible
+
         briefing.tell_cluster(cluster)
         if scope != "cache":  # so that trials which cannot be placed are refused before caching
             choose_slots(plan.space.strategy.resources, cluster.nodes, plan.space.run_cap)
+        check_visible(plan, cluster)
         fill = Filler(plan, cluster.nodes)
         fill(plan.search_needs(scope))
         yield cluster, fill

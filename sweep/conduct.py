@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ssl_lib.caches.catalog import Need
+from ssl_lib.errors import StorageError
 from sweep import briefing
 from sweep.board import Board
 from sweep.caches.filling import Counts
@@ -54,6 +55,8 @@ def conduct(
         if workshop.train:
             with board.live():
                 workshop.train(search)
+            if search.fault:
+                raise search.fault
         ended = bool(workshop.train) or search_has_ended(plan.out)
         outputs.search_ended = ended and outcome(plan, records) != "interrupted"
         outputs.write("running")
@@ -62,7 +65,7 @@ def conduct(
         finals.evaluate(workshop.fill, workshop.evaluator)
         write_corruptions(plan, finals.jobs.values())
         status = outcome(plan, records) if ended else "interrupted"
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, StorageError):
         status = "interrupted"
         raise
     finally:

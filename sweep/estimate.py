@@ -1,7 +1,6 @@
 """What a sweep will cost, roughly, from counts of pixels and operations."""
 
 import math
-import os
 import shutil
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -205,9 +204,8 @@ def standard_error(images: int) -> float:
     return 0.5 / math.sqrt(images)
 
 
-def free_bytes(folder: Folder) -> int:
-    path = Path(folder.path)
-    return shutil.disk_usage(next(p for p in (path, *path.parents) if os.path.exists(p))).free
+def free_bytes(folder: Folder) -> float:
+    return math.inf if folder.is_remote else shutil.disk_usage(folder.nearest_existing()).free
 
 
 def check_disk(cache: Folder, work: CacheWork) -> None:

@@ -1,13 +1,11 @@
 """Taking possession of a sweep's folder: one driver at a time, and one sweep for good."""
 
-import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
 
-import filelock
 import yaml
 
 from ssl_lib.caches.catalog import LOCATIONS
@@ -17,6 +15,7 @@ from ssl_lib.config.resolve import changed_since
 from ssl_lib.digests import digest_bytes
 from ssl_lib.errors import InputError, some
 from ssl_lib.storage import Folder
+from sweep.lease import exclusively
 from sweep.plan import Plan
 from sweep.records import FORMAT, load_records
 from sweep.space.loading import RECORDED
@@ -56,7 +55,7 @@ def stored_space(out: Folder) -> dict[str, Any] | None:
 
 def opened_space(out: Folder) -> dict[str, Any]:
     """The same, for a command that needs a sweep to be there."""
-    if not (os.path.isdir(out.path) and out.has(SPACE) and (stored := stored_space(out))):
+    if not (out.has(SPACE) and (stored := stored_space(out))):
         raise InputError(
             f"{out} is not a sweep's folder, which has a {SPACE}. Give what was --out."
         )
@@ -111,13 +110,9 @@ def claim(plan: Plan) -> Iterator[str]:
     """Holds the folder for this plan, and yields the id that the sweep keeps for life."""
     out = plan.out
     stored_space(out)  # refuses a stranger's folder before even a lock is left in it
-    os.makedirs(out.path, exist_ok=True)
-    lock = filelock.FileLock(out.path_of(".lock"))
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"--out: another ssl-sweep is using {out}.") from None
-    try:
+    with exclusively(out):
+        out.remove_partials()
+        plan.cache.remove_partials(older_than=24 * 3600)  # another sweep may be writing the rest
         check_same_sweep(plan)
         stored = stored_space(out)
         recorded: dict[str, Any] = {
@@ -140,5 +135,3 @@ def claim(plan: Plan) -> Iterator[str]:
             if code.source:
                 (out / METHODS).write(f"{digest_bytes(code.source)}.py", code.source)
         yield recorded["id"]
-    finally:
-        lock.release()

@@ -8,18 +8,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from ssl_lib.addresses import full_address
 from ssl_lib.caches.catalog import Catalog, Need
 from ssl_lib.caches.corruption_catalog import Corrupted, for_test, for_tuning
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.caches.needs import needs
-from ssl_lib.caches.shards import open_cache
+from ssl_lib.caches.shards import STORAGE, open_cache
 from ssl_lib.config.settings import Config
 from ssl_lib.data.folders import CLUTTER
 from ssl_lib.data.sources import BUILT_IN
 from ssl_lib.digests import digest
 from ssl_lib.errors import InputError, some
 from ssl_lib.evaluate.metrics import Metric, default_metric
-from ssl_lib.storage import Folder, local_path
+from ssl_lib.storage import Folder
 from sweep.space.loading import load_space
 from sweep.space.space import Space, data_identity
 
@@ -67,10 +68,11 @@ class Request:
 class Plan:
     def __init__(self, request: Request, space: Space, default_out: str | None = None) -> None:
         self.space = space
-        out = request.out or Path("runs", default_out or space.strategy.name)
+        runs = os.path.join(os.environ.get(STORAGE, ""), "runs")
+        out = request.out or os.path.join(runs, default_out or space.strategy.name)
         self.out = Folder.for_writing(out, "--out")
         self.cache = open_cache(request.cache)
-        self.given_cache = request.cache and str(local_path(request.cache, "--cache"))
+        self.given_cache = request.cache and full_address(request.cache, "--cache")
         self._other_catalogs: dict[object, Catalog] = {}
         self._corrupted: dict[object, list[Corrupted]] = {}
         self._weights: dict[str, InitialWeights] = {}
@@ -265,7 +267,7 @@ class Plan:
 def check_outside(folder: Folder, option: str, source: str | None) -> None:
     if source is None or source in BUILT_IN:
         return
-    path, images = Path(folder.path), local_path(source, "--data")
+    path, images = Path(folder.path), full_address(source, "--data")
     if path.is_relative_to(images) and not any(
         part.startswith(CLUTTER) for part in path.relative_to(images).parts
     ):

@@ -10,28 +10,34 @@ from sweep.space.strategy import Resources
 
 CPU_TRIALS_A_NODE = 4  # by default; more would run short of memory before they ran out of cores
 CPUS_A_GPU = 4
-WORKER_DIED = "its process ended without a word, which most often means that memory ran out"
 
 
 @dataclass(frozen=True)
 class Node:
     cpus: float
     gpus: float
+    id: str | None = None  # none if the autoscaler has yet to start it
 
 
 @dataclass(frozen=True)
 class Slots:
     count: int
-    cpus: float
+    cpus: float  # of a trial, over all its workers
     gpus: float
+    workers: int = 1
 
     @property
     def device(self) -> str:
         return "cuda" if self.gpus else "cpu"
 
+    @property
+    def of_a_worker(self) -> "Slots":
+        return Slots(self.count * self.workers, self.cpus / self.workers, self.gpus / self.workers)
+
     def __str__(self) -> str:
         gpus = f" and {self.gpus:g} GPU" if self.gpus else ""
-        return f"{self.count} at a time, each with {self.cpus:g} CPU{gpus}"
+        workers = f", shared by {self.workers} workers" if self.workers > 1 else ""
+        return f"{self.count} at a time, each with {self.cpus:g} CPU{gpus}{workers}"
 
 
 def prepare_process(slots: Slots) -> None:
@@ -51,28 +57,40 @@ def this_machine() -> Node:
 
 
 def choose_slots(asked: Resources, nodes: list[Node], trials: int | None) -> Slots:
-    gpus = asked.gpus_per_trial
-    if gpus is None:
-        gpus = 1 if any(node.gpus for node in nodes) else 0
+    """A worker must fit on one node, but a trial's workers may be on several."""
+    workers = asked.workers_per_trial
+    if asked.gpus_per_trial is None:
+        gpus: float = any(node.gpus for node in nodes)
+    else:
+        gpus = asked.gpus_per_trial / workers
     usable = [node for node in nodes if node.cpus and node.gpus >= gpus]
     if not usable:
-        lacking = f"GPU for resources.gpus_per_trial: {gpus:g}" if gpus else "CPU for trials"
-        raise InputError(f"Ray has no {lacking}.")
+        wish = f"resources.gpus_per_trial: {gpus * workers:g}"
+        raise InputError(f"Ray has no {f'GPU for {wish}' if gpus else 'CPU for trials'}.")
 
     def on_gpus(node: Node) -> float:
         return node.gpus * math.floor(1 / gpus) if gpus else math.inf
 
     wanted = min(asked.max_concurrent or math.inf, trials or math.inf)
-    cpus = asked.cpus_per_trial
-    if cpus is None and gpus:
+    if asked.cpus_per_trial:
+        cpus = asked.cpus_per_trial / workers
+    elif gpus:
         share = min(CPUS_A_GPU, *(node.cpus / on_gpus(node) for node in usable))
         cpus = math.floor(share) or math.floor(share * 100) / 100
-    elif cpus is None:
+    else:
         at_once = min(asked.max_concurrent or CPU_TRIALS_A_NODE, wanted)
-        cpus = max(1, min(node.cpus for node in usable) // at_once)
+        cpus = max(1, min(node.cpus for node in usable) // (at_once * workers))
 
     room = sum(min(math.floor(node.cpus / cpus + 1e-9), on_gpus(node)) for node in usable)
     if not room:
-        largest = max(node.cpus for node in usable)
-        raise InputError(f"resources.cpus_per_trial is {cpus:g}, but no node has over {largest:g}.")
-    return Slots(int(min(room, wanted)), cpus, gpus)
+        largest, part = max(node.cpus for node in usable), f" ({cpus:g} a worker)" * (workers > 1)
+        raise InputError(
+            f"resources.cpus_per_trial is {cpus * workers:g}{part}, but no node has over "
+            f"{largest:g}."
+        )
+    if room < workers:
+        raise InputError(
+            f"resources.workers_per_trial is {workers}, but at its largest the cluster holds "
+            f"{room:g}, each with {cpus:g} CPU{' and a GPU' if gpus else ''}."
+        )
+    return Slots(int(min(room // workers, wanted)), cpus * workers, gpus * workers, workers)

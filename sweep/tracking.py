@@ -4,9 +4,11 @@ import copy
 import logging
 import os
 import queue
+import tempfile
 import threading
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ssl_lib.errors import InputError
@@ -30,6 +32,8 @@ class Tracker:
         self.strategy, self.metric, self.out = strategy, metric, out
         self.sweep_id, self.group = sweep_id, f"{strategy.name}-{sweep_id}"
         self.mode, self._why = choose_mode()
+        # W&B needs a disk, so for a bucket each run is copied there as it ends.
+        self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self._runs: dict[str, Any] = {}
         self._logged: dict[str, int] = {}
         self._pending: queue.SimpleQueue[tuple[str, Callable[[], None]] | None] = (
@@ -77,7 +81,7 @@ class Tracker:
         run = self._open("report", {})
         run.log(media(report))
         run.summary.update(figures(report))
-        run.finish()
+        self._finish(run)
 
     def _mirror(self, record: Record) -> None:
         if record.trial not in self._runs:
@@ -92,7 +96,13 @@ class Tracker:
         if record.status != "running":
             best = {f"best_{self.metric.name}": record.value(self.metric)}
             run.summary.update({"status": record.status, **best, **record.ran_on})
-            self._runs.pop(record.trial).finish(exit_code=int(record.status == "failed"))
+            self._finish(self._runs.pop(record.trial), exit_code=int(record.status == "failed"))
+
+    def _finish(self, run: Any, exit_code: int = 0) -> None:
+        files = Path(run.dir).parent
+        run.finish(exit_code=exit_code)
+        if self.out.is_remote:
+            (self.out / "wandb" / files.name).upload(files)
 
     def _open(self, name: str, settings: dict[str, Any], id_suffix: str = "") -> Any:
         import wandb
@@ -100,7 +110,7 @@ class Tracker:
         try:
             return wandb.init(
                 mode=self.mode,
-                dir=self.out.path,
+                dir=self._scratch.name if self.out.is_remote else self.out.path,
                 project=self.strategy.project,
                 entity=self.strategy.entity,
                 group=self.group,

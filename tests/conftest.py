@@ -1,4 +1,6 @@
 import os
+import shutil
+import uuid
 from pathlib import Path
 
 import pytest
@@ -14,9 +16,12 @@ os.environ.update(
     RAY_ADDRESS="local",  # never a cluster that happens to be running here
     COLUMNS="200",
 )
+os.environ.pop("SSL_SWEEP_STORAGE", None)
 
+from s3_server import S3Server
 from samples import write_photos
 
+from ssl_lib.addresses import connection
 from ssl_lib.caches.shards import open_cache
 
 
@@ -86,3 +91,20 @@ def device(request):
     if request.param == "cuda" and not torch.cuda.is_available():
         pytest.skip("no GPU")
     return torch.device(request.param)
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    if not shutil.which("weed"):
+        pytest.skip("SeaweedFS's `weed` is not on the PATH")
+    with S3Server(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(s3_server, tmp_path, monkeypatch):
+    """The address of an empty folder on a real S3 server."""
+    for name, value in {**s3_server.environment, "XDG_CACHE_HOME": tmp_path / "node"}.items():
+        monkeypatch.setenv(name, str(value))
+    connection.cache_clear()
+    return f"s3://{s3_server.BUCKET}/{uuid.uuid4().hex[:8]}"

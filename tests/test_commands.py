@@ -69,7 +69,7 @@ def test_a_dry_run_downloads_no_data(tmp_path):
         (["dropout", "--set", "depth.dropout=2"], "--set: depth.dropout: 2 is not allowed"),
         (["dropout", "--set", "depth.channel=false"], "has no effect"),
         (["dropout", "--data", "[red]nothing"], "[red]nothing does not exist"),
-        (["dropout", "--data", "s3://bucket/photos"], "give a local or mounted path"),
+        (["dropout", "--data", "gs://bucket/photos"], "Give a path, or s3://BUCKET/FOLDER"),
         (["dropout", "--demo", "--out", __file__], "is a file, not a folder"),
         (["dropout", "--data", "."], "where its files would be taken for data"),
     ],

@@ -176,13 +176,18 @@ def test_no_trial_starts_after_max_hours(tmp_path, monkeypatch):
         ({}, [Node(2, 0), Node(32, 4)], 24, Slots(4, 4, 1)),
         ({"gpus_per_trial": 0.25}, [Node(2, 1)], 24, Slots(4, 0.5, 0.25)),
         ({"gpus_per_trial": 0, "cpus_per_trial": 3}, [Node(8, 1)], 24, Slots(2, 3, 0)),
+        ({"workers_per_trial": 2}, [Node(2, 0)], 24, Slots(1, 2, 0, 2)),
+        ({"workers_per_trial": 2}, [Node(0, 0), *[Node(8, 1)] * 5], 24, Slots(2, 8, 2, 2)),
+        ({"workers_per_trial": 4, "cpus_per_trial": 2}, [Node(2, 0)] * 2, 9, Slots(2, 2, 0, 4)),
     ],
 )
 def test_slots(asked, nodes, trials, expected):
     assert choose_slots(Resources(**asked), nodes, trials) == expected
 
 
-@pytest.mark.parametrize("asked", [{"gpus_per_trial": 0.5}, {"cpus_per_trial": 3}])
+@pytest.mark.parametrize(
+    "asked", [{"gpus_per_trial": 0.5}, {"cpus_per_trial": 3}, {"workers_per_trial": 3}]
+)
 def test_a_trial_that_no_node_can_hold_is_refused(asked):
     with pytest.raises(InputError, match=next(iter(asked))):
         choose_slots(Resources(**asked), [Node(2, 0)], 1)

@@ -44,6 +44,7 @@ parameters:
 config: {eval.finalists: 0}
 """
 COMMAND_LINE = [sys.executable, "-c", "from sweep.cli import app; app()"]
+ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
 
 
 def summary_of(out):
@@ -192,11 +193,13 @@ def disturbed(grid, tmp_path_factory):
     home.mkdir()
     settings = {
         "train.lr": 0.05,
-        "train.epochs": 60,
+        "train.epochs": 24,
         "eval.every": 4,
         "resources.max_concurrent": 1,
+        "resources.cpus_per_trial": 1,
     }
-    arguments = [*grid.arguments, *as_options(settings), "--out", out]
+    seen.arguments = [*grid.arguments, *as_options(settings)]
+    arguments = [*seen.arguments, "--out", out]
     process = launch(*arguments, env=os.environ | {"HOME": str(home)}, process_group=0)
 
     def has_evaluated(trial):
@@ -231,7 +234,7 @@ def disturbed(grid, tmp_path_factory):
         wait_for(lambda: has_evaluated("0001"), process)
     finally:
         os.killpg(process.pid, signal.SIGINT)
-        finish(process, status=130)
+        seen.first = finish(process, status=130)
     seen.survivors = psutil.wait_procs(seen.family, timeout=30)[1]
     seen.interrupted = shutil.copytree(out, root / "interrupted")
     seen.output, seen.out, seen.home = finish(launch(*arguments)), out, home
@@ -259,9 +262,12 @@ def test_the_dashboard_shows_the_job_and_its_actors(disturbed):
     assert ("ImplicitFunc", "ALIVE") in {(each["class_name"], each["state"]) for each in actors}
 
 
-def test_a_lost_worker_fails_one_trial_and_ctrl_c_loses_nothing(disturbed):
+def test_neither_a_lost_worker_nor_ctrl_c_loses_anything(disturbed):
     results = pd.read_parquet(disturbed.interrupted / "results.parquet")
-    assert list(results.status) == ["failed", "interrupted"] and "memory" in results.reason[0]
+    assert list(results.status) == ["completed", "interrupted"]
+    assert re.search(
+        r"0000 +interrupted: its process .* lost\nTrial 0000 +resumed", disturbed.first
+    )
     assert summary_of(disturbed.interrupted)["status"] == "interrupted"
     assert [each for each in disturbed.survivors if each.status() != "zombie"] == []
 
@@ -270,7 +276,18 @@ def test_a_lost_worker_fails_one_trial_and_ctrl_c_loses_nothing(disturbed):
         pd.read_parquet(d / "history.parquet") for d in (disturbed.interrupted, disturbed.out)
     )
     pd.testing.assert_frame_equal(after[: len(before)], before)
-    assert list(after[after.trial == "0001"].epoch) == list(range(4, 61, 4))
+    assert list(after.epoch) == list(range(4, 25, 4)) * 2
+
+
+def test_a_killed_trial_has_exactly_the_curve_of_an_undisturbed_one(disturbed, tmp_path):
+    command = [*COMMAND_LINE, "train", *map(str, disturbed.arguments), "--out", tmp_path]
+    subprocess.run([*command, "--set", "depth.channel=true"], check=True, env=ONE_THREAD)
+    alone, killed = (
+        pd.read_parquet(out / "history.parquet").query("trial == '0000'")
+        for out in (tmp_path, disturbed.out)
+    )
+    columns = alone.columns.drop("images_per_second")
+    pd.testing.assert_frame_equal(killed[columns], alone[columns], check_exact=True)
 
 
 def test_the_demo_prunes_and_beats_an_untrained_encoder(tmp_path):

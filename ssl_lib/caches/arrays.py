@@ -14,7 +14,8 @@ import numpy as np
 from filelock import FileLock
 from PIL import Image
 
-from ssl_lib.caches.shards import Row, Shards
+from ssl_lib.addresses import faults_of
+from ssl_lib.caches.shards import Row, Shards, arrays_folder
 from ssl_lib.caches.stages import resize_map
 from ssl_lib.digests import digest
 
@@ -30,15 +31,14 @@ class Cached:
 
     def path(self, dtype: np.dtype) -> Path:
         name = digest(self.shards.identity, self.keys, str(dtype))
-        return Path(self.shards.cache.path_of("arrays"), f"{name}.npy")
+        return Path(arrays_folder(self.shards.cache).path, f"{name}.npy")
 
     def unpack(self, dtype: np.dtype, convert: Callable[[Row], object]) -> np.ndarray:
         """A record for each key, in a file that every process on this machine shares."""
         path = self.path(dtype)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
-            if not path.exists():
-                partial = path.with_suffix(".partial")
+        with faults_of(path), FileLock(path.with_suffix(".lock")):
+            if not is_whole(path):
+                partial = path.with_name(f".{path.name}.partial")
                 try:
                     self._write(partial, dtype, convert)
                     partial.rename(path)
@@ -60,6 +60,8 @@ class Cached:
             for place, record in self._records(dtype, convert):
                 file.seek(start + place * dtype.itemsize)
                 file.write(record.tobytes())
+            file.flush()
+            os.fsync(file.fileno())
 
     def _records(
         self, dtype: np.dtype, convert: Callable[[Row], object]
@@ -110,6 +112,14 @@ class Images:
             depth = self.depth.unpack(np.dtype([("map", "u2", (1, *square))]), disparity)["map"]
         heights, widths = photos["shape"].T
         return Arrays(photos["rgb"], widths / heights, depth, np.array(self.labels))
+
+
+def is_whole(path: Path) -> bool:
+    try:
+        np.load(path, mmap_mode="r")
+    except (FileNotFoundError, EOFError, ValueError):
+        return False
+    return True
 
 
 def contents_of(*caches: Cached | None) -> list[tuple[str, list[str]]]:

@@ -1,11 +1,12 @@
 """The images that a config names, and the cache rows that they need."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypedDict
 
+from ssl_lib.addresses import full_address, is_remote
 from ssl_lib.caches import stages
 from ssl_lib.caches.arrays import UNLABELLED, Cached, Images
 from ssl_lib.caches.dataset import Dataset
@@ -15,13 +16,14 @@ from ssl_lib.caches.view_catalog import ImportedViews, RenderedViews, ViewCounts
 from ssl_lib.config.resolve import effective_settings
 from ssl_lib.config.settings import NO_RANGE, Config
 from ssl_lib.data.classes import of_classes
+from ssl_lib.data.folders import ImageFile
 from ssl_lib.data.hashes import Hashes
 from ssl_lib.data.items import HELD_OUT, Item
 from ssl_lib.data.sources import list_source
 from ssl_lib.data.splits import Splits, limited, make_splits
 from ssl_lib.digests import digest
-from ssl_lib.errors import InputError, some
-from ssl_lib.storage import Folder, local_path
+from ssl_lib.errors import InputError, StorageError, some
+from ssl_lib.storage import REQUESTS, Folder
 
 MAX_SELECTION = 10_000
 # These say where data is kept. What is kept there is compared by fingerprint instead.
@@ -51,8 +53,8 @@ def data_settings(config: Config) -> dict[str, Any]:
     return {key: value for key, value in effective_settings(config).items() if shapes_data(key)}
 
 
-def downloads_folder(cache: Folder) -> Path:
-    return Path(cache.path_of("downloads"))
+def downloads_folder(cache: Folder) -> Folder:
+    return cache / "downloads"
 
 
 class Catalog:
@@ -66,15 +68,19 @@ class Catalog:
         data = config.data
         listing = list_source(data, downloads_folder(cache))
         self.notes = listing.notes
-        source = local_path(data.source, "data.source")
-        self.hashes = Hashes(cache / "hashes", str(source), data.unlabelled, data.image_column)
+        source = full_address(data.source, "data.source")
+        self.hashes = Hashes(cache / "hashes", source, data.unlabelled, data.image_column)
 
         self.items: list[Item] = []
         self._unopened: list[Skipped] = []
         listed = listing.items if data.classes is None else of_classes(listing.items, data.classes)
-        for item in limited(listed, data.limit, data.seed):
+        listed = limited(listed, data.limit, data.seed)
+        hash_remote_files(listed, self.hashes)
+        for item in listed:
             try:
                 self.items.append(replace(item, key=item.origin.key(self.hashes)))
+            except StorageError:
+                raise
             except OSError as error:
                 self._unopened.append({"path": item.name, "reason": error.strerror or str(error)})
 
@@ -171,6 +177,15 @@ class Catalog:
         for stage, items in self.later_needs(splits, with_test):
             stage.require(items)
         return splits
+
+
+def hash_remote_files(items: list[Item], hashes: Hashes) -> None:
+    """Several at a time, as each is a request. `hashes` then has them ready."""
+    origins = (item.origin for item in items)
+    files = [each for each in origins if isinstance(each, ImageFile) and is_remote(each.path)]
+    with ThreadPoolExecutor(REQUESTS) as pool:
+        for start in range(0, len(files), 1024):
+            list(pool.map(lambda file: file.key(hashes), files[start : start + 1024]))
 
 
 def describe(skipped: list[Skipped]) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import product
 
+from ssl_lib.addresses import local_path
 from ssl_lib.caches.arrays import Cached
 from ssl_lib.caches.catalog import Catalog, Need
 from ssl_lib.caches.corruption_arrays import CorruptedImages
@@ -31,7 +32,6 @@ from ssl_lib.data.items import Item
 from ssl_lib.data.splits import stratified
 from ssl_lib.digests import digest
 from ssl_lib.errors import InputError, some
-from ssl_lib.storage import local_path
 
 VERSION = 1  # raise it with any change to a corruption, so that old caches are not read
 MAX_TUNING = 2500  # selection images; under four corruptions, as many as a clean evaluation has

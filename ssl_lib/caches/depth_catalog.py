@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ssl_lib.addresses import local_path
 from ssl_lib.caches import stages
 from ssl_lib.config.settings import Depth
 from ssl_lib.data.hashes import Hashes
@@ -10,7 +11,7 @@ from ssl_lib.digests import digest
 from ssl_lib.errors import InputError, some
 from ssl_lib.geometry.dpt_weights import find_weights
 from ssl_lib.geometry.own_maps import find_maps
-from ssl_lib.storage import Folder, local_path
+from ssl_lib.storage import Folder
 
 GOOD_DPT_SIZE = 256
 

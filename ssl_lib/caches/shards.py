@@ -3,7 +3,9 @@
 import logging
 import os
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any, TypedDict
 
 import platformdirs
@@ -11,9 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ssl_lib.digests import digest
-from ssl_lib.storage import Folder
+from ssl_lib.errors import LostShard, StorageError
+from ssl_lib.storage import REQUESTS, Folder
 
 FORMAT = 1
+STORAGE = "SSL_SWEEP_STORAGE"  # names the folder that holds cache/ and runs/ by default
 PICTURE = {"png": pa.binary()}
 CONTENTS = {  # of each stage's rows
     "images": PICTURE,
@@ -42,8 +46,18 @@ class Row(TypedDict, total=False):
 
 def open_cache(path: str | os.PathLike[str] | None) -> Folder:
     """This format's part of the caches' folder."""
-    root = Folder.for_writing(path or platformdirs.user_cache_dir("ssl-sweep"), "--cache")
-    return root / f"v{FORMAT}"
+    shared = os.environ.get(STORAGE)
+    path = path or (os.path.join(shared, "cache") if shared else own_cache())
+    return Folder.for_writing(path, "--cache") / f"v{FORMAT}"
+
+
+def own_cache() -> str:
+    return platformdirs.user_cache_dir("ssl-sweep")
+
+
+def arrays_folder(cache: Folder) -> Folder:
+    """A bucket cannot be mapped into memory, so its arrays are unpacked on each machine."""
+    return (Folder(own_cache()) / f"v{FORMAT}" if cache.is_remote else cache) / "arrays"
 
 
 @dataclass(frozen=True)
@@ -78,13 +92,14 @@ class Shards:
     def index(self) -> dict[str, str | None]:
         """Every key that has been computed, with its error if it had one."""
         index: dict[str, str | None] = {}
-        for name in self._names():
-            index.update(zip(*self._read(name, ["key", "error"]).to_pydict().values(), strict=True))
+        for table in self._columns(["key", "error"]).values():
+            index.update(zip(*table.to_pydict().values(), strict=True))
         return index
 
     def places(self) -> dict[str, str]:
         """The shard that holds each key."""
-        return {key: name for name in self._names() for key in self._keys(name)}
+        tables = self._columns(["key"]).items()
+        return {key: name for name, table in tables for key in table["key"].to_pylist()}
 
     def rows(self, keys: Collection[str], among: Collection[str] | None = None) -> Iterator[Row]:
         """The row of each key, in the shards' order, reading one shard at a time.
@@ -98,10 +113,15 @@ class Shards:
                 yield from table.to_pylist()
                 wanted.difference_update(table["key"].to_pylist())  # none, if it was damaged
         if wanted:
-            raise FileNotFoundError(
+            raise LostShard(
                 f"{self.folder} has lost {len(wanted)} of its images. "
                 "`ssl-sweep run` or `ssl-sweep cache` will compute them again."
             )
+
+    def _columns(self, columns: list[str]) -> dict[str, pa.Table]:
+        names = self._names()
+        with ThreadPoolExecutor(REQUESTS if self.cache.is_remote else 1) as pool:
+            return dict(zip(names, pool.map(self._read, names, repeat(columns)), strict=True))
 
     def _has(self, name: str) -> bool:
         return bool(name) and self.folder.has(name)
@@ -114,8 +134,8 @@ class Shards:
         try:
             return self.folder.read_table(name, columns)
         except (pa.ArrowInvalid, OSError) as error:
-            if getattr(error, "errno", None):  # the system's fault, not the content's
-                raise
+            if isinstance(error, StorageError) or getattr(error, "errno", None):
+                raise  # the system's fault, not the content's
             log.warning("%s is damaged, and has been set aside.", self.folder.path_of(name))
             self.folder.rename(name, f".{name}.damaged")
             return self.schema.empty_table().select(columns)

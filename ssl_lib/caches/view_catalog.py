@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from ssl_lib.addresses import local_path
 from ssl_lib.caches.shards import Shards
 from ssl_lib.caches.stages import Stage
 from ssl_lib.caches.view_arrays import ImportedSet, ViewSet
@@ -17,7 +18,7 @@ from ssl_lib.digests import digest
 from ssl_lib.errors import InputError, some
 from ssl_lib.geometry.own_maps import is_readable
 from ssl_lib.geometry.own_views import find_views
-from ssl_lib.storage import Folder, local_path
+from ssl_lib.storage import Folder
 
 VERSION = 1  # raise it with any change to what is rendered, so that old caches are not read
 

@@ -3,12 +3,14 @@
 import os
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from ssl_lib.addresses import Stamp, is_remote, opened, stamp_of
 from ssl_lib.data.hashes import Hashes
 from ssl_lib.data.items import HELD_OUT, SPLIT_NAMES, Item, Listing, split_named_in
 from ssl_lib.errors import InputError, some
+from ssl_lib.storage import Folder
 
 # HEIC cannot be decoded. It is here so that such photos are reported, not passed over.
 IMAGE_SUFFIXES = {
@@ -19,20 +21,36 @@ CLUTTER = (".", "__MACOSX", "__pycache__", "@eaDir")
 MOST_SPLITS = 4  # among more top folders, `bullet_train` and `test_tube` are classes
 
 Parts = tuple[str, ...]
+Files = dict[Parts, Stamp | None]  # a bucket's listing has the stamps, which saves a request each
 
 
 @dataclass(frozen=True, slots=True)
 class ImageFile:
     path: str
+    stamp: Stamp | None = field(default=None, kw_only=True)
 
     def read(self) -> bytes:
-        return Path(self.path).read_bytes()
+        if not is_remote(self.path):
+            return Path(self.path).read_bytes()
+        with opened(self.path) as file:
+            return file.read()
 
     def key(self, hashes: Hashes) -> str:
-        return hashes.of(self.path)
+        return hashes.of(self.path, listed=self.stamp)
 
     def neighbourhood(self) -> str:
         return self.path
+
+
+def files_below(root: str) -> Files:
+    if not is_remote(root):
+        return dict.fromkeys(walk(root))
+    found = {tuple(name.split("/")): each for name, each in Folder(root).entries(True).items()}
+    return {
+        parts: stamp_of(found[parts])
+        for parts in sorted(found)
+        if found[parts].is_file and not any(part.startswith(CLUTTER) for part in parts)
+    }
 
 
 def walk(folder: str, parents: Parts = ()) -> Iterator[Parts]:
@@ -58,12 +76,12 @@ def as_text(name: str) -> str:
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
 
 
-def image_item(root: Path, parts: Parts, split: str, label: str | None) -> Item:
-    origin = ImageFile(os.path.join(root, *parts))
+def image_item(root: str, parts: Parts, stamp: Stamp | None, split: str, label: str | None) -> Item:
+    origin = ImageFile(os.path.join(root, *parts), stamp=stamp)
     return Item(as_text("/".join(parts)), split, label and as_text(label), origin)
 
 
-def list_folder(root: Path, images: list[Parts]) -> Listing:
+def list_folder(root: str, images: Files) -> Listing:
     splits = split_folders(root, images)
     if not splits:
         check_no_splits_are_overlooked(root, images)
@@ -79,13 +97,13 @@ def list_folder(root: Path, images: list[Parts]) -> Listing:
         label = inside[0] if len(inside) > 1 else None
         if split == "unlabelled" or (label and SPLIT_NAMES.get(label.lower()) == "unlabelled"):
             label = None
-        listing.items.append(image_item(root, parts, split, label))
+        listing.items.append(image_item(root, parts, images[parts], split, label))
     if outside:
         listing.notes.append(f"Not used, as they are outside the split folders: {some(outside)}.")
     return listing
 
 
-def split_folders(root: Path, images: list[Parts]) -> dict[str, str]:
+def split_folders(root: str, images: Files) -> dict[str, str]:
     """The top folders that are splits, and which split each is; none if they are classes."""
     top = sorted({parts[0] for parts in images if len(parts) > 1})
     named = {name: SPLIT_NAMES[name.lower()] for name in top if name.lower() in SPLIT_NAMES}
@@ -106,7 +124,7 @@ def split_folders(root: Path, images: list[Parts]) -> dict[str, str]:
     return named
 
 
-def check_no_splits_are_overlooked(root: Path, images: list[Parts]) -> None:
+def check_no_splits_are_overlooked(root: str, images: Files) -> None:
     """Taken for classes or for parts of one, they would put held-out images into training."""
 
     def are_splits(found: set[str | None]) -> bool:

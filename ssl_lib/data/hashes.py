@@ -1,17 +1,20 @@
 """Content hashes of files, remembered so that an unchanged file is read only once."""
 
 import hashlib
-import os
 from collections.abc import Callable
 from typing import Any
 
+from ssl_lib.addresses import Stamp, is_remote, opened, stamp
 from ssl_lib.digests import LENGTH, digest
 from ssl_lib.storage import Folder
 
 
 def hash_file(path: str) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:LENGTH]
+    digested = hashlib.sha256()
+    with opened(path) if is_remote(path) else open(path, "rb") as file:
+        while part := file.read(2**23):
+            digested.update(part)
+    return digested.hexdigest()[:LENGTH]
 
 
 class Hashes:
@@ -22,12 +25,13 @@ class Hashes:
         self._known = folder.read_json(self._name) if folder.has(self._name) else {}
         self._changed = False
 
-    def of(self, path: str, compute: Callable[[str], Any] = hash_file) -> Any:
-        stat = os.stat(path)
-        # ctime too, because `cp -p` and `rsync -t` put the modification time back.
-        stamp = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-        if path not in self._known or self._known[path][0] != stamp:
-            self._known[path] = stamp, compute(path)
+    def of(
+        self, path: str, compute: Callable[[str], Any] = hash_file, listed: Stamp | None = None
+    ) -> Any:
+        """`listed` is the file's stamp, if listing it has given that already."""
+        now = [*(listed or stamp(path))]
+        if path not in self._known or self._known[path][0] != now:
+            self._known[path] = now, compute(path)
             self._changed = True
         return self._known[path][1]
 

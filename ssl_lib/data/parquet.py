@@ -4,18 +4,20 @@ import json
 import math
 import os
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ssl_lib.addresses import Stamp, opened, stamp
 from ssl_lib.data.hashes import Hashes
 from ssl_lib.data.items import Item, Listing, split_named_in
 from ssl_lib.digests import digest_bytes
-from ssl_lib.errors import InputError, some
+from ssl_lib.errors import InputError, StorageError, some
 
 LABEL_COLUMNS = ("label", "labels")
 # A row group can only be read whole. It is shuffled into shards as this many runs of rows: more
@@ -30,36 +32,50 @@ class ParquetRow:
     group: int
     row: int  # within the row group
     run: int
+    stamp: Stamp  # of the file, when it was listed
 
     def read(self) -> bytes:
-        changed = os.stat(self.path).st_ctime_ns
-        return read_group(self.path, self.column, self.group, changed)[self.row].as_py() or b""
+        return read_group(self.path, self.column, self.group, self.stamp)[self.row].as_py() or b""
 
     def key(self, hashes: Hashes) -> str:
-        return hashes.of(self.path, partial(hash_rows, column=self.column))[self.group][self.row]
+        keys = hashes.of(self.path, partial(hash_rows, column=self.column), self.stamp)
+        return keys[self.group][self.row]
 
     def neighbourhood(self) -> str:
         return f"{self.path}:{self.group}:{self.run}"
 
 
+@contextmanager
+def parquet_file(path: str, fault: str = "cannot be read as Parquet") -> Iterator[pq.ParquetFile]:
+    try:
+        with opened(path) as file:
+            yield pq.ParquetFile(file)
+    except StorageError:
+        raise
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} {fault}: {error}") from None
+
+
 @lru_cache(maxsize=1)
-def read_group(path: str, column: str, group: int, changed: int = 0) -> pa.ChunkedArray:
-    """A row group's encoded images. `changed` keeps a rewritten file from hitting the cache."""
-    table = pq.ParquetFile(path).read_row_group(group, [column]).flatten()
+def read_group(path: str, column: str, group: int, stamp: Stamp) -> pa.ChunkedArray:
+    """`stamp` keeps a rewritten file from hitting the cache."""
+    with parquet_file(path) as parquet:
+        return images_in(parquet, column, group)
+
+
+def images_in(parquet: pq.ParquetFile, column: str, group: int) -> pa.ChunkedArray:
+    table = parquet.read_row_group(group, [column]).flatten()
     return table[column if column in table.column_names else f"{column}.bytes"]
 
 
 def hash_rows(path: str, column: str) -> list[list[str]]:
-    groups = range(pq.ParquetFile(path).num_row_groups)
-    try:
-        images = (read_group.__wrapped__(path, column, group) for group in groups)
+    with parquet_file(path, "is damaged") as parquet:
+        images = (images_in(parquet, column, group) for group in range(parquet.num_row_groups))
         return [[digest_bytes(image.as_py() or b"") for image in group] for group in images]
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path} is damaged: {error}") from None
 
 
 def list_parquet(
-    root: Path, files: list[str], image_column: str | None, label_column: str | None
+    root: str, files: list[str], image_column: str | None, label_column: str | None
 ) -> Listing:
     """The rows of `files`, whose paths are relative to `root`."""
     splits = {file: split_named_in(file) for file in files}
@@ -78,19 +94,20 @@ def list_parquet(
     for file in files:
         # A lone file is all the data there is, whatever it is called.
         split = (splits[file] if len(files) > 1 else None) or "train"
-        try:
-            listing.items += list_rows(root, file, split, image_column, label_column)
-        except (pa.ArrowException, OSError) as error:
-            raise InputError(f"{root / file} cannot be read as Parquet: {error}") from None
+        with parquet_file(path := os.path.join(root, file)) as parquet:
+            listing.items += list_rows(parquet, path, file, split, image_column, label_column)
     return listing
 
 
 def list_rows(
-    root: Path, file: str, split: str, image_column: str | None, label_column: str | None
+    parquet: pq.ParquetFile,
+    path: str,
+    file: str,
+    split: str,
+    image_column: str | None,
+    label_column: str | None,
 ) -> list[Item]:
-    path = str(root / file)
-    parquet = pq.ParquetFile(path)
-    schema = parquet.schema_arrow
+    schema, listed = parquet.schema_arrow, stamp(path)
     class_names = declared_classes(schema)
     images = [field.name for field in schema if holds_images(field.type)]
     labels = [name for name in schema.names if name.lower() in LABEL_COLUMNS] or list(class_names)
@@ -113,16 +130,14 @@ def list_rows(
             label = None
             if label_column and split != "unlabelled":
                 label = class_of(columns[label_column][row], class_names.get(label_column), path)
-            origin = ParquetRow(path, image_column, group, row, row * RUNS_A_GROUP // count)
+            origin = ParquetRow(path, image_column, group, row, row * RUNS_A_GROUP // count, listed)
             items.append(Item(name, split, label, origin))
     return items
 
 
-def has_images(path: Path) -> bool:
-    try:
-        return any(holds_images(field.type) for field in pq.read_schema(path))
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path} cannot be read as Parquet: {error}") from None
+def has_images(path: str) -> bool:
+    with parquet_file(path) as parquet:
+        return any(holds_images(field.type) for field in parquet.schema_arrow)
 
 
 def holds_images(type: pa.DataType) -> bool:

@@ -12,11 +12,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from ssl_lib.addresses import local_path
 from ssl_lib.declare import spelled_as
 from ssl_lib.digests import digest_bytes
 from ssl_lib.errors import InputError, nearest
 from ssl_lib.methods import METHODS
-from ssl_lib.storage import local_path
 
 if TYPE_CHECKING:
     from ssl_lib.methods.base import Method

@@ -15,10 +15,13 @@ class SplitBatchNorm(nn.BatchNorm2d):
     def forward(self, input: Tensor) -> Tensor:
         if not self.training:
             return super().forward(input)
-        splits = max(1, min(self.splits, len(input) // SMALLEST_PART))
-        sizes = [(len(input) + index) // splits for index in range(splits)]
+        parts = input.split(self.parts(len(input)))
         state = self.running_mean, self.running_var, self.weight, self.bias
-        return torch.cat([batch_norm(part, *state, training=True) for part in input.split(sizes)])
+        return torch.cat([batch_norm(part, *state, training=True) for part in parts])
+
+    def parts(self, images: int) -> list[int]:
+        splits = max(1, min(self.splits, images // SMALLEST_PART))
+        return [(images + index) // splits for index in range(splits)]
 
 
 def split_norms(network: nn.Module, splits: int) -> nn.Module:

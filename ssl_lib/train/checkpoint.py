@@ -1,6 +1,7 @@
 """Checkpoints are safetensors files with JSON in their header, so loading one runs no code."""
 
 import json
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,23 +16,40 @@ from ssl_lib.storage import Folder
 FORMAT = 1
 
 
+class Damaged(InputError):
+    pass
+
+
 def save(folder: Folder, name: str, tensors: Mapping[str, Tensor], facts: dict[str, Any]) -> None:
     # Copies, as a method may hold one module under two names, and safetensors refuses to share.
     layout = torch.contiguous_format
     plain = {k: v.detach().to("cpu", copy=True, memory_format=layout) for k, v in tensors.items()}
     # Not under `format`, which other loaders expect to name the framework.
-    header = {"format": "pt", "ssl_sweep": json.dumps({"format": FORMAT, **facts})}
+    text = json.dumps({"format": FORMAT, **facts})
+    header = {"format": "pt", "ssl_sweep": text, "crc32": checksum(plain, text)}
     folder.write(name, safetensors.torch.save(plain, header))
 
 
 def load(folder: Folder, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    content = folder.read(name)
     try:
+        content = folder.read(name)
         tensors = safetensors.torch.load(content)
-        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-        facts = json.loads(header["__metadata__"]["ssl_sweep"])
-    except (SafetensorError, KeyError) as error:
-        raise InputError(f"{folder.path_of(name)} is not a whole checkpoint: {error}") from None
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
+        facts = json.loads(header["ssl_sweep"])
+        if "crc32" in header and header["crc32"] != checksum(tensors, header["ssl_sweep"]):
+            raise ValueError("its checksum does not match")
+    except (SafetensorError, KeyError, ValueError, FileNotFoundError) as error:
+        cause = "it is missing" if isinstance(error, FileNotFoundError) else error
+        raise Damaged(f"{folder.path_of(name)} is not a whole checkpoint: {cause}.") from None
     if facts["format"] > FORMAT:
         raise InputError(f"{folder.path_of(name)} is from a newer ssl-sweep; upgrade to read it.")
     return tensors, facts
+
+
+def checksum(tensors: Mapping[str, Tensor], facts: str) -> str:
+    """safetensors notices a cut file, but not a changed byte."""
+    total = zlib.crc32(facts.encode())
+    for name in sorted(tensors):
+        content = tensors[name].reshape(-1).view(torch.uint8).numpy()
+        total = zlib.crc32(content.data, zlib.crc32(name.encode(), total))
+    return f"{total:08x}"

@@ -14,15 +14,23 @@ from ssl_lib.errors import InputError
 from ssl_lib.initial_weights import InitialWeights
 from ssl_lib.methods.base import Method
 from ssl_lib.precision import autocast, choose_precision
+from ssl_lib.train.divided import divide
+from ssl_lib.train.team import ALONE, Team
 
 
 class Learner:
     def __init__(
-        self, config: Config, device: torch.device, weights: InitialWeights | None = None
+        self,
+        config: Config,
+        device: torch.device,
+        weights: InitialWeights | None = None,
+        team: Team = ALONE,
     ) -> None:
         self.device, self.precision = device, choose_precision(config.train.precision, device)
         self.method, self.embedding_width = make_method(config, weights)
         self.method.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.team = team
+        divide(self.method, team)
 
         self._trained = {name: p for name, p in self.method.named_parameters() if p.requires_grad}
         self.optimizer = make_optimizer(list(self._trained.values()), config.train)
@@ -33,6 +41,7 @@ class Learner:
         with autocast(self.device, self.precision):
             loss = self.method(batch)
         self.scaler.scale(loss).backward()
+        self.team.average_gradients(self._trained.values())
         self.optimizer.param_groups[0]["lr"] = lr
         self.scaler.step(self.optimizer)
         self.scaler.update()

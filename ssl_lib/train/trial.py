@@ -1,5 +1,6 @@
 """One trial: train, evaluate and checkpoint, from the start or from where it stopped."""
 
+import logging
 import math
 import time
 from collections.abc import Collection, Iterator
@@ -25,6 +26,7 @@ from ssl_lib.train.labels import kept_labels
 from ssl_lib.train.learner import Learner, seeded
 from ssl_lib.train.schedule import CAMERAS, Schedule
 from ssl_lib.train.shots import Shots
+from ssl_lib.train.team import ALONE, Team
 
 STEPS_BETWEEN_CHECKS = 100  # reading the loss makes the host wait for the GPU
 
@@ -33,10 +35,18 @@ STEPS_BETWEEN_CHECKS = 100  # reading the loss makes the host wait for the GPU
 GRACE_STEPS, COLLAPSED_SPREAD = 500, 0.02
 NO_SPREAD = 1e-5  # at the last evaluation, this is collapse however short the trial
 
+log = logging.getLogger(__name__)
+
 
 class Trial:
     def __init__(
-        self, config: Config, dataset: Dataset, folder: Folder, metric: Metric, device: torch.device
+        self,
+        config: Config,
+        dataset: Dataset,
+        folder: Folder,
+        metric: Metric,
+        device: torch.device,
+        team: Team = ALONE,
     ) -> None:
         self.config, self.folder, self.metric = config, folder, metric
         self.train = Feed(dataset.train.load(), device)
@@ -47,7 +57,7 @@ class Trial:
         self.augment = Augmenter.of(config)
         self.labels = kept_labels(self.train.labels, config.ssl.label_fraction)
         weights = find_initial_weights(config.model.init) if config.model.init else None
-        self.learner = Learner(config, device, weights)
+        self.learner = Learner(config, device, weights, team)
         self.facts = {
             "settings": effective_settings(config),
             "data": dataset.fingerprint,
@@ -55,8 +65,13 @@ class Trial:
         }
         self.epoch = 0
         self.history: list[Evaluation] = []
-        if folder.has(LAST):
-            self._restore()
+        self.setback: str | None = None  # why it starts again, if it has to
+        try:
+            if folder.has(LAST):
+                self._restore()
+        except checkpoint.Damaged as error:
+            self.setback = f"{error} The trial starts again."
+            log.warning("%s", self.setback)
 
     def run(self, also_evaluate_at: Collection[int] = ()) -> Iterator[int]:
         """Trains to the end, yielding each epoch once its evaluation, if any, is stored."""
@@ -101,6 +116,10 @@ class Trial:
         metrics = evaluate(self.learner, *feeds, self.config.eval, self.augment)
         row = {"epoch": self.epoch, **figures, **metrics}
         self.history.append(row)
+        if self.learner.team.leads:
+            self._save(row)
+
+    def _save(self, row: Evaluation) -> None:
         # The best goes first: after a crash between the two, this evaluation is made again.
         if best_evaluation(self.history, self.metric) is row:
             encoder = self.learner.method.backbone.state_dict()
@@ -128,6 +147,7 @@ class Trial:
                 f"{self.folder} holds a trial that differs in {some(changed) or 'its data'}. "
                 "Choose another folder."
             )
+        checkpoint.load(self.folder, BEST)  # which no later epoch might replace
         self.learner.restore(tensors, stored["scaler"])
         self.history = stored["history"]
         self.epoch = self.history[-1]["epoch"]

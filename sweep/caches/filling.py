@@ -1,10 +1,15 @@
 """Brings the caches up to date with a plan's data, and counts what that took."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ssl_lib.caches.catalog import Need
+from ssl_lib.caches.dataset import Dataset
 from ssl_lib.caches.needs import Listed
+from ssl_lib.caches.stages import Stage
+from ssl_lib.data.items import Item
+from ssl_lib.errors import Lost, LostShard
 from sweep import terminal
+from sweep.losses import Losses
 from sweep.plan import Plan
 from sweep.resources import Node
 
@@ -17,14 +22,12 @@ class Filler:
         self.counts: Counts = {}
 
     def __call__(self, needs: Iterable[Need]) -> None:
-        from sweep.caches.pipelines import build
-
         touched = {}
         for stage, items in self.listed.new(needs):
             self.plan.save_hashes()
             name = stage.shards.stage
             if missing := stage.missing(items):
-                terminal.follow(name, build(stage, missing, self.nodes), len(missing))
+                terminal.follow(name, self._build(stage, missing), len(missing))
             computed, errors = {item.key for item in missing}, stage.errors()
             for item in items:
                 if item.key not in errors:
@@ -36,3 +39,48 @@ class Filler:
                 for k, n in touched.items()
             )
             terminal.say("Caches", f"{'; '.join(stages)} ({self.plan.cache})")
+
+    def datasets(self) -> dict[str, Dataset]:
+        """Unpacked once before any trial, so that a damaged shard is found and made again."""
+        import ray
+
+        plan, repaired = self.plan, None
+        while True:
+            datasets = {name: plan.dataset(each) for name, each in plan.catalogs.items()}
+            try:
+                for dataset in datasets.values():
+                    if plan.cache.is_remote:  # on a node that trains: a head may be small
+                        ray.get(ray.remote(unpack).remote(dataset))
+                    else:
+                        dataset.unpack()
+                return datasets
+            except LostShard as error:
+                if str(lost := getattr(error, "cause", error)) == repaired:
+                    raise lost from None
+                repaired, self.listed = str(lost), Listed()
+                self(plan.search_needs("run"))
+
+    def _build(self, stage: Stage, items: list[Item]) -> Iterator[int]:
+        from sweep.caches.pipelines import build
+
+        name, losses, missing, shown = stage.shards.stage, Losses(), items, 0
+        while missing:
+            try:
+                for images in build(stage, missing, self.nodes):
+                    shown += images
+                    yield images
+                return
+            except Lost as error:
+                missing = stage.missing(items)
+                if reason := losses.reason_to_give_up(name, len(missing), error):
+                    raise ChildProcessError(
+                        f"Caching {name} failed: {reason}. The same command carries on from the "
+                        "finished shards."
+                    ) from None
+                terminal.note(f"A process that was caching {name} was lost; the others carry on.")
+                yield len(items) - len(missing) - shown  # published, but not yet reported
+                shown = len(items) - len(missing)
+
+
+def unpack(dataset: Dataset) -> None:
+    dataset.unpack()

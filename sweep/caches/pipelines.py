@@ -11,38 +11,39 @@ from collections.abc import Iterator
 from typing import Any
 
 import ray
-from ray.exceptions import OutOfMemoryError, RayActorError, RayError, WorkerCrashedError
+from ray.exceptions import RayError
 
 from ssl_lib.caches.corruption_stages import CorruptionStage
 from ssl_lib.caches.stages import DeviceStage, DptStage, Stage
 from ssl_lib.caches.view_stages import SynthesisStage
 from ssl_lib.data.items import Item, in_reading_order
-from ssl_lib.errors import InputError
+from ssl_lib.errors import InputError, Lost
 from sweep.estimate import raw_bytes
+from sweep.losses import lost_process_errors
 from sweep.resources import Node
 
 SHARD_IMAGES, SHARD_BYTES = 512, 2**28  # the most that one task takes on; its bytes as pixels
 CORRUPTED_IMAGES = 4096  # a few minutes of work, which is published as a shard for each corruption
 NETWORK_SHARD = {"cpu": 16, "cuda": 128}  # some seconds of work to a few minutes
 THREADS_A_NETWORK = 4  # on CPUs; each copy of DPT takes about 3 GB
-LOST_WORKER = (RayActorError, WorkerCrashedError, OutOfMemoryError)
 
 Batch = dict[str, Any]
 
 
 def build(stage: Stage, items: list[Item], nodes: list[Node]) -> Iterator[int]:
-    """Yields the number of images in each shard as it is published."""
+    """Yields the number of images in each shard as it is published. Raises `Lost`."""
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
     context.execution_options.verbose_progress = False
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # errors are raised here as well
+    warnings.filterwarnings("ignore", "`ray_remote_args`")  # `max_retries` has no successor yet
 
     if isinstance(stage, DeviceStage):
         published = in_actors(stage, items, nodes)
     else:
         workers = sum(node.cpus for node in nodes)
         published = shards_of(items, shard_size(stage, items, workers)).map(
-            convert, fn_args=[stage]
+            convert, fn_args=[stage], max_retries=0
         )
     published.set_name(f"cache-{stage.shards.stage}")
     try:
@@ -54,11 +55,8 @@ def build(stage: Stage, items: list[Item], nodes: list[Node]) -> Iterator[int]:
             cause = inner
         if isinstance(cause, InputError | OSError):
             raise cause from None
-        if isinstance(error, LOST_WORKER):
-            raise ChildProcessError(
-                f"A process that was caching {stage.shards.stage} died, which most often means "
-                "that memory ran out. The same command carries on from the finished shards."
-            ) from None
+        if isinstance(error, lost_process_errors()):
+            raise Lost(str(error)) from None
         raise
 
 
@@ -100,10 +98,9 @@ def in_actors(stage: DeviceStage, items: list[Item], nodes: list[Node]) -> "ray.
     size = shard_size(stage, items, actors)
     if has_network:
         size = min(size, NETWORK_SHARD[device])
-    warnings.filterwarnings("ignore", "`ray_remote_args`")  # `max_restarts` has no successor yet
     return (
         shards_of(items, size)
-        .map_batches(decode, batch_size=1, batch_format="numpy", fn_args=[stage])
+        .map_batches(decode, batch_size=1, batch_format="numpy", fn_args=[stage], max_retries=0)
         .map_batches(
             DptActor if isinstance(stage, DptStage) else ViewActor,
             batch_size=1,
@@ -112,7 +109,7 @@ def in_actors(stage: DeviceStage, items: list[Item], nodes: list[Node]) -> "ray.
             compute=ray.data.ActorPoolStrategy(size=min(actors, math.ceil(len(items) / size))),
             num_gpus=1 if gpus else 0,
             num_cpus=reserved,
-            max_restarts=0,  # or one that runs out of memory is restarted for ever
+            max_restarts=0,  # Ray would retry for ever what runs out of memory; the caller counts
         )
     )
 

@@ -2,20 +2,24 @@
 
 import time
 import traceback
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from ssl_lib.caches.arrays import Images
 from ssl_lib.caches.corruption_arrays import CorruptedImages
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.config.resolve import effective_settings
+from ssl_lib.errors import StorageError
 from ssl_lib.train.history import LAST
 from sweep.records import FORMAT, RANKED, Record, read_record, write_record
-from sweep.search.attempt import ERROR, Job, attempt
+from sweep.search.attempt import ERROR, Job, Updates, attempt
 
 RESULT = "final.json"
 
 TestSets = dict[str, Images | CorruptedImages]  # by their identities
+Trainer = Callable[[Job, Dataset], Updates]
 
 
 @dataclass(frozen=True)
@@ -44,28 +48,48 @@ class FinalJob:
         diverged = (record := self.record) and record.status == "diverged"
         return diverged or self.sets.keys() <= self.result.get("sets", {}).keys()
 
+    @property
+    def progress(self) -> tuple[int, int]:
+        """Evaluations in training, and test sets after it."""
+        return len(record.history) if (record := self.record) else 0, len(
+            self.result.get("sets", ())
+        )
+
     def run(self, device: str) -> str | None:
         """Returns why it failed, if it did."""
-        try:
-            record = self._trained(device)
-            if record.status in RANKED:
-                self._evaluate(record, device)
-        except Exception as error:  # the other jobs go on
-            return "".join(traceback.format_exception_only(error)).strip()
+        return self.train(partial(attempt, device_name=device)) or self.evaluate(device)
+
+    def train(self, trainer: Trainer) -> str | None:
+        record = self._trained(trainer)
+        if record.status == "interrupted":
+            raise StorageError(record.reason)
         return record.reason if record.status == "failed" else None
 
-    def _trained(self, device: str) -> Record:
+    def evaluate(self, device: str) -> str | None:
+        try:
+            if (record := self.record) and record.status in RANKED:
+                self._evaluate(record, device)
+        except StorageError:
+            raise
+        except Exception as error:  # the other jobs go on
+            return "".join(traceback.format_exception_only(error)).strip()
+        return None
+
+    def _trained(self, trainer: Trainer) -> Record:
         folder, settings = self.trial.folder, effective_settings(self.trial.config)
         record = self.record or Record(folder.name, {}, settings, time.time())
         if not self.is_fresh or record.status in ("completed", "diverged"):
             return record
         folder.delete(ERROR)
-        for update in attempt(self.trial, self.dataset, device):
+        for update in trainer(self.trial, self.dataset):
             update.enter_into(record)
-            record.status, record.reason = update.ending or "running", update.reason
+            record.status, record.reason = (
+                update.ending or "running",
+                update.ending and update.reason,
+            )
             record.ended = time.time() if update.ending else None
             write_record(folder, record)
-        if record.status != "failed":
+        if record.status in ("completed", "diverged"):
             folder.delete(LAST)
         return record
 

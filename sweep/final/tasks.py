@@ -1,11 +1,15 @@
 """Runs the final evaluation's jobs: as Ray tasks with a trial's resources, or in this process."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
+from ssl_lib.errors import StorageError
 from sweep.final.job import FinalJob
+from sweep.losses import Losses, lost_process_errors
 from sweep.plan import Plan
-from sweep.resources import WORKER_DIED, Node, Slots, choose_slots, prepare_process
+from sweep.resources import Node, Slots, choose_slots, prepare_process
+from sweep.terminal import note
 
 PULSE = 5.0  # seconds
 
@@ -25,7 +29,8 @@ def on_ray(
     import ray
 
     slots = choose_slots(plan.space.strategy.resources, nodes, len(jobs))
-    task = ray.remote(num_cpus=slots.cpus, num_gpus=slots.gpus, max_retries=0)(final_evaluation)
+    reserved = slots if slots.workers == 1 else Slots(slots.count, 0, 0)  # a team has its own
+    task, losses = as_task(reserved), Losses()
     waiting = list(jobs)
     running: dict[Any, str] = {}
     while waiting or running:
@@ -36,15 +41,36 @@ def on_ray(
         if not ended:
             yield None
             continue
+        name = running.pop(ended[0])
         try:
             failure = ray.get(ended[0])
-        except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError):
-            failure = WORKER_DIED
+        except StorageError as error:
+            raise getattr(error, "cause", error) from None
+        except lost_process_errors() as error:
+            failure = losses.reason_to_give_up(name, jobs[name].progress, error)
+            if not failure:
+                note(f"{name} has lost its process or its node, and carries on elsewhere.")
+                waiting.insert(0, name)
+                continue
         except ray.exceptions.RayError as error:
             failure = str(error).strip().splitlines()[-1]
-        yield running.pop(ended[0]), failure
+        yield name, failure
+
+
+def as_task(slots: Slots) -> Any:
+    import ray
+
+    return ray.remote(num_cpus=slots.cpus, num_gpus=slots.gpus, max_retries=0)(final_evaluation)
 
 
 def final_evaluation(job: FinalJob, slots: Slots) -> str | None:
-    prepare_process(slots)
-    return job.run(slots.device)
+    """A team trains the encoder, if it is a team's trial, and one worker evaluates it."""
+    import ray
+
+    from sweep.search.teams import attempt_on
+
+    if slots.workers == 1:
+        prepare_process(slots)
+        return job.run(slots.device)
+    worker = slots.of_a_worker
+    return job.train(partial(attempt_on, slots)) or ray.get(as_task(worker).remote(job, worker))

@@ -2,16 +2,21 @@
 
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.config.settings import Config
-from ssl_lib.errors import Diverged
+from ssl_lib.errors import Diverged, Lost, LostShard, StorageError
 from ssl_lib.evaluate.metrics import Metric
 from ssl_lib.storage import Folder
 from ssl_lib.train.history import Evaluation
 from sweep.records import Record
+
+if TYPE_CHECKING:
+    from ssl_lib.train.team import Team
 
 ERROR = "error.txt"
 HEARTBEAT = 5.0  # seconds; epochs without an evaluation are reported no more often
@@ -31,8 +36,8 @@ class Update:
     epochs: int | None = None
     history: list[Evaluation] | None = None  # all of it, so a lost update costs nothing
     ran_on: dict[str, str] = field(default_factory=dict)
-    ending: str | None = None  # completed, diverged or failed
-    reason: str | None = None
+    ending: str | None = None  # completed, diverged, failed, or interrupted by its storage
+    reason: str | None = None  # without an ending, something that the user should know
 
     def enter_into(self, record: Record) -> None:
         record.seconds += self.seconds
@@ -40,12 +45,17 @@ class Update:
             record.history, record.epochs, record.ran_on = self.history, self.epochs, self.ran_on
 
 
-def attempt(job: Job, dataset: Dataset, device_name: str) -> Iterator[Update]:
+Updates = Generator[Update, None, None]
+
+
+def attempt(job: Job, dataset: Dataset, device_name: str, team: "Team | None" = None) -> Updates:
     """The last update has an `ending`."""
     import torch
 
+    from ssl_lib.train.team import ALONE
     from ssl_lib.train.trial import Trial
 
+    team = team or ALONE
     trial, reported_at, reported_rows = None, time.monotonic(), 0
 
     def update() -> Update:
@@ -56,19 +66,26 @@ def attempt(job: Job, dataset: Dataset, device_name: str) -> Iterator[Update]:
         reported_rows = len(trial.history)
         device = torch.cuda.get_device_name() if device_name == "cuda" else device_name
         ran_on = {"device": device, "precision": trial.learner.precision}
+        ran_on |= {"workers": str(team.size)} if team.size > 1 else {}
         return Update(reported_at - before, trial.epoch, list(trial.history), ran_on)
 
     try:
-        trial = Trial(job.config, dataset, job.folder, job.metric, torch.device(device_name))
-        yield update()
+        trial = Trial(job.config, dataset, job.folder, job.metric, torch.device(device_name), team)
+        yield replace(update(), reason=trial.setback)
         for _ in trial.run(also_evaluate_at=job.rungs):
-            if len(trial.history) > reported_rows or time.monotonic() - reported_at > HEARTBEAT:
+            is_due = team.size > 1 or time.monotonic() - reported_at > HEARTBEAT  # a team's in step
+            if is_due or len(trial.history) > reported_rows:
                 yield update()
     except Diverged as error:
         yield replace(update(), ending="diverged", reason=str(error))
+    except (StorageError, LostShard) as error:
+        yield replace(update(), ending="interrupted", reason=str(error))
+    except Lost:
+        raise
     except Exception as error:
+        with suppress(OSError):
+            job.folder.write(ERROR, "".join(traceback.format_exception(error)).encode())
         cause = "".join(traceback.format_exception_only(error)).strip()
         yield replace(update(), ending="failed", reason=cause)
-        job.folder.write(ERROR, "".join(traceback.format_exception(error)).encode())
     else:
         yield replace(update(), ending="completed")

@@ -5,9 +5,11 @@ import time
 from collections.abc import Callable, Mapping
 
 from ssl_lib.config.resolve import effective_settings
+from ssl_lib.errors import StorageError
 from ssl_lib.evaluate.metrics import Metric
 from ssl_lib.storage import Folder
 from ssl_lib.train.history import LAST
+from sweep.losses import Losses
 from sweep.records import UNFINISHED, Record, load_records, trial_folder, write_record
 from sweep.search.asha import falls_behind
 from sweep.search.attempt import ERROR, Job, Update
@@ -32,6 +34,8 @@ class Search:
             record.status, record.reason = "interrupted", None
         self._proposer = Proposer(space, metric, self.records)
         self._first_start: float | None = None
+        self._losses, self._lost = Losses(), set[str]()
+        self.fault: OSError | None = None  # of the storage; it ends the search, but no trial
 
     @property
     def trials_left(self) -> int | None:
@@ -42,11 +46,13 @@ class Search:
         """An unfinished trial, or else a new one; None when the search is over."""
         now, hours = time.time(), self.space.strategy.max_hours
         self._first_start = self._first_start or now
-        if self.trials_left == 0 or (hours and now - self._first_start > hours * 3600):
+        was_lost = bool(self._waiting) and self._waiting[0].trial in self._lost
+        is_late = hours and now - self._first_start > hours * 3600 and not was_lost
+        if self.fault or self.trials_left == 0 or is_late:
             return None
         if self._waiting:
             record = self._waiting.pop(0)
-            record.status, record.ended = "running", None
+            record.status, record.reason, record.ended = "running", None, None
             record.settings = effective_settings(self.space.config(record.params))
             folder = trial_folder(self.out, record.trial)
             folder.delete(ERROR)
@@ -77,18 +83,35 @@ class Search:
 
         eta = self.space.strategy.early_terminate.eta
         at_rung = is_new and record.history[-1]["epoch"] in self.job(record).rungs
-        if update.ending:
+        if update.reason and not update.ending:
+            log.warning("%s", update.reason)
+        if update.ending == "interrupted":
+            self.fault = self.fault or StorageError(update.reason)
+            self._suspend(record, update.reason)
+        elif update.ending:
             self._end(record, update.ending, update.reason)
         elif at_rung and falls_behind(record, self._rivals(record), self.metric, eta):
             self._end(record, "pruned", None)
         else:
             self._store(record)
 
+    def lost(self, record: Record, error: object) -> None:
+        """A running trial's process has died."""
+        if reason := self._losses.reason_to_give_up(record.trial, len(record.history), error):
+            self._end(record, "failed", reason)
+        else:
+            self._lost.add(record.trial)
+            self._waiting.insert(0, record)
+            self._suspend(record, "its process or its node was lost")
+
     def interrupt(self) -> None:
         for record in self.records:
             if record.status in UNFINISHED:
-                record.status, record.ended = "interrupted", time.time()
-                self._store(record)
+                self._suspend(record, record.reason)
+
+    def _suspend(self, record: Record, reason: str | None) -> None:
+        record.status, record.reason, record.ended = "interrupted", reason, time.time()
+        self._store(record)
 
     def _rivals(self, record: Record) -> list[Record]:
         keys = self.space.compared

@@ -2,6 +2,9 @@
 
 import logging
 import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Any
 
 from ray import tune
@@ -10,25 +13,29 @@ from ray.tune.search import Searcher
 
 from ssl_lib.caches.dataset import Dataset
 from sweep.records import Record
-from sweep.resources import WORKER_DIED, Slots, prepare_process
-from sweep.search.attempt import Update, attempt
+from sweep.resources import Slots
 from sweep.search.search import Search
+from sweep.search.teams import attempt_on
 from sweep.space.space import data_identity
+
+# A team's driver only waits, and leaves all to its workers. Tune wants it to reserve something.
+NEXT_TO_NOTHING = {"memory": 2**20}
 
 
 def run_trials(search: Search, datasets: dict[str, Dataset], slots: Slots) -> None:
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # failures are in the records
-    records: dict[str, Record] = {}  # by Tune's own ids
     trainable = tune.with_parameters(ssl_trial, datasets=datasets, slots=slots)
+    resources = {"cpu": slots.cpus, "gpu": slots.gpus} if slots.workers == 1 else NEXT_TO_NOTHING
+    records: dict[str, Record] = {}  # by Tune's own ids
     with tempfile.TemporaryDirectory() as scratch:  # Tune's snapshots are never read
         tune.Tuner(
-            tune.with_resources(trainable, {"cpu": slots.cpus, "gpu": slots.gpus}),
+            tune.with_resources(trainable, resources),
             tune_config=tune.TuneConfig(
                 search_alg=Proposals(search, records),
                 scheduler=Decisions(search, records),
                 num_samples=-1,
                 max_concurrent_trials=slots.count,
-                reuse_actors=True,
+                reuse_actors=slots.workers == 1,  # a team's workers die with their driver
                 trial_name_creator=lambda trial: records[trial.trial_id].trial,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
@@ -37,10 +44,10 @@ def run_trials(search: Search, datasets: dict[str, Dataset], slots: Slots) -> No
 
 
 def ssl_trial(config: dict[str, Any], datasets: dict[str, Dataset], slots: Slots) -> None:
-    prepare_process(slots)
     job = config["job"]
-    for update in attempt(job, datasets[data_identity(job.config)], slots.device):
-        tune.report({"update": update})
+    with closing(attempt_on(slots, job, datasets[data_identity(job.config)])) as updates:
+        for update in updates:
+            tune.report({"update": update})
     if update.ending == "failed":
         raise RuntimeError(update.reason)  # retires the process, whose CUDA state may be broken
 
@@ -55,23 +62,36 @@ class Adapter:
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles these for a restore that is never used
 
+    @contextmanager
+    def halting(self) -> Iterator[None]:
+        """Tune would bury the driver's own error, such as a full disk."""
+        try:
+            yield
+        except OSError as error:
+            self.search.fault = self.search.fault or error
+
 
 class Proposals(Adapter, Searcher):
     def suggest(self, trial_id: str) -> Any:
-        record = self.search.start_next()
-        if record is None:
-            return Searcher.FINISHED
-        self.records[trial_id] = record
-        return {"job": self.search.job(record)}
+        with self.halting():
+            if record := self.search.start_next():
+                self.records[trial_id] = record
+                return {"job": self.search.job(record)}
+        return Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        record = self.records[trial_id]
-        if record.status == "running":
-            self.search.report(record, Update(ending="failed", reason=WORKER_DIED))
+        pass  # the scheduler has been told more
 
 
 class Decisions(Adapter, FIFOScheduler):
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         record = self.records[trial.trial_id]
-        self.search.report(record, result["update"])
-        return self.STOP if record.status == "pruned" else self.CONTINUE
+        with self.halting():
+            self.search.report(record, result["update"])
+        return self.STOP if record.status == "pruned" or self.search.fault else self.CONTINUE
+
+    def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+        if (record := self.records[trial.trial_id]).status == "running":
+            with self.halting():
+                self.search.lost(record, Path(trial.error_file).read_text())
+            tune_controller.search_alg._finished = False  # or Tune would not ask for it again

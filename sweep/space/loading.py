@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ssl_lib.addresses import check_reachable, is_remote, opened
 from ssl_lib.config.corruptions import MEMBERS
 from ssl_lib.config.keys import KEYS, OPTIONS, find_key, flatten, nest, parse_all
 from ssl_lib.config.resolve import METHOD, XY
@@ -41,12 +42,15 @@ def shipped_spaces() -> dict[str, Path]:
     return {file.stem: file for folder in folders for file in sorted(folder.glob("*.yaml"))}
 
 
-def find_space(space: str | os.PathLike[str]) -> Path:
+def find_space(space: str | os.PathLike[str]) -> str:
+    if is_remote(space):  # a sweep's own copy
+        check_reachable(str(space), "SPACE")
+        return str(space)
     path, shipped = Path(os.path.expanduser(space)), shipped_spaces()
     if os.path.exists(path) and not path.is_dir():
-        return path
+        return str(path)
     if str(space) in shipped:
-        return shipped[str(space)]
+        return str(shipped[str(space)])
     raise InputError(f"{space} is not a file, nor one of the shipped spaces: {', '.join(shipped)}.")
 
 
@@ -71,7 +75,7 @@ def load_space(
             if name in document
         ]
         top = {name: value for name, value in document.items() if name in Strategy.model_fields}
-        strategy = {"name": path.stem} | parse_strategy(top)
+        strategy = {"name": Path(path).stem} | parse_strategy(top)
         parameters = parse_parameters(document.get("parameters") or {}, keys)
         notes += doubts_about(document.get("parameters") or {}, keys)
         fixed, baseline = (
@@ -129,12 +133,12 @@ def load_space(
     return loaded
 
 
-def read_document(path: Path) -> dict[str, Any]:
+def read_document(path: str) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
+        with opened(path) if is_remote(path) else open(path, "rb") as file:
             document = read_yaml(file.read(MAX_BYTES + 1))
     except OSError as error:
-        raise InputError(f"{error.strerror}.") from None
+        raise InputError(f"{error.strerror or error}.") from None
     if not document:
         raise InputError("The file is empty.")
     if not isinstance(document, dict):
@@ -196,6 +200,7 @@ def parse_strategy(top: dict[str, Any]) -> dict[str, Any]:
 def check(space: Space) -> None:
     strategy = space.strategy
     strategy.early_terminate.check()
+    strategy.resources.check()
     if re.search(r"[/\\\x00-\x1f]|^\.+$", strategy.name) or len(strategy.name) > 100:
         raise InputError(f"name: {strategy.name!r} cannot name a folder; keep it short, without /.")
     if len(strategy.project) > 128 or re.search(r"[/\\#?%:]", strategy.project):

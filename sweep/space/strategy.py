@@ -50,9 +50,17 @@ class EarlyTerminate(Section):
 
 class Resources(Section):
     cpus_per_trial: float | None = setting(None, "CPUs that a trial reserves and uses", ge=0.01)
-    gpus_per_trial: float | None = setting(None, "The share of a GPU for a trial", ge=0, le=1)
-    workers_per_trial: int = setting(1, "A trial runs in one process", ge=1, le=1)
+    gpus_per_trial: float | None = setting(None, "GPUs of a trial, or its share of one", ge=0)
+    workers_per_trial: int = setting(1, "Processes that divide a trial's batches", ge=1, le=1024)
     max_concurrent: int | None = setting(None, "At most this many trials at once", ge=1)
+
+    def check(self) -> None:
+        gpus, workers = self.gpus_per_trial, self.workers_per_trial
+        if gpus and gpus != workers and max(gpus, workers) > 1:
+            raise InputError(
+                f"resources.gpus_per_trial is {gpus:g} and resources.workers_per_trial is "
+                f"{workers}. Where either is above 1, each worker has one GPU, so make them equal."
+            )
 
 
 class Strategy(Section):

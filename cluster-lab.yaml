@@ -1,0 +1,21 @@
+# A lab's own machines, which you can reach by SSH with one key. See docs/clusters.md.
+cluster_name: ssl-sweep-lab
+provider:
+  type: local
+  head_ip: 192.0.2.10
+  worker_ips: [192.0.2.11]
+auth: {ssh_user: you, ssh_private_key: ~/.ssh/id_ed25519}
+auth_mode: token
+
+# From here on, the same as cluster.yaml.
+file_mounts: {~/ssl-sweep: ., ~/.ssl-sweep.env: cluster.env}
+rsync_exclude: [.git]
+rsync_filter: [.gitignore]
+setup_commands:
+  - bash ~/ssl-sweep/cluster-setup.sh
+head_start_ray_commands:
+  - ray stop
+  - ulimit -n "$(ulimit -Hn)"; ray start --head --port=6379 --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ray stop
+  - ulimit -n "$(ulimit -Hn)"; ray start --address="$RAY_HEAD_IP:6379"

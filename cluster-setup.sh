@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# `ray up` runs this on every node. It installs the project, and has every later shell use it.
+set -euo pipefail
+
+venv=~/.ssl-sweep-venv
+test -x "$venv/bin/pip" || python3 -m venv "$venv"
+"$venv/bin/pip" install --quiet --editable ~/ssl-sweep
+
+chmod 600 ~/.ssl-sweep.env
+sed -i 's/\r$//' ~/.ssl-sweep.env
+cat > ~/.ssl-sweep.sh <<'SETTINGS'
+export PATH=~/.ssl-sweep-venv/bin:$PATH RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=
+set -a; . ~/.ssl-sweep.env; set +a
+SETTINGS
+grep -qsF .ssl-sweep.sh ~/.bashrc || printf '\n. ~/.ssl-sweep.sh\n' >> ~/.bashrc
+
+# Ray asks cloud metadata addresses where it is running, unless this file says. The head has it.
+test -e ~/ray_bootstrap_config.yaml || echo 'provider: {type: local}' > ~/ray_bootstrap_config.yaml

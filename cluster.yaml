@@ -1,0 +1,46 @@
+# A small head, and spot GPUs that start when trials wait and end when idle. See docs/clusters.md.
+cluster_name: ssl-sweep
+max_workers: 8
+idle_timeout_minutes: 5
+
+# Ray's own security group lets in SSH alone. Its ports and the dashboard are reached through that.
+provider: {type: aws, region: us-west-2, cache_stopped_nodes: false}
+auth: {ssh_user: ubuntu}
+auth_mode: token
+
+head_node_type: head
+available_node_types:
+  head:
+    resources: {CPU: 0} # it runs the driver, and no trial
+    node_config: &machine
+      InstanceType: m6i.xlarge
+      ImageId: resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
+      IamInstanceProfile: {Name: ssl-sweep}
+      BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 200, VolumeType: gp3}}]
+  gpu:
+    min_workers: 0
+    max_workers: 8
+    resources: {}
+    node_config:
+      <<: *machine
+      InstanceType: g5.2xlarge
+      InstanceMarketOptions: {MarketType: spot}
+
+initialization_commands:
+  - sudo apt-get -o DPkg::Lock::Timeout=600 update -qq
+  - sudo apt-get -o DPkg::Lock::Timeout=600 install -y -qq python3-venv tmux libgl1 libglib2.0-0
+head_setup_commands:
+  - pip install --quiet boto3
+
+# From here on, the same as cluster-lab.yaml.
+file_mounts: {~/ssl-sweep: ., ~/.ssl-sweep.env: cluster.env}
+rsync_exclude: [.git]
+rsync_filter: [.gitignore]
+setup_commands:
+  - bash ~/ssl-sweep/cluster-setup.sh
+head_start_ray_commands:
+  - ray stop
+  - ulimit -n "$(ulimit -Hn)"; ray start --head --port=6379 --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ray stop
+  - ulimit -n "$(ulimit -Hn)"; ray start --address="$RAY_HEAD_IP:6379"

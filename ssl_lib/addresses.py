@@ -1,0 +1,115 @@
+"""Files by their address, which is a local path or `s3://BUCKET/KEY`."""
+
+import errno
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import pyarrow as pa
+from pyarrow import fs
+
+from ssl_lib.errors import InputError, StorageError
+
+S3 = "s3://"
+ATTEMPTS = 13  # the pauses double from 25 ms, so a request outlasts an outage of 100 seconds
+FULL = (errno.ENOSPC, errno.EDQUOT)
+
+Stamp = tuple[int, ...]  # changes when its file does
+
+
+def is_remote(address: object) -> bool:
+    return str(address).startswith(S3)
+
+
+def local_path(path: str | os.PathLike[str], role: str) -> Path:
+    """The absolute form of a path that the user gave as `role`."""
+    if "://" in str(path):
+        raise InputError(f"{role}: {path} is an address; give a local or mounted path.")
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
+def full_address(path: str | os.PathLike[str], role: str) -> str:
+    """The form of a user's path or address that means the same in any process."""
+    if "://" not in str(path):
+        return str(local_path(path, role))
+    if not re.match(r"s3://[\w.-]+(/|$)", str(path), re.IGNORECASE):
+        raise InputError(f"{role}: {path} is not allowed. Give a path, or s3://BUCKET/FOLDER.")
+    return S3 + "/".join(filter(None, str(path)[len(S3) :].split("/")))
+
+
+def check_reachable(address: str, role: str) -> None:
+    """Without the patience of later requests, so that a wrong name or key shows at once."""
+    try:
+        bucket = bucket_of(address)
+        found = connection(bucket, attempts=3).get_file_info(bucket).type
+    except (OSError, pa.ArrowInvalid) as error:
+        raise InputError(f"{role}: {address} cannot be opened: {error}") from None
+    if found == fs.FileType.NotFound:
+        raise InputError(f"{role}: there is no bucket called {bucket}.")
+
+
+def bucket_of(address: str) -> str:
+    return address.removeprefix(S3).partition("/")[0]
+
+
+@cache
+def connection(bucket: str, attempts: int = ATTEMPTS) -> fs.FileSystem:
+    """Each process makes its own from AWS's usual variables and files, so no key ever travels."""
+    endpoint = os.environ.get("AWS_ENDPOINT_URL")
+    return fs.S3FileSystem(
+        endpoint_override=endpoint,
+        region=None if endpoint else fs.resolve_s3_region(bucket),
+        retry_strategy=fs.AwsDefaultS3RetryStrategy(attempts),
+        request_timeout=60,
+    )
+
+
+@contextmanager
+def located(address: str) -> Iterator[tuple[fs.FileSystem, str]]:
+    """The file system, and the path within it."""
+    with faults_of(address):
+        if is_remote(address):
+            yield connection(bucket_of(address)), address.removeprefix(S3)
+        else:
+            yield fs.LocalFileSystem(), address
+
+
+@contextmanager
+def faults_of(address: object) -> Iterator[None]:
+    """Tells a fault of the storage, which any file would meet, from one of this file."""
+    try:
+        yield
+    except StorageError:
+        raise
+    except OSError as error:
+        if error.errno in FULL:
+            raise StorageError(f"The disk is full, so {address} could not be written.") from None
+        if "AWS Error" in str(error):
+            raise StorageError(f"The storage failed at {address}: {error}") from None
+        raise
+
+
+@contextmanager
+def opened(address: str) -> Iterator[pa.NativeFile]:
+    with located(address) as (filesystem, path), filesystem.open_input_file(path) as file:
+        yield file
+
+
+def info(address: str) -> fs.FileInfo:
+    with located(address) as (filesystem, path):
+        return filesystem.get_file_info(path)
+
+
+def stamp(address: str) -> Stamp:
+    if is_remote(address):
+        return stamp_of(info(address))
+    stat = os.stat(address)
+    # ctime too, because `cp -p` and `rsync -t` put the modification time back.
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def stamp_of(remote: fs.FileInfo) -> Stamp:
+    return remote.size, remote.mtime_ns

@@ -1,0 +1,112 @@
+"""Runs one trial on several workers, through Ray Train."""
+
+import asyncio
+import tempfile
+import threading
+import uuid
+from concurrent.futures import Future
+from typing import Any
+
+import ray
+
+from ssl_lib.caches.dataset import Dataset
+from ssl_lib.errors import Lost
+from sweep.resources import Slots, prepare_process
+from sweep.search.attempt import Job, Update, Updates, attempt
+
+PULSE, GRACE = 1.0, 30.0  # seconds: between looks at the workers; for them to end when told to
+
+
+class Relay:
+    """Hands the leader's updates to the trial's driver, and holds the team until that answers.
+
+    Ray Train's own reports do not wait, so a pruned team would go on writing checkpoints.
+    """
+
+    def __init__(self) -> None:
+        self.updates: asyncio.Queue[Update] = asyncio.Queue()
+        self.answers: asyncio.Queue[bool] = asyncio.Queue()
+
+    async def may_go_on(self, update: Update) -> bool:
+        await self.updates.put(update)
+        return await self.answers.get()
+
+    async def next_update(self) -> Update:
+        return await self.updates.get()
+
+    async def answer(self, go_on: bool) -> None:
+        await self.answers.put(go_on)
+
+
+def attempt_on(slots: Slots, job: Job, dataset: Dataset) -> Updates:
+    """As `attempt`, from the process in which Ray has placed the trial."""
+    if slots.workers > 1:
+        return attempt_in_team(slots, job, dataset)
+    prepare_process(slots)
+    return attempt(job, dataset, slots.device)
+
+
+def attempt_in_team(slots: Slots, job: Job, dataset: Dataset) -> Updates:
+    """Closing it stops the workers and frees their resources. Raises `Lost` if one dies."""
+    relay, ended = Actor.remote(), Future[Exception]()
+
+    def fit() -> None:
+        try:
+            run_team(slots, job, dataset, relay)
+            ended.set_result(RuntimeError("the workers ended before their trial"))
+        except Exception as error:
+            ended.set_result(error)
+
+    team = threading.Thread(target=fit, daemon=True)  # `fit` blocks, and would never see a stop
+    team.start()
+    try:
+        while True:
+            coming = relay.next_update.remote()
+            while not ray.wait([coming], timeout=PULSE)[0]:
+                if ended.done():
+                    raise Lost(str(ended.result()))
+            yield (update := ray.get(coming))
+            if update.ending:
+                return
+            relay.answer.remote(True)
+    finally:
+        relay.answer.remote(False)
+        team.join(GRACE)
+
+
+def run_team(slots: Slots, job: Job, dataset: Dataset, relay: Any) -> None:
+    from ray.train import RunConfig, ScalingConfig
+    from ray.train.torch import TorchTrainer
+
+    each = slots.of_a_worker
+    scaling = ScalingConfig(
+        num_workers=slots.workers,
+        use_gpu=bool(each.gpus),
+        resources_per_worker={"CPU": each.cpus, "GPU": each.gpus},
+    )
+    with tempfile.TemporaryDirectory() as scratch:  # Train's snapshots are never read
+        TorchTrainer(
+            work,
+            train_loop_config={"slots": each, "job": job, "dataset": dataset, "relay": relay},
+            scaling_config=scaling,
+            run_config=RunConfig(f"{job.folder.name}-{uuid.uuid4().hex[:6]}", scratch),
+        ).fit()
+
+
+def work(given: dict[str, Any]) -> None:
+    """In each worker, whose process group and current GPU Ray Train has set."""
+    from ssl_lib.train.team import Team
+
+    team, slots = Team.of_process_group(), given["slots"]
+    prepare_process(slots)
+    for update in attempt(given["job"], given["dataset"], slots.device, team):
+        # A fault may be one worker's alone, while the others wait for it in an exchange.
+        is_fault = update.ending in ("failed", "interrupted")
+        go_on = (team.leads or is_fault) and ray.get(given["relay"].may_go_on.remote(update))
+        if is_fault:
+            raise RuntimeError(update.reason)  # so that Ray Train ends the others
+        if not team.leaders(bool(go_on), slots.device):
+            return
+
+
+Actor = ray.remote(num_cpus=0)(Relay)
