@@ -17,10 +17,10 @@ test: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2
 
 test-cluster: install
-	$(BIN)/python -m pytest -m cluster -s
+	unshare --pid --net --mount-proc --kill-child $(BIN)/python -m pytest -m cluster -s tests/test_cluster.py
 
 drill: install
-	$(BIN)/python -m pytest -m drill -s
+	$(BIN)/python -m pytest -m drill -s tests/test_drill.py
 
 lint: install
 	$(BIN)/ruff check .
