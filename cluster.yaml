@@ -40,7 +40,10 @@ setup_commands:
   - bash ~/ssl-sweep/cluster-setup.sh
 head_start_ray_commands:
   - ray stop
-  - ulimit -n "$(ulimit -Hn)"; ray start --head --port=6379 --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
+  # Ray 2.61's newer autoscaler never starts a lab's workers.
+  - >-
+    ulimit -n "$(ulimit -Hn)"; RAY_enable_autoscaler_v2=0 ray start --head --port=6379
+    --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
   - ray stop
   - ulimit -n "$(ulimit -Hn)"; ray start --address="$RAY_HEAD_IP:6379"

@@ -1,6 +1,5 @@
 """What a cluster has, counting the nodes that its autoscaler has yet to start."""
 
-from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -33,14 +32,17 @@ def nodes_to_come(launched: dict[str, Any], live: list[dict[str, Any]]) -> list[
     head = next(each for each in live if HEAD in each["Resources"])
     if head["Labels"].get(TYPE) != launched.get("head_node_type", ""):
         return []  # the file is not this cluster's
-    running = Counter(each["Labels"].get(TYPE) for each in live if each is not head)
-    coming = []
-    for name, kind in launched.get("available_node_types", {}).items():
-        # A lab's file does not describe its machines, so absent ones count as the head does.
-        node = node_of(kind.get("resources") or head["Resources"])
-        coming += [node] * (kind["max_workers"] - running[name])
+    # A lab's file does not describe its machines, so absent ones count as the head does.
+    coming = [
+        node_of(kind.get("resources") or head["Resources"])
+        for kind in launched["available_node_types"].values()
+        for _ in range(kind["max_workers"])
+    ]
     coming.sort(key=lambda node: (node.gpus, node.cpus), reverse=True)
-    return coming[: max(0, launched.get("max_workers", 0) - running.total())]
+    workers = [node_of(each["Resources"]) for each in live if each is not head]
+    for node in workers[: len(coming)]:
+        coming.remove(node if node in coming else coming[-1])
+    return coming[: max(0, launched["max_workers"] - len(workers))]
 
 
 def node_of(resources: Mapping[str, float], id: str | None = None) -> Node:
