@@ -81,8 +81,12 @@ class Folder:
         return info(self.path_of(name)).type != fs.FileType.NotFound
 
     def read(self, name: str) -> bytes:
-        with opened(self.path_of(name)) as file:
-            return file.read()
+        while True:
+            with opened(self.path_of(name)) as file:
+                content = file.read()
+            # S3 is asked for the size and then for that many bytes. A writer may come between.
+            if not self.is_remote or info(self.path_of(name)).size == len(content):
+                return content
 
     def write(self, name: str, content: bytes | pa.Buffer) -> None:
         with located(self.path_of(name)) as (filesystem, path):

@@ -41,7 +41,8 @@ class Board:
     def __call__(self, record: Record) -> None:
         """In a log, where a table cannot be redrawn, each event gets a line."""
         state = record.status, len(record.history)
-        if console.is_terminal or self._printed.get(record.trial) == state:
+        is_setback = record.status == "interrupted" and record.reason  # the table would not show it
+        if (console.is_terminal and not is_setback) or self._printed.get(record.trial) == state:
             return
         if record.status == "pruned":
             event = f"{self.latest(record)}, pruned"

@@ -40,6 +40,15 @@ def test_images_in_a_bucket_are_the_same_data_as_on_disk(bucket, photos, cache, 
     assert fill(needs([catalog_of(f"{bucket}/my photos", there.cache)], False)) == {"images": 1}
 
 
+def test_a_file_that_is_being_replaced_is_read_whole(bucket):
+    folder, versions = Folder(bucket), [bytes([n]) * (100 + n) for n in range(100)]
+    folder.write("file", versions[0])
+    writer = threading.Thread(target=lambda: [folder.write("file", each) for each in versions])
+    writer.start()
+    while writer.is_alive():
+        assert folder.read("file") in versions
+
+
 def test_parquet_in_a_bucket(bucket, cache, tmp_path):
     rows = [{"image": encoded(photo(n)), "label": n % 2} for n in range(30)]
     pd.DataFrame(rows).to_parquet(write(tmp_path / "set/train.parquet", b""), row_group_size=8)
