@@ -9,6 +9,7 @@ auth_mode: token
 
 # From here on, the same as cluster.yaml.
 file_mounts: {~/ssl-sweep: ., ~/.ssl-sweep.env: cluster.env}
+cluster_synced_files: [~/.ssl-sweep-versions.txt]
 rsync_exclude: [.git]
 rsync_filter: [.gitignore]
 setup_commands:

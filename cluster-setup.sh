@@ -4,7 +4,14 @@ set -euo pipefail
 
 venv=~/.ssl-sweep-venv
 test -x "$venv/bin/pip" || python3 -m venv "$venv"
-"$venv/bin/pip" install --quiet --editable ~/ssl-sweep
+# A worker may start days after the head, and must still get the head's versions.
+versions=~/.ssl-sweep-versions.txt
+if test -e ~/ray_bootstrap_key.pem; then
+  "$venv/bin/pip" install --quiet --editable ~/ssl-sweep
+  "$venv/bin/pip" list --format=freeze --exclude-editable > "$versions"
+else
+  "$venv/bin/pip" install --quiet --editable ~/ssl-sweep --constraint "$versions"
+fi
 
 chmod 600 ~/.ssl-sweep.env
 sed -i 's/\r$//' ~/.ssl-sweep.env

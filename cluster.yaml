@@ -34,6 +34,7 @@ head_setup_commands:
 
 # From here on, the same as cluster-lab.yaml.
 file_mounts: {~/ssl-sweep: ., ~/.ssl-sweep.env: cluster.env}
+cluster_synced_files: [~/.ssl-sweep-versions.txt]
 rsync_exclude: [.git]
 rsync_filter: [.gitignore]
 setup_commands:

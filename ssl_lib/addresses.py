@@ -15,7 +15,7 @@ from ssl_lib.errors import InputError, StorageError
 
 S3 = "s3://"
 ATTEMPTS = 13  # the pauses double from 25 ms, so a request outlasts an outage of 100 seconds
-FULL = (errno.ENOSPC, errno.EDQUOT)
+FULL, AWAY = (errno.ENOSPC, errno.EDQUOT), (errno.EIO, errno.ESTALE, errno.ETIMEDOUT)
 
 Stamp = tuple[int, ...]  # changes when its file does
 
@@ -87,7 +87,7 @@ def faults_of(address: object) -> Iterator[None]:
     except OSError as error:
         if error.errno in FULL:
             raise StorageError(f"The disk is full, so {address} could not be written.") from None
-        if "AWS Error" in str(error):
+        if error.errno in AWAY or "AWS Error" in str(error):
             raise StorageError(f"The storage failed at {address}: {error}") from None
         raise
 

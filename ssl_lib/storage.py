@@ -90,10 +90,10 @@ class Folder:
 
     def write(self, name: str, content: bytes | pa.Buffer) -> None:
         with located(self.path_of(name)) as (filesystem, path):
-            if self.is_remote:  # an object appears only once all of it has arrived
-                with filesystem.open_output_stream(path, compression=None) as stream:
-                    stream.write(content)
-                return
+            if self.is_remote:
+                # In a thread, which Ctrl-C cannot cut short: pyarrow publishes whatever it has.
+                with ThreadPoolExecutor(1) as thread:
+                    return thread.submit(put, filesystem, path, content).result()
             os.makedirs(self.path, exist_ok=True)
             partial = Path(self.path, f".{name}.{uuid.uuid4().hex}.partial")
             try:
@@ -151,3 +151,8 @@ class Folder:
         sink = pa.BufferOutputStream()
         pq.write_table(table, sink, write_page_checksum=True)
         self.write(name, sink.getvalue())
+
+
+def put(filesystem: fs.FileSystem, path: str, content: bytes | pa.Buffer) -> None:
+    with filesystem.open_output_stream(path, compression=None) as stream:
+        stream.write(content)

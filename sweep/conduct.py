@@ -1,6 +1,7 @@
 """A sweep's search and final evaluation, while they are shown, tracked and written out."""
 
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,15 +70,15 @@ def conduct(
         status = "interrupted"
         raise
     finally:
-        if workshop.train:
-            search.interrupt()
-        summary = outputs.write(status)
-        report = Report(plan.out)
-        report.write()
-        searched = len(records) > 1 and sum(record.epochs for record in records) > trained
-        if (finals and finals.has_news) or (searched and status == "complete"):
-            tracker.publish(report)
-        tracker.close()
+        with closing(tracker):
+            if workshop.train:
+                search.interrupt()
+            summary = outputs.write(status)
+            report = Report(plan.out)
+            report.write()
+            searched = len(records) > 1 and sum(record.epochs for record in records) > trained
+            if (finals and finals.has_news) or (searched and status == "complete"):
+                tracker.publish(report)
         board.conclude(data["selection"], report)
     return summary
 

@@ -19,6 +19,7 @@ from sweep.lease import exclusively
 from sweep.plan import Plan
 from sweep.records import FORMAT, load_records
 from sweep.space.loading import RECORDED
+from sweep.tables import SPLITS
 
 SPACE, METHODS = "space.yaml", "own-methods"
 OUTPUTS = (
@@ -74,7 +75,9 @@ def check_same_sweep(plan: Plan) -> None:
         changed |= changed_since(record.settings, plan.space.config(record.params))
     changes = [describe_change(k, *values) for k, values in changed.items() if k not in LOCATIONS]
     if not changes and stored[RECORDED]["data"] != plan.fingerprint:
-        changes = ["its images, labels, depth source, views' source or model.init have changed"]
+        changes = changed_images(plan) or [
+            "its images, labels, depth source, views' source or model.init have changed"
+        ]
         if (revision := stored[RECORDED]["depth_revision"]) and revision != depth_revision(plan):
             changes = [
                 "the weights of depth.model have changed (for a model on Hugging Face, "
@@ -85,6 +88,27 @@ def check_same_sweep(plan: Plan) -> None:
             f"--out: {plan.out} holds a different sweep: {some(changes)}. Undo that, or run it "
             "with another --out."
         )
+
+
+def changed_images(plan: Plan) -> list[str]:
+    """As far as the sweep's list shows. It leaves out unreadable images and copies."""
+    if not plan.out.has(SPLITS):
+        return []
+    before = {row["path"]: row for row in plan.out.read_table(SPLITS).to_pylist()}
+    items = {item.name: item for item in plan.catalog.items}
+    used = plan.catalog.split()[0].images(with_test=True)
+    kept = before.keys() & items.keys()
+    kinds = {
+        "added": {item.name for item in used} - before.keys(),
+        "removed": before.keys() - items.keys(),
+        "edited": {name for name in kept if before[name]["key"] != items[name].key},
+        "relabelled": {name for name in kept if before[name]["label"] != items[name].label},
+    }
+    return [
+        f"its images have changed ({len(names)} {kind}: {some(sorted(names), 3)})"
+        for kind, names in kinds.items()
+        if names
+    ]
 
 
 def describe_change(name: str, before: Any, now: Any) -> str:

@@ -1,6 +1,5 @@
 """One driver at a time. A file system has locks; in a bucket, drivers announce themselves."""
 
-import _thread
 import logging
 import os
 import threading
@@ -16,6 +15,7 @@ from ssl_lib.storage import Folder
 from sweep.terminal import note
 
 BEAT, SILENCE = 3.0, 20.0  # seconds; a driver that has been silent this long is taken to be dead
+PAUSE = 0.5
 log = logging.getLogger(__name__)
 
 
@@ -51,7 +51,7 @@ def leased(out: Folder) -> Iterator[None]:
             with suppress(StorageError):  # the sweep meets that itself
                 if not drivers.has(name):
                     log.error("Another ssl-sweep has taken over %s, so this one stops.", out)
-                    return _thread.interrupt_main()
+                    os._exit(1)  # at once: tidying up would overwrite its successor's records
                 drivers.write(name, os.urandom(8))
 
     heart = threading.Thread(target=beat, name="lease", daemon=True)
@@ -77,10 +77,11 @@ def outwait(out: Folder, drivers: Folder, others: list[str]) -> None:
 
     if first := beats():
         note(f"Waiting up to {SILENCE:.0f} s to see whether the last driver of {out} still runs.")
-    deadline = time.monotonic() + SILENCE
-    while (now := beats()) and time.monotonic() < deadline:
+    for _ in range(round(SILENCE / PAUSE)):  # counted, so that an outage is not taken for silence
+        if not (now := beats()):
+            break
         if not now.items() <= first.items():
             raise in_use(out)
-        time.sleep(BEAT / 3)
+        time.sleep(PAUSE)
     for other in others:
         drivers.delete(other)

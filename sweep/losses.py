@@ -1,20 +1,20 @@
 """What becomes of work whose process has died.
 
-A lost node and the kernel's killing of a process for its memory can look alike. So work is tried
-again, unless Ray knows that memory ran out, or it keeps dying without getting any further.
+Work is tried again, unless Ray knows that memory ran out, or it keeps dying without getting any
+further. The kernel's killing of a process for its memory gives no cause, so it is counted as that.
 """
 
+import re
+from collections import Counter
 from collections.abc import Hashable
 
 from ssl_lib.errors import Lost
 
-ATTEMPTS = 3
+ATTEMPTS, NODES = 3, 20  # deaths in a row: of a process; of a whole node, which spot machines do
 OUT_OF_MEMORY = "Ray ended its process, as its node was running out of memory"
-KEEPS_DYING = (
-    f"its process died {ATTEMPTS} times without getting further, "
-    "which most often means that memory ran out"
-)
-RAYS_WORDS = ("low on memory", "OutOfMemoryError")
+KEEPS_DYING = "its process kept dying without getting further, perhaps because memory ran out"
+SAYS_MEMORY = re.compile("low on memory|OutOfMemoryError")
+SAYS_NODE = re.compile("node (has died|was terminated|.* is dead)|NodeDiedError|preempted")
 
 
 def lost_process_errors() -> tuple[type[Exception], ...]:
@@ -26,13 +26,12 @@ def lost_process_errors() -> tuple[type[Exception], ...]:
 
 class Losses:
     def __init__(self) -> None:
-        self._in_a_row: dict[Hashable, tuple[object, int]] = {}
+        self._deaths: Counter[Hashable] = Counter()
 
-    def reason_to_give_up(self, work: Hashable, progress: object, error: object) -> str | None:
+    def reason_to_give_up(self, work: Hashable, progress: Hashable, error: object) -> str | None:
         """Counts one loss. `progress` is anything that changes when the work gets further."""
-        if any(words in str(error) for words in RAYS_WORDS):
+        if SAYS_MEMORY.search(str(error)):
             return OUT_OF_MEMORY
-        before, times = self._in_a_row.get(work, (progress, 0))
-        times = times + 1 if progress == before else 1
-        self._in_a_row[work] = progress, times
-        return KEEPS_DYING if times >= ATTEMPTS else None
+        allowed = NODES if SAYS_NODE.search(str(error)) else ATTEMPTS
+        self._deaths[work, progress, allowed] += 1
+        return KEEPS_DYING if self._deaths[work, progress, allowed] >= allowed else None

@@ -1,5 +1,6 @@
 """Trial records: the truth from which the search, the tables and W&B are all derived."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -15,6 +16,7 @@ FORMAT = 1  # of the sweep's folder
 RECORD = "trial.json"
 UNFINISHED = ("running", "interrupted")
 RANKED = ("completed", "pruned")
+TOO_LARGE = re.compile("out of memory|allocate memory|MemoryError")
 
 
 @dataclass
@@ -43,7 +45,7 @@ class Record:
     @property
     def deserves_another_go(self) -> bool:
         """A full disk or a broken driver may have been mended, but too large a batch has not."""
-        return self.status == "failed" and "memory" not in (self.reason or "").lower()
+        return self.status == "failed" and not TOO_LARGE.search(self.reason or "")
 
     def group(self, compared: Sequence[str]) -> dict[str, Any]:
         return {name: self.settings.get(name) for name in compared}

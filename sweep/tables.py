@@ -19,6 +19,7 @@ FIGURES = dict.fromkeys(["loss", "lr", "images_per_second", *METRICS], pa.float6
 HISTORY = pa.schema({"trial": pa.string(), "epoch": pa.int64(), **FIGURES})
 SYNTHESIZER = "views.synthesizer"  # named in the results, even where it is not swept
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+SPLITS = "splits.parquet"
 
 
 def write_tables(plan: Plan, records: list[Record]) -> None:
@@ -111,7 +112,7 @@ def write_splits(plan: Plan) -> None:
         for item in getattr(splits, split)
     ]
     schema = pa.schema(dict.fromkeys(rows[0], pa.string()))
-    plan.out.write_table("splits.parquet", pa.Table.from_pylist(rows, schema))
+    plan.out.write_table(SPLITS, pa.Table.from_pylist(rows, schema))
 
 
 def search_has_ended(out: Folder) -> bool:

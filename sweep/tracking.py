@@ -33,7 +33,7 @@ class Tracker:
         self.sweep_id, self.group = sweep_id, f"{strategy.name}-{sweep_id}"
         self.mode, self._why = choose_mode()
         # W&B needs a disk, so for a bucket each run is copied there as it ends.
-        self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        self._local = tempfile.mkdtemp(prefix="ssl-sweep-") if out.is_remote else out.path
         self._runs: dict[str, Any] = {}
         self._logged: dict[str, int] = {}
         self._pending: queue.SimpleQueue[tuple[str, Callable[[], None]] | None] = (
@@ -63,8 +63,8 @@ class Tracker:
         self._thread.join(CLOSE_SECONDS)
         if self._thread.is_alive():
             log.warning(
-                "W&B has not caught up. Upload the rest with: wandb sync %s/*run-*",
-                self.out / "wandb",
+                "W&B has not caught up. Upload the rest with: wandb sync %s/wandb/*run-*",
+                self._local,
             )
 
     def _work(self) -> None:
@@ -110,7 +110,7 @@ class Tracker:
         try:
             return wandb.init(
                 mode=self.mode,
-                dir=self._scratch.name if self.out.is_remote else self.out.path,
+                dir=self._local,
                 project=self.strategy.project,
                 entity=self.strategy.entity,
                 group=self.group,

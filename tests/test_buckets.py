@@ -1,8 +1,8 @@
 """Data, caches and sweep folders on a real S3 server."""
 
 import io
+import os
 import threading
-import time
 
 import numpy as np
 import pandas as pd
@@ -106,12 +106,15 @@ def test_one_driver_at_a_time_and_a_dead_one_is_outwaited(bucket, monkeypatch):
 
 def test_a_driver_that_was_taken_for_dead_stops(bucket, monkeypatch):
     monkeypatch.setattr(lease, "BEAT", 0.1)
-    drivers = Folder(bucket) / ".drivers"
-    with pytest.raises(KeyboardInterrupt), lease.exclusively(Folder(bucket)):
+    monkeypatch.setattr(os, "_exit", lambda status: stopped.set())
+    drivers, stopped = Folder(bucket) / ".drivers", threading.Event()
+    with lease.exclusively(Folder(bucket)):
         for _ in range(100):
             for name in drivers.names():
                 drivers.delete(name)
-            time.sleep(0.1)
+            if stopped.wait(0.1):
+                break
+    assert stopped.is_set()
 
 
 def test_a_short_outage_is_waited_out_and_a_long_one_damages_nothing(

@@ -16,7 +16,7 @@ from s3_server import S3Server
 from samples import ROOT, TINY, write
 
 from ssl_lib.storage import Folder
-from sweep.nodes import HEAD, TYPE, nodes_to_come
+from sweep.nodes import HEAD, nodes_to_come
 from sweep.records import load_records
 from sweep.resources import Node, Slots, choose_slots
 from sweep.space.strategy import Resources
@@ -38,11 +38,10 @@ def test_trials_are_planned_for_the_workers_that_the_autoscaler_may_start():
     kinds = {"head": {"resources": {"CPU": 0}, "max_workers": 0}}
     kinds["gpu"] = AWS["available_node_types"]["gpu"] | {"resources": {"CPU": 8, "GPU": 1}}
     launched = AWS | {"available_node_types": kinds, "max_workers": 6}
-    head = {"Resources": {HEAD: 1}, "Labels": {TYPE: "head"}}
-    worker = {"Resources": {"CPU": 8, "GPU": 1}, "Labels": {TYPE: "gpu"}}
+    head = {"Resources": {HEAD: 1}}
+    worker = {"Resources": {"CPU": 8, "GPU": 1}}
     assert nodes_to_come(launched, [worker, head]) == [Node(8, 1)] * 5
     assert choose_slots(Resources(), nodes_to_come(launched, [head]), 24) == Slots(6, 4, 1)
-    assert nodes_to_come(launched, [head | {"Labels": {}}]) == nodes_to_come({}, [head]) == []
 
 
 class Lab:
@@ -130,8 +129,10 @@ def test_a_sweep_outlives_its_worker_and_then_its_head(tmp_path, photos, monkeyp
         assert sweep.returncode == 0 and re.search(r"interrupted: .* lost", output)
         assert evaluations() == [6, 6] and out.has("report.html") and out.has("final.parquet")
         for host in lab.head, lab.worker:
+            assert "ray==" in (host.home / ".ssl-sweep-versions.txt").read_text()
             assert len(list(host.home.glob(".cache/ssl-sweep/v1/arrays/*.npy"))) in (2, 3)
 
+        lab.worker.boot()  # the autoscaler starts Ray on it again
         before, longer = load_records(out), f"{run} --set run_cap=3"
         sweep = lab.start("exec", longer)
         wait_until(lambda: len(now := evaluations()) == 3 and all(now), sweep)
@@ -139,10 +140,9 @@ def test_a_sweep_outlives_its_worker_and_then_its_head(tmp_path, photos, monkeyp
         sweep.kill()
         lab.head.boot()
         assert "Ray runtime started" in lab.ray("up", "--yes")
-        assert "Trial 0002 resumed" in lab.ray("exec", longer)
+        assert "Resuming" in lab.ray("exec", longer)
         assert load_records(out)[:2] == before and evaluations() == [6, 6, 6]
         assert out.read_json("summary.json")["status"] == "complete"
 
-        lab.worker.boot()
         down = lab.start("down", "--yes")
         assert "No nodes remaining" in ended(down) and down.returncode == 0

@@ -41,15 +41,21 @@ def test_any_changed_byte_of_a_checkpoint_is_noticed(tmp_path):
     assert noticed > 0.9 * len(whole)
 
 
-@pytest.mark.parametrize("name", ["last", "best"])
-def test_a_trial_with_a_damaged_checkpoint_starts_again_and_says_so(name, shared_cache, tmp_path):
-    whole = trial_of("scenes", shared_cache, tmp_path / "whole", SMALL)
+def test_a_damaged_checkpoint_is_made_again(shared_cache, tmp_path):
+    def after_damage(name):
+        with (tmp_path / f"hurt/{name}.safetensors").open("r+b") as file:
+            file.seek(-5000, os.SEEK_END)
+            file.write(b"\x01" * 8)
+        return trial_of("scenes", shared_cache, tmp_path / "hurt", SMALL)
+
     next(trial_of("scenes", shared_cache, tmp_path / "hurt", SMALL).run())
-    with (tmp_path / f"hurt/{name}.safetensors").open("r+b") as file:
-        file.seek(-5000, os.SEEK_END)
-        file.write(b"\x01" * 8)
-    hurt = trial_of("scenes", shared_cache, tmp_path / "hurt", SMALL)
-    assert f"{name}.safetensors is not a whole checkpoint" in hurt.setback
+    best = checkpoint.load(Folder(str(tmp_path / "hurt")), "best.safetensors")[0]
+    hurt = after_damage("best")
+    assert hurt.epoch == 1
+    torch.testing.assert_close(checkpoint.load(hurt.folder, "best.safetensors")[0], best)
+
+    hurt, whole = after_damage("last"), trial_of("scenes", shared_cache, tmp_path / "whole", SMALL)
+    assert "last.safetensors is not a whole checkpoint" in hurt.setback
     assert list(hurt.run()) == list(whole.run()) and figures(hurt) == figures(whole)
 
 
@@ -65,14 +71,16 @@ def test_a_cut_array_is_unpacked_again(photos, cache, tmp_path):
 def test_a_lost_trial_goes_first_until_it_dies_thrice_in_one_place(tmp_path):
     search = search_of(tmp_path, DROPOUT, {"run_cap": 2})
     record = search.start_next()
-    for epoch in 0, 0, 1, 1:
+    for epoch, cause in [(0, "its node has died")] * 5 + [(0, ""), (0, ""), (1, ""), (1, "")]:
         search.report(record, Update(1, epoch, [{"epoch": 1, "knn_top1": 0.5}] * epoch))
-        search.lost(record, "The actor died because its node has died.")
+        search.lost(record, f"The actor died because {cause}.")
         assert search.start_next() is record
-    search.lost(record, "The actor died unexpectedly.")
+    search.lost(record, "No such interface")
     search.lost(other := search.start_next(), "killed due to the node running low on memory")
-    assert [each.reason for each in (record, other)] == [KEEPS_DYING, OUT_OF_MEMORY]
-    assert search_of(tmp_path, DROPOUT, {"run_cap": 2}).start_next() is None
+    assert record.reason.startswith(KEEPS_DYING) and other.reason.startswith(OUT_OF_MEMORY)
+    assert (search.out / "trials/0000").read("error.txt") == b"No such interface"
+    again = search_of(tmp_path, DROPOUT, {"run_cap": 2})
+    assert again.start_next().trial == "0000" and again.start_next() is None
 
 
 def test_a_fault_of_the_storage_ends_the_search_and_no_trial(tmp_path):
@@ -131,7 +139,7 @@ def test_a_sweep_mends_a_shard_and_meets_each_death_as_it_should(tmp_path, cache
 
     results = pd.read_parquet(tmp_path / "out/results.parquet")
     assert list(results.status) == ["completed", "failed", "failed", "completed"], output
-    assert "allocate memory" in results.reason[1] and results.reason[2] == KEEPS_DYING
+    assert "allocate memory" in results.reason[1] and KEEPS_DYING in results.reason[2]
     assert [len((tmp_path / x).read_text()) for x in ("memory", "always", "once")] == [1, 3, 1]
     assert results.loss[3] == results.loss[0] and "is damaged" in output
 

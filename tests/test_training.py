@@ -97,8 +97,9 @@ def test_train_trial_needs_caches_and_keeps_to_its_own_folder(photos, cache, tmp
     with pytest.raises(InputError, match=r"differs in train\.lr"):
         ssl_lib.train_trial(other, out, cache=tmp_path / "cache")
     write(out / "last.safetensors", (out / "last.safetensors").read_bytes()[:5000])
-    with pytest.raises(InputError, match="not a whole checkpoint"):
-        ssl_lib.train_trial(config, out, cache=tmp_path / "cache")
+    again = ssl_lib.train_trial(config, out, cache=tmp_path / "cache")
+    assert [row["loss"] for row in again] == [row["loss"] for row in history]
+    assert (out / "last.safetensors.damaged").stat().st_size == 5000
 
 
 def test_without_labels_there_is_no_knn(cache, tmp_path):

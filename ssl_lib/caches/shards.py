@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Any, TypedDict
@@ -133,12 +134,15 @@ class Shards:
         """A damaged shard is set aside, so that its images count as missing."""
         try:
             return self.folder.read_table(name, columns)
+        except FileNotFoundError:  # another process has just set it aside
+            pass
         except (pa.ArrowInvalid, OSError) as error:
             if isinstance(error, StorageError) or getattr(error, "errno", None):
                 raise  # the system's fault, not the content's
             log.warning("%s is damaged, and has been set aside.", self.folder.path_of(name))
-            self.folder.rename(name, f".{name}.damaged")
-            return self.schema.empty_table().select(columns)
+            with suppress(FileNotFoundError):
+                self.folder.rename(name, f".{name}.damaged")
+        return self.schema.empty_table().select(columns)
 
     def _names(self) -> list[str]:
         return [name for name in self.folder.names() if name.endswith(".parquet")]

@@ -72,6 +72,8 @@ class Trial:
         except checkpoint.Damaged as error:
             self.setback = f"{error} The trial starts again."
             log.warning("%s", self.setback)
+            if team.leads:
+                folder.rename(LAST, f"{LAST}.damaged")
 
     def run(self, also_evaluate_at: Collection[int] = ()) -> Iterator[int]:
         """Trains to the end, yielding each epoch once its evaluation, if any, is stored."""
@@ -117,15 +119,14 @@ class Trial:
         row = {"epoch": self.epoch, **figures, **metrics}
         self.history.append(row)
         if self.learner.team.leads:
-            self._save(row)
+            state = {"history": self.history, "scaler": self.learner.scaler.state_dict()}
+            checkpoint.save(self.folder, LAST, self.learner.tensors(), self.facts | state)
+            self._keep_if_best()
 
-    def _save(self, row: Evaluation) -> None:
-        # The best goes first: after a crash between the two, this evaluation is made again.
-        if best_evaluation(self.history, self.metric) is row:
+    def _keep_if_best(self) -> None:
+        if best_evaluation(self.history, self.metric) is (row := self.history[-1]):
             encoder = self.learner.method.backbone.state_dict()
             checkpoint.save(self.folder, BEST, encoder, self.facts | {"evaluation": row})
-        state = {"history": self.history, "scaler": self.learner.scaler.state_dict()}
-        checkpoint.save(self.folder, LAST, self.learner.tensors(), self.facts | state)
 
     def _check_collapse(self) -> None:
         std = self.history[-1]["embedding_std"]
@@ -147,7 +148,10 @@ class Trial:
                 f"{self.folder} holds a trial that differs in {some(changed) or 'its data'}. "
                 "Choose another folder."
             )
-        checkpoint.load(self.folder, BEST)  # which no later epoch might replace
+        if best_evaluation(stored["history"], self.metric) is not stored["history"][-1]:
+            checkpoint.load(self.folder, BEST)  # to see that it is whole, as it cannot be remade
         self.learner.restore(tensors, stored["scaler"])
         self.history = stored["history"]
         self.epoch = self.history[-1]["epoch"]
+        if self.learner.team.leads:
+            self._keep_if_best()  # a crash may have come between the two files

@@ -9,7 +9,7 @@ from ssl_lib.caches.stages import Stage
 from ssl_lib.data.items import Item
 from ssl_lib.errors import Lost, LostShard
 from sweep import terminal
-from sweep.losses import Losses
+from sweep.losses import Losses, lost_process_errors
 from sweep.plan import Plan
 from sweep.resources import Node
 
@@ -42,22 +42,17 @@ class Filler:
 
     def datasets(self) -> dict[str, Dataset]:
         """Unpacked once before any trial, so that a damaged shard is found and made again."""
-        import ray
-
         plan, repaired = self.plan, None
         while True:
             datasets = {name: plan.dataset(each) for name, each in plan.catalogs.items()}
             try:
                 for dataset in datasets.values():
-                    if plan.cache.is_remote:  # on a node that trains: a head may be small
-                        ray.get(ray.remote(unpack).remote(dataset))
-                    else:
-                        dataset.unpack()
+                    (unpack_on_a_worker if plan.cache.is_remote else Dataset.unpack)(dataset)
                 return datasets
             except LostShard as error:
-                if str(lost := getattr(error, "cause", error)) == repaired:
-                    raise lost from None
-                repaired, self.listed = str(lost), Listed()
+                if str(error) == repaired:
+                    raise
+                repaired, self.listed = str(error), Listed()
                 self(plan.search_needs("run"))
 
     def _build(self, stage: Stage, items: list[Item]) -> Iterator[int]:
@@ -82,5 +77,13 @@ class Filler:
                 shown = len(items) - len(missing)
 
 
-def unpack(dataset: Dataset) -> None:
-    dataset.unpack()
+def unpack_on_a_worker(dataset: Dataset) -> None:
+    """A head may be too small for it."""
+    import ray
+
+    try:
+        ray.get(ray.remote(lambda: dataset.unpack()).remote())
+    except OSError as error:
+        raise getattr(error, "cause", error) from None
+    except lost_process_errors() as error:
+        raise ChildProcessError(f"Unpacking the caches failed: {error}") from None

@@ -98,7 +98,8 @@ class Search:
     def lost(self, record: Record, error: object) -> None:
         """A running trial's process has died."""
         if reason := self._losses.reason_to_give_up(record.trial, len(record.history), error):
-            self._end(record, "failed", reason)
+            trial_folder(self.out, record.trial).write(ERROR, str(error).encode())
+            self._end(record, "failed", f"{reason}; {ERROR} has Ray's account")
         else:
             self._lost.add(record.trial)
             self._waiting.insert(0, record)
