@@ -113,7 +113,10 @@ def test_train_is_a_sweep_of_one_trial(options, photos, cache, tmp_path):
         assert "another ssl-sweep is using" in invoke("train", "dropout", *options).stderr
     write(photos / "train/cat/0.png", encoded(photo("edited")))
     cached(photos, cache)
-    assert "images have changed (1 edited: train/cat/0.png)" in invoke("train", "dropout", *options).stderr
+    assert (
+        "images have changed (1 edited: train/cat/0.png)"
+        in invoke("train", "dropout", *options).stderr
+    )
     assert (tmp_path / "out/trials/0000/trial.json").read_bytes() == record
 
 
