@@ -20,7 +20,7 @@ test-cluster: install
 	unshare --pid --net --mount-proc --kill-child $(BIN)/python -m pytest -m cluster -s tests/test_cluster.py
 
 drill: install
-	$(BIN)/python -m pytest -m drill -s tests/test_drill.py
+	$(BIN)/python -m pytest -m drill -s
 
 lint: install
 	$(BIN)/ruff check .

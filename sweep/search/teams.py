@@ -2,9 +2,7 @@
 
 import asyncio
 import tempfile
-import threading
 import uuid
-from concurrent.futures import Future
 from typing import Any
 
 import ray
@@ -14,7 +12,7 @@ from ssl_lib.errors import Lost
 from sweep.resources import Slots, prepare_process
 from sweep.search.attempt import Job, Update, Updates, attempt
 
-PULSE, GRACE = 1.0, 30.0  # seconds: between looks at the workers; for them to end when told to
+GRACE = 30.0  # seconds for the workers to end when told to
 
 
 class Relay:
@@ -48,30 +46,26 @@ def attempt_on(slots: Slots, job: Job, dataset: Dataset) -> Updates:
 
 def attempt_in_team(slots: Slots, job: Job, dataset: Dataset) -> Updates:
     """Closing it stops the workers and frees their resources. Raises `Lost` if one dies."""
-    relay, ended = Actor.remote(), Future[Exception]()
-
-    def fit() -> None:
-        try:
-            run_team(slots, job, dataset, relay)
-            ended.set_result(RuntimeError("the workers ended before their trial"))
-        except Exception as error:
-            ended.set_result(error)
-
-    team = threading.Thread(target=fit, daemon=True)  # `fit` blocks, and would never see a stop
-    team.start()
+    relay = Actor.remote()
+    # A task, as `fit` blocks. Outside Tune's placement group, or removing that would also kill the
+    # actor with which Ray Train frees the resources of a team whose driver has died.
+    fit = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy="DEFAULT")(run_team)
+    team = fit.remote(slots, job, dataset, relay)
     try:
         while True:
             coming = relay.next_update.remote()
-            while not ray.wait([coming], timeout=PULSE)[0]:
-                if ended.done():
-                    raise Lost(str(ended.result()))
+            if ray.wait([coming, team])[0] != [coming]:
+                ray.get(team)
+                raise Lost("the workers ended before their trial")
             yield (update := ray.get(coming))
             if update.ending:
                 return
             relay.answer.remote(True)
+    except ray.exceptions.RayError as error:
+        raise Lost(str(error)) from None
     finally:
         relay.answer.remote(False)
-        team.join(GRACE)
+        ray.wait([team], timeout=GRACE)
 
 
 def run_team(slots: Slots, job: Job, dataset: Dataset, relay: Any) -> None:

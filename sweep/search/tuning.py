@@ -12,7 +12,7 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from ssl_lib.caches.dataset import Dataset
-from sweep.records import Record
+from sweep.records import Record, read_record
 from sweep.resources import Slots
 from sweep.search.search import Search
 from sweep.search.teams import attempt_on
@@ -48,6 +48,8 @@ def ssl_trial(config: dict[str, Any], datasets: dict[str, Dataset], slots: Slots
     with closing(attempt_on(slots, job, datasets[data_identity(job.config)])) as updates:
         for update in updates:
             tune.report({"update": update})
+            if slots.workers > 1 and (own := read_record(job.folder)) and own.status == "pruned":
+                return
     if update.ending == "failed":
         raise RuntimeError(update.reason)  # retires the process, whose CUDA state may be broken
 
@@ -86,9 +88,13 @@ class Proposals(Adapter, Searcher):
 class Decisions(Adapter, FIFOScheduler):
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         record = self.records[trial.trial_id]
+        if record.status == "pruned":  # and it has not noticed
+            return self.STOP
         with self.halting():
             self.search.report(record, result["update"])
-        return self.STOP if record.status == "pruned" or self.search.fault else self.CONTINUE
+        # A team ends itself, as Tune would not wait for it to free its workers.
+        is_pruned = record.status == "pruned" and "workers" not in record.ran_on
+        return self.STOP if is_pruned or self.search.fault else self.CONTINUE
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         if (record := self.records[trial.trial_id]).status == "running":
