@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-cluster drill lint docs
+.PHONY: install demo bench test test-cluster drill lint docs
 
 install: .venv/installed
 
@@ -12,6 +12,9 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/python sweep/run.py search_spaces/dropout.yaml --demo --out runs/demo
+
+bench: install
+	$(BIN)/python -m benchmarks.speed $(BENCH)
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2

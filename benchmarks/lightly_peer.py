@@ -27,10 +27,20 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 cosine = NegativeCosineSimilarity()
 
 
-class Byol(nn.Module):
-    transform = views.BYOLTransform(
-        *[views.BYOLView1Transform(input_size=CROP, cj_sat=0.4, gaussian_blur=0.5)] * 2
+def resnet18() -> nn.Module:
+    backbone = models.resnet18()
+    backbone.fc = nn.Identity()
+    return backbone
+
+
+def byol_views(size: int) -> views.BYOLTransform:
+    return views.BYOLTransform(
+        *[views.BYOLView1Transform(input_size=size, cj_sat=0.4, gaussian_blur=0.5)] * 2
     )
+
+
+class Byol(nn.Module):
+    transform = byol_views(CROP)
 
     def __init__(self, backbone: nn.Module) -> None:
         super().__init__()
@@ -40,6 +50,9 @@ class Byol(nn.Module):
 
     def forward(self, x: list[Tensor]) -> Tensor:
         update_momentum(self.online, self.target, m=0.99)
+        return self.loss(x)
+
+    def loss(self, x: list[Tensor]) -> Tensor:
         p0, p1 = (self.predictor(self.online(view)).float() for view in x)
         z0, z1 = (self.target(view).float() for view in x)
         return (cosine(p0, z1) + cosine(p1, z0)) / 2
@@ -128,8 +141,7 @@ def knn_top1(backbone: nn.Module, photos: Path) -> float:
 
 def main(photos: Path, method: str, epochs: int, seed: int, workers: int) -> None:
     torch.manual_seed(seed)
-    backbone = models.resnet18()
-    backbone.fc = nn.Identity()
+    backbone = resnet18()
     model = METHODS[method](backbone).to(DEVICE, memory_format=torch.channels_last)
 
     train = datasets.ImageFolder(photos / "train", model.transform)

@@ -16,6 +16,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ssl_lib.errors import InputError
+from ssl_lib.heap import ONE_ARENA
 from sweep.nodes import largest_cluster
 from sweep.resources import Node, this_machine
 
@@ -149,6 +150,7 @@ def start_embedded() -> str | None:
     for_workers = {
         "HOME": os.path.expanduser("~"),  # the real one, for Hugging Face's cache and S3's keys
         "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),  # loopback
+        **ONE_ARENA,
     }
     with environment({"HOME": private_home().name, "PYTHONUSERBASE": site.getuserbase()}):
         return ray.init(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ssl_lib.caches.needs import Listed, require
 from ssl_lib.config.keys import flatten
 from ssl_lib.errors import InputError, some
+from ssl_lib.heap import keep_freed_memory
 from ssl_lib.storage import Folder
 from sweep import briefing
 from sweep.caches.filling import Filler
@@ -121,6 +122,8 @@ def train(request: Request) -> Summary:
 
         if record := search.start_next():
             job, dataset = search.job(record), plan.dataset(plan.catalog)
+            if default_device().type == "cpu":
+                keep_freed_memory()
             for update in attempt(job, dataset, default_device().type):
                 search.report(record, update)
 

@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass
 
 from ssl_lib.errors import InputError
+from ssl_lib.heap import keep_freed_memory
 from sweep.space.strategy import Resources
 
 CPU_TRIALS_A_NODE = 4  # by default; more would run short of memory before they ran out of cores
@@ -47,6 +48,8 @@ def prepare_process(slots: Slots) -> None:
     gc.collect()
     torch.cuda.empty_cache()
     torch.set_num_threads(max(1, int(slots.cpus)))
+    if not slots.gpus:
+        keep_freed_memory()
 
 
 def this_machine() -> Node:

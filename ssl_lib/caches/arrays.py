@@ -15,6 +15,7 @@ from filelock import FileLock
 from PIL import Image
 
 from ssl_lib.addresses import faults_of
+from ssl_lib.caches.rows import Rows
 from ssl_lib.caches.shards import Row, Shards, arrays_folder
 from ssl_lib.caches.stages import resize_map
 from ssl_lib.digests import digest
@@ -110,7 +111,7 @@ class Images:
         depth = None
         if self.depth:
             depth = self.depth.unpack(np.dtype([("map", "u2", (1, *square))]), disparity)["map"]
-        heights, widths = photos["shape"].T
+        heights, widths = Rows(photos["shape"]).read(np.arange(len(photos))).T
         return Arrays(photos["rgb"], widths / heights, depth, np.array(self.labels))
 
 

@@ -239,6 +239,12 @@ class Train(Section):
     precision: Literal["auto", "bf16", "fp16", "fp32"] = setting(
         "auto", "`auto` is bf16 where the hardware has it, fp16 on older GPUs, and else fp32"
     )
+    start_size: float = share(
+        1.0, "Progressive resolution: views start at this share of `data.crop_size`, and grow to it"
+    )
+    gpu_step: Annotated[Literal["auto", "plain", "graphed", "compiled"], BESIDE_TRIALS] = setting(
+        "auto", "Whether one GPU replays the step as a CUDA graph, and compiles it first"
+    )
     seed: int = setting(0, "Seeds the weights, data order and augmentations", ge=0, le=2**32 - 1)
 
 

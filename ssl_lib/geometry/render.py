@@ -59,7 +59,7 @@ def composite(planes: Planes, translations: Tensor, rotations: Tensor | None) ->
         layer = sample(plane)
         gap = (across[plane] + down[plane]).sqrt_().mul_(sign[plane])
         clear = gap.mul_(layer[:, :, :1]).clamp_(min=-80).exp_()  # clamped: denormals are slow
-        torch.lerp(layer[:, :, 1:], view, clear, out=view)
+        view = layer[:, :, 1:].lerp_(view, clear)
     return view
 
 

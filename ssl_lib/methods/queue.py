@@ -24,12 +24,13 @@ class Queue(nn.Module):
         left_out = self.labels == EMPTY  # (K,)
         if without is not None:
             left_out = left_out | (self.labels == without[:, None])  # (N, K)
+        similarities = q @ self.keys.clone().T  # as they are now: `push` comes before the backward
         # Not −∞, whose gradient is NaN when all are left out.
-        return (q @ self.keys.T).masked_fill(left_out, torch.finfo(q.dtype).min).logsumexp(dim=1)
+        return similarities.masked_fill(left_out, torch.finfo(q.dtype).min).logsumexp(dim=1)
 
     def push(self, keys: Tensor, labels: Tensor, chosen: Tensor) -> None:
         # Sorted rather than masked, as a mask would make the host wait for the GPU.
         left_out = torch.cat([~chosen, chosen.new_zeros(len(self.keys))])
-        kept = left_out.argsort(stable=True)[: len(self.keys)]
-        self.keys = torch.cat([keys, self.keys])[kept]
-        self.labels = torch.cat([labels, self.labels])[kept]
+        kept = left_out.byte().argsort(stable=True)[: len(self.keys)]
+        self.keys.copy_(torch.cat([keys, self.keys])[kept])
+        self.labels.copy_(torch.cat([labels, self.labels])[kept])

@@ -1,10 +1,12 @@
-"""Batches from memory-mapped arrays, which move to the GPU for good if they fit there."""
+"""Batches from the unpacked arrays: kept on the GPU if they fit there, and else streamed."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ssl_lib.augment.pixels import beside
 from ssl_lib.caches.arrays import BYTES_AT_ONCE, UNLABELLED, Arrays
+from ssl_lib.caches.rows import Rows
 from ssl_lib.caches.stages import DEPTH_MAX
 
 GPU_SHARE = 0.2  # of the free memory; the rest is for activations and for other trials
@@ -14,19 +16,24 @@ class Stored:
     """An array whose rows are wanted on a device."""
 
     def __init__(self, array: np.ndarray, device: torch.device) -> None:
-        self.array, self.device = array, device
+        self.array, self.rows, self.device = array, Rows(array), device
+        self._dtype = torch.from_numpy(np.empty(0, array.dtype)).dtype
         self._resident: Tensor | None = None
         if device.type == "cuda" and array.nbytes < GPU_SHARE * torch.cuda.mem_get_info(device)[0]:
-            self._resident = torch.tensor(array[:1], device=device).new_empty(array.shape)
-            rows = max(1, BYTES_AT_ONCE // array[0].nbytes)  # so that the host holds no whole copy
-            for start in range(0, len(array), rows):
-                some = slice(start, start + rows)
-                self._resident[some] = torch.from_numpy(np.array(array[some]))
+            self._resident = torch.empty(array.shape, dtype=self._dtype, device=device)
+            at_once = max(1, BYTES_AT_ONCE // array[0].nbytes)  # the host holds no whole copy
+            for start in range(0, len(array), at_once):
+                some = np.arange(start, min(start + at_once, len(array)))
+                self._resident[start : start + at_once] = torch.from_numpy(self.rows.read(some))
 
     def __getitem__(self, indices: np.ndarray) -> Tensor:
-        if self._resident is None:
-            return torch.from_numpy(self.array[indices]).to(self.device)
-        return self._resident[torch.from_numpy(indices).to(self.device, non_blocking=True)]
+        if self._resident is not None:
+            return self._resident[beside(self._resident, indices)]
+        # From pinned memory the copy does not wait, so the host reads while the GPU computes.
+        shape, pinned = (len(indices), *self.array.shape[1:]), self.device.type == "cuda"
+        rows = torch.empty(shape, dtype=self._dtype, pin_memory=pinned)
+        self.rows.read(indices, rows.numpy())
+        return rows.to(self.device, non_blocking=True)
 
 
 class Pictures:

@@ -15,6 +15,8 @@ from ssl_lib.initial_weights import InitialWeights
 from ssl_lib.methods.base import Method
 from ssl_lib.precision import autocast, choose_precision
 from ssl_lib.train.divided import divide
+from ssl_lib.train.launching import compile_backbones
+from ssl_lib.train.replay import Replay
 from ssl_lib.train.team import ALONE, Team
 
 
@@ -25,12 +27,16 @@ class Learner:
         device: torch.device,
         weights: InitialWeights | None = None,
         team: Team = ALONE,
+        gpu_step: str = "plain",
     ) -> None:
         self.device, self.precision = device, choose_precision(config.train.precision, device)
         self.method, self.embedding_width = make_method(config, weights)
         self.method.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.team = team
+        self.team, self.gpu_step = team, gpu_step
         divide(self.method, team)
+        if gpu_step == "compiled":
+            compile_backbones(self.method)
+        self._replay = None if gpu_step == "plain" else Replay(self.backward, self.method)
 
         self._trained = {name: p for name, p in self.method.named_parameters() if p.requires_grad}
         self.optimizer = make_optimizer(list(self._trained.values()), config.train)
@@ -38,16 +44,21 @@ class Learner:
 
     def step(self, batch: Batch, lr: float, progress: float) -> Tensor:
         """Learns from one batch. Returns its loss without waiting for the device."""
-        with autocast(self.device, self.precision):
-            loss = self.method(batch)
-        self.scaler.scale(loss).backward()
+        loss = (self._replay or self.backward)(batch)
         self.team.average_gradients(self._trained.values())
         self.optimizer.param_groups[0]["lr"] = lr
         self.scaler.step(self.optimizer)
         self.scaler.update()
-        self.optimizer.zero_grad()
         with torch.no_grad():
             self.method.after_step(progress)
+        return loss
+
+    def backward(self, batch: Batch) -> Tensor:
+        """Sets the gradients to those of the batch's loss, and returns that."""
+        self.optimizer.zero_grad()
+        with autocast(self.device, self.precision):
+            loss = self.method(batch)
+        self.scaler.scale(loss).backward()
         return loss.detach()
 
     def tensors(self) -> dict[str, Tensor]:

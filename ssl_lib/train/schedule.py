@@ -11,6 +11,7 @@ import numpy as np
 from ssl_lib.config.settings import Train
 
 REFERENCE_BATCH = 256
+STAGES, SIZE_STEP, LEAST_SIZE = 4, 8, 16  # of progressive resolution; sizes in pixels
 ORDER, AUGMENTATION, METHOD, CAMERAS = range(4)  # independent random streams
 
 
@@ -35,6 +36,17 @@ class Schedule:
         """(steps, batch) indices. Images left over sit this epoch out: BN needs whole batches."""
         order = np.random.default_rng((self.train.seed, ORDER, epoch)).permutation(self.images)
         return order[: self.steps_per_epoch * self.batch_size].reshape(-1, self.batch_size)
+
+    def crop_sizes(self, full: int) -> list[int]:
+        """For each quarter of the steps. Few, as each is recorded or compiled anew on a GPU."""
+        shares = np.linspace(self.train.start_size, 1, STAGES).tolist()
+        rounded = (full - SIZE_STEP * round(full * (1 - share) / SIZE_STEP) for share in shares)
+        return [max(LEAST_SIZE, size) for size in rounded]
+
+    def crop_size(self, step: int, full: int) -> int:
+        """Counted back from the end, so that however short a trial is, it ends at full size."""
+        steps_left = max(0, self.steps - 1 - step)
+        return self.crop_sizes(full)[::-1][STAGES * steps_left // max(1, self.steps)]
 
     def rng(self, step: int, stream: int = AUGMENTATION) -> np.random.Generator:
         return np.random.default_rng((self.train.seed, stream, step))

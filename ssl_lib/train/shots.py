@@ -1,5 +1,6 @@
 """Where each view's picture comes from: the photo, a cached 3D view, or a freshly rendered one."""
 
+import math
 from collections.abc import Callable, Iterator
 from itertools import repeat
 
@@ -14,6 +15,7 @@ from ssl_lib.config.settings import Views
 from ssl_lib.geometry.planes import Planes
 from ssl_lib.geometry.render import render
 from ssl_lib.train.feed import Feed, Pictures, Stored
+from ssl_lib.train.launching import compiled
 
 # Of planes that are held as floats, at about 50 bytes each, beside the batch's finished views.
 PIXELS_AT_ONCE = {"cpu": 2**20, "cuda": 2**25}
@@ -24,14 +26,18 @@ Camera = Callable[[np.ndarray, int, np.random.Generator], Iterator[Tensor]]
 
 class Shots:
     def __init__(
-        self, settings: Views, views: CachedViews | CachedPlanes | None, photos: Feed
+        self,
+        settings: Views,
+        views: CachedViews | CachedPlanes | None,
+        photos: Feed,
+        compiles: bool = False,
     ) -> None:
         self.settings, self.photos = settings, photos
         self.camera: Camera | None = None
         if isinstance(views, CachedViews):
             self.camera = Sampler(views, settings, photos.device)
         elif views:
-            self.camera = Renderer(views, settings, photos.device)
+            self.camera = Renderer(views, settings, photos.device, compiles)
 
     def __call__(self, indices: np.ndarray, count: int, rng: np.random.Generator) -> Iterator[Shot]:
         """A shot of these images for each of `count` views."""
@@ -58,7 +64,10 @@ class Sampler:
 class Renderer:
     """A view from a new camera each time."""
 
-    def __init__(self, planes: CachedPlanes, settings: Views, device: torch.device) -> None:
+    def __init__(
+        self, planes: CachedPlanes, settings: Views, device: torch.device, compiles: bool
+    ) -> None:
+        self.render = compiled(render_stored) if compiles else render_stored
         self.layers, self.disparity = (Stored(each, device) for each in planes.unpack())
         self.reach = settings.reach
         self.at_once = max(1, PIXELS_AT_ONCE[device.type] // (planes.count * planes.size**2))
@@ -69,9 +78,13 @@ class Renderer:
         moves = (rng.uniform(-1, 1, (len(indices), count, 3)) * self.reach).astype(np.float32)
         channels, *square = self.layers.array.shape[2:]
         views = torch.empty(count, len(indices), channels - 1, *square, device=self.layers.device)
-        for start in range(0, len(indices), self.at_once):
-            some = slice(start, start + self.at_once)
-            layers = self.layers[indices[some]].float().div_(255)
-            planes = Planes.of_opacity(layers, self.disparity[indices[some]])
-            views[:, some] = render(planes, beside(layers, moves[some])).transpose(0, 1)
+        at_once = math.ceil(len(indices) / math.ceil(len(indices) / self.at_once))  # evenly
+        for start in range(0, len(indices), at_once):
+            some = slice(start, start + at_once)
+            planes = self.layers[indices[some]], self.disparity[indices[some]]
+            views[:, some] = self.render(*planes, beside(views, moves[some])).transpose(0, 1)
         return iter(views)
+
+
+def render_stored(layers: Tensor, disparity: Tensor, moves: Tensor) -> Tensor:
+    return render(Planes.of_opacity(layers.float().div_(255), disparity), moves)

@@ -4,6 +4,8 @@ import logging
 import math
 import time
 from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import torch
@@ -23,7 +25,9 @@ from ssl_lib.train.evaluation import evaluate
 from ssl_lib.train.feed import Feed
 from ssl_lib.train.history import BEST, LAST, Evaluation, best_evaluation
 from ssl_lib.train.labels import kept_labels
+from ssl_lib.train.launching import choose_step
 from ssl_lib.train.learner import Learner, seeded
+from ssl_lib.train.replay import made_ahead
 from ssl_lib.train.schedule import CAMERAS, Schedule
 from ssl_lib.train.shots import Shots
 from ssl_lib.train.team import ALONE, Team
@@ -53,11 +57,12 @@ class Trial:
         self.selection = Feed(dataset.selection.load(), device)
         self.corrupted = [Feed(each.load(shared=True), device) for each in dataset.corrupted]
         self.schedule = Schedule(config.train, len(self.train))
-        self.shots = Shots(config.views, dataset.views, self.train)
+        gpu_step = choose_step(config, self.schedule, device, team)
+        self.shots = Shots(config.views, dataset.views, self.train, gpu_step == "compiled")
         self.augment = Augmenter.of(config)
         self.labels = kept_labels(self.train.labels, config.ssl.label_fraction)
         weights = find_initial_weights(config.model.init) if config.model.init else None
-        self.learner = Learner(config, device, weights, team)
+        self.learner = Learner(config, device, weights, team, gpu_step)
         self.facts = {
             "settings": effective_settings(config),
             "data": dataset.fingerprint,
@@ -94,9 +99,12 @@ class Trial:
         schedule, started = self.schedule, time.perf_counter()
         batches = schedule.batches(self.epoch + 1)
         total = torch.zeros((), device=self.learner.device)
+        first = self.epoch * len(batches)
+        made: Iterator[Batch] = map(self.batch, batches, count(first))
+        if self.learner.gpu_step != "plain":
+            made = made_ahead(made)
         with seeded(schedule.torch_seed(self.epoch + 1), self.learner.device):
-            for step, indices in enumerate(batches, start=self.epoch * len(batches)):
-                batch = self.batch(indices, step)
+            for step, batch in enumerate(made, start=first):
                 total += self.learner.step(batch, schedule.lr(step), step / schedule.steps)
                 if (step + 1) % STEPS_BETWEEN_CHECKS == 0 and not total.isfinite():
                     break
@@ -110,8 +118,8 @@ class Trial:
     def batch(self, indices: np.ndarray, step: int) -> Batch:
         labels = None if self.labels is None else self.labels[indices]
         shots = self.shots(indices, self.augment.shots, self.schedule.rng(step, CAMERAS))
-        aspects = self.train.aspects[indices]
-        return self.augment.of_shots(shots, aspects, self.schedule.rng(step), labels)
+        augment = replace(self.augment, size=self.schedule.crop_size(step, self.augment.size))
+        return augment.of_shots(shots, self.train.aspects[indices], self.schedule.rng(step), labels)
 
     def _evaluate(self, figures: Evaluation) -> None:
         feeds = self.train, self.selection, self.corrupted

@@ -67,6 +67,7 @@ def attempt(job: Job, dataset: Dataset, device_name: str, team: "Team | None" = 
         device = torch.cuda.get_device_name() if device_name == "cuda" else device_name
         ran_on = {"device": device, "precision": trial.learner.precision}
         ran_on |= {"workers": str(team.size)} if team.size > 1 else {}
+        ran_on |= {"gpu_step": trial.learner.gpu_step} if device_name == "cuda" else {}
         return Update(reported_at - before, trial.epoch, list(trial.history), ran_on)
 
     try:

@@ -1,0 +1,31 @@
+"""Prints a measurement with its spread, and whether its median meets its target."""
+
+from collections.abc import Sequence
+from statistics import median
+
+
+def heading(text: str) -> None:
+    print(f"\n{text}", flush=True)
+
+
+def show(
+    name: str,
+    values: Sequence[float],
+    form: str,
+    least: float | None = None,
+    most: float | None = None,
+) -> None:
+    middle, verdict = median(values), ""
+    figure = form.format(middle)
+    if len(values) > 1:
+        figure += f" ({form.format(min(values))} to {form.format(max(values))})"
+    if least is not None:
+        verdict = f"at least {form.format(least)}: {'met' if middle >= least else 'MISSED'}"
+    if most is not None:
+        verdict = f"at most {form.format(most)}: {'met' if middle <= most else 'MISSED'}"
+    print(f"  {name:<48} {figure:<34} {verdict}".rstrip(), flush=True)
+
+
+def ratios(ours: Sequence[float], theirs: Sequence[float]) -> list[float]:
+    """Round by round, so that a slow spell of the machine cancels."""
+    return [a / b for a, b in zip(ours, theirs, strict=True)]

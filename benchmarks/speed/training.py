@@ -1,0 +1,61 @@
+"""Images a second, beside lightly and the bare step."""
+
+from dataclasses import replace
+from statistics import median
+
+from benchmarks.speed.bench import CORES, Bench
+from benchmarks.speed.contestants import Lightly, Ours
+from benchmarks.speed.figures import heading, ratios, show
+from benchmarks.speed.turns import race
+from sweep.resources import choose_slots, this_machine
+from sweep.space.strategy import Resources
+
+BATCH = {64: 128, 128: 256}
+CPU_STEPS, GPU_STEPS = {64: 2, 128: 1}, 32  # of a turn; a loader's workers deliver in bursts
+OVER_THE_EXAMPLE = {64: 2.2, 128: 3.5}
+
+
+def measure(bench: Bench) -> None:
+    for size in [bench.size] if bench.size else BATCH:
+        heading(f"Training at {size} px and batch {BATCH[size]}")
+        measure_at(bench, size)
+
+
+def measure_at(bench: Bench, size: int) -> None:
+    steps, on_gpu = GPU_STEPS if bench.on_gpu else CPU_STEPS[size], bench.on_gpu
+    catalog = bench.cached({"data.crop_size": size, "train.batch_size": BATCH[size]})
+    ours = Ours(catalog.config, catalog.cached_dataset(), steps, CORES)
+    slots = choose_slots(Resources(), [replace(this_machine(), gpus=on_gpu)], None)
+    written = Lightly(bench.photos[0], size, BATCH[size], steps)
+    tuned = {
+        f"lightly tuned, {workers} workers": [replace(written, tuned=True, workers=workers)]
+        for workers in ([CORES] if on_gpu else [0, CORES])
+    }
+    sweep = f"ssl-sweep, {slots.count} at a time"
+    contestants = {
+        "lightly as written": [written],
+        **tuned,
+        "the bare step": [replace(written, tuned=True, workers=0, bare=True)],
+        "ssl-sweep's own bare step": [replace(ours, bare=True)],
+        "ssl-sweep, one trial": [ours],
+        sweep: [replace(ours, threads=max(1, int(slots.cpus)))] * slots.count,
+    }
+    rates = race(contestants, bench.rounds, warm_up_together=on_gpu)
+    for name, each in rates.items():
+        show(name, each, "{:,.1f}/s")
+
+    baselines = {
+        "the bare step": (rates["the bare step"], 0.9 if on_gpu else 0.95),
+        "tuned lightly": (max((rates[name] for name in tuned), key=median), 3 if on_gpu else 1.35),
+        "lightly as written": (
+            rates["lightly as written"],
+            None if on_gpu else OVER_THE_EXAMPLE[size],
+        ),
+    }
+    one = rates["ssl-sweep, one trial"]
+    show(
+        "one trial / its own bare step", ratios(one, rates["ssl-sweep's own bare step"]), "{:.2f}×"
+    )
+    for name, (theirs, target) in baselines.items():
+        show(f"one trial / {name}", ratios(one, theirs), "{:.2f}×")
+        show(f"a sweep / {name}", ratios(rates[sweep], theirs), "{:.2f}×", least=target)

@@ -1,0 +1,18 @@
+"""Keeps a CPU's training from asking the kernel for its activations' memory again at every step."""
+
+import ctypes
+import platform
+
+M_TRIM_THRESHOLD, M_MMAP_MAX, NEVER = -1, -4, -1
+
+# Other threads' arenas map their large blocks whatever they are told, and Tune trains in a thread.
+ONE_ARENA = {"MALLOC_ARENA_MAX": "1"}
+
+
+def keep_freed_memory() -> None:
+    """From now on, having returned what is free. It is for the product's own processes only."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.malloc_trim(0)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, NEVER)
