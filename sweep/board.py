@@ -116,6 +116,8 @@ class Board:
                 figure += f" (standard error up to {100 * standard_error(images):.1f} points)"
             if synthesizer := best.settings.get("views.synthesizer"):
                 figure += f", with {synthesizer} views"
+            if best.start_size < 1:
+                figure += f", with progressive resolution from {best.start_size:.0%}"
             say("Best", f"trial {best.trial}: {figure}", "bold green")
             if params := best.shown_params:
                 say(

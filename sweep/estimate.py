@@ -18,6 +18,7 @@ from ssl_lib.caches.view_stages import SynthesisStage, ViewStage
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import InputError
 from ssl_lib.storage import Folder
+from ssl_lib.train.schedule import Schedule
 from sweep.plan import Plan, Scope
 from sweep.space.space import Space
 
@@ -165,9 +166,12 @@ def render_flops(planes: int, size: int) -> float:
 
 
 def step_flops(config: Config) -> float:
-    """Of the network, for one image."""
+    """Of the network, for one image at an average step."""
     small = config.augment.small_crops * config.augment.small_crop_size**2
-    return (config.ssl.num_views + small) * config.ssl.code.load()._passes * forward_flops(config)
+    full = config.data.crop_size
+    area = mean((size / full) ** 2 for size in Schedule(config.train, 1).crop_sizes(full))
+    passes = (config.ssl.num_views + small) * config.ssl.code.load()._passes
+    return passes * area * forward_flops(config)
 
 
 def online_flops(config: Config) -> float:

@@ -173,10 +173,12 @@ class Plan:
 
     def check_models(self) -> None:
         """Tries the weights, and a user's method, before anything is cached for them."""
+        configs = self.space.all_configs
+        if not any(config.model.init or config.ssl.code.source for config in configs):
+            return  # before torchvision, which takes seconds to import
         from ssl_lib.backbones import make_backbone
         from ssl_lib.train.learner import make_method
 
-        configs = self.space.all_configs
         models = {(c.model.init, c.model.backbone, c.depth.channel) for c in configs}
         for init, backbone, depth_channel in models:
             if init:

@@ -43,6 +43,10 @@ class Record:
         return {name: self.settings[name] for name in self.params if name in self.settings}
 
     @property
+    def start_size(self) -> float:
+        return self.settings.get("train.start_size", 1.0)
+
+    @property
     def deserves_another_go(self) -> bool:
         """A full disk or a broken driver may have been mended, but too large a batch has not."""
         return self.status == "failed" and not TOO_LARGE.search(self.reason or "")

@@ -17,7 +17,8 @@ from sweep.space.parameters import as_label
 TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 FIGURES = dict.fromkeys(["loss", "lr", "images_per_second", *METRICS], pa.float64())
 HISTORY = pa.schema({"trial": pa.string(), "epoch": pa.int64(), **FIGURES})
-SYNTHESIZER = "views.synthesizer"  # named in the results, even where it is not swept
+# These are named in the results, even where they are not swept.
+SYNTHESIZER, START_SIZE = "views.synthesizer", "train.start_size"
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 SPLITS = "splits.parquet"
 
@@ -41,6 +42,7 @@ def results_table(plan: Plan, records: list[Record]) -> pa.Table:
             for name in plan.space.parameters
         },
         **({SYNTHESIZER: pa.string()} if plan.space.has_views else {}),
+        **({START_SIZE: pa.float64()} if plan.space.is_progressive else {}),
         **dict.fromkeys(METRICS, pa.float64()),
         "best_epoch": pa.int64(),
         **({"pareto": pa.bool_()} if plan.space.other_aims else {}),
@@ -50,7 +52,7 @@ def results_table(plan: Plan, records: list[Record]) -> pa.Table:
     for record in records:
         best = record.best(plan.metric)
         params = {name: as_label(value) for name, value in record.effective_params.items()}
-        params[SYNTHESIZER] = record.settings.get(SYNTHESIZER)
+        params |= {name: record.settings.get(name) for name in (SYNTHESIZER, START_SIZE)}
         rows.append(vars(record) | params | best | {"best_epoch": best.get("epoch")})
         rows[-1]["pareto"] = record.trial in front
     return pa.Table.from_pylist(rows, pa.schema(schema))

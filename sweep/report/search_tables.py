@@ -81,7 +81,8 @@ def compute(sweep: StoredSweep) -> list[Table]:
 def what_ran(sweep: StoredSweep) -> list[Table]:
     space, data, records = sweep.space, sweep.data, sweep.records
     tally = Counter(record.status for record in records)
-    machines = Counter(" in ".join(r.ran_on.values()) for r in records if r.ran_on)
+    machines = Counter(describe_device(**r.ran_on) for r in records if r.ran_on)
+    starts = [f"{size:.0%}" for size in sorted({record.start_size for record in records})]
     seeds = sorted({run["seed"] for each in sweep.entrants.values() for run in each["runs"]})
     aims = ", ".join(metric.name for metric in sweep.metrics)
     facts: dict[str, Any] = {
@@ -95,6 +96,8 @@ def what_ran(sweep: StoredSweep) -> list[Table]:
         "Protocol": data.get("protocol"),
         "Depth": data.get("depth") and describe_depth(data["depth"], with_revision=True),
         "3D views": data.get("views") and describe_views(data["views"]),
+        "Resolution": any(record.start_size < 1 for record in records)
+        and f"progressive, from {some(starts)} of the full size",
         "Final seeds": some([*map(str, seeds)], 20),
         "Devices": some(list(machines)),
         "Versions": listed(space[RECORDED]["versions"]),
@@ -103,6 +106,13 @@ def what_ran(sweep: StoredSweep) -> list[Table]:
     }
     rows = [[name, text] for name, text in facts.items() if text]
     return [Table("What ran", ["", ""], rows, text_columns=2)]
+
+
+def describe_device(
+    device: str, precision: str = "", workers: str = "", gpu_step: str = "", **_: str
+) -> str:
+    details = [f"in {precision}" * bool(precision), f"({gpu_step})" * bool(gpu_step)]
+    return " ".join(filter(None, [workers and f"{workers} ×", device, *details]))
 
 
 def listed(versions: dict[str, str]) -> str:

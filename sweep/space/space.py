@@ -208,6 +208,10 @@ class Space:
     def has_views(self) -> bool:
         return any(config.views.mode != "none" for config in self.data_variants.values())
 
+    @property
+    def is_progressive(self) -> bool:
+        return any(config.train.start_size < 1 for config in self.probes)
+
     @cached_property
     def view_counts(self) -> dict[str, ViewCounts]:
         """For each data variant, every range of cached views, with the largest count."""

@@ -1,0 +1,60 @@
+"""The driver's own time, as the trials grow tenfold: proposing, pruning, recording and reporting.
+
+The trials are made-up curves that take no time, and neither Ray nor W&B runs.
+"""
+
+import contextlib
+import io
+import os
+import tempfile
+import time
+from unittest.mock import patch
+
+import numpy as np
+
+from benchmarks.speed.bench import Bench, filled
+from benchmarks.speed.figures import heading, ratios, show
+from sweep.conduct import Workshop, conduct
+from sweep.final.tasks import in_this_process
+from sweep.folder import claim
+from sweep.plan import Plan, Request
+from sweep.search.attempt import Update
+from sweep.search.search import Search
+
+FEW, MANY = 100, 1000
+SETTINGS = {"data.limit": 48, "depth.channel": True, "eval.finalists": 0, "baseline": None}
+
+
+def measure(bench: Bench) -> None:
+    heading("Ten times the trials")
+    seconds(bench, 2)  # imports
+    few, many = ([seconds(bench, n) for _ in range(bench.rounds)] for n in (FEW, MANY))
+    for count, each in (FEW, few), (MANY, many):
+        show(
+            f"the driver's time for each of {count:,}", [1e3 * x / count for x in each], "{:.0f} ms"
+        )
+    show("its time in all", ratios(many, few), "{:.1f}×", most=MANY / FEW)
+
+
+def seconds(bench: Bench, trials: int) -> float:
+    quiet = contextlib.redirect_stdout(io.StringIO())
+    with tempfile.TemporaryDirectory() as out, quiet, patch.dict(os.environ, WANDB_MODE="disabled"):
+        request = Request("dropout", None, out, bench.cache, SETTINGS | {"run_cap": trials}, True)
+        plan = Plan(request, request.load_space())
+        filled(plan.catalog)
+        started = time.perf_counter()
+        with claim(plan) as sweep_id:
+            conduct(plan, sweep_id, Workshop({}, list, in_this_process, train_all))
+        return time.perf_counter() - started
+
+
+def train_all(search: Search) -> None:
+    rng = np.random.default_rng(0)
+    while record := search.start_next():
+        level = 0.6 - (record.params["depth.dropout"] - 0.3) ** 2
+        for epoch in 3, 6, 9:
+            row = {"epoch": epoch, "knn_top1": level + rng.normal(0, 0.02), "images_per_second": 1}
+            if record.status == "running":
+                search.report(record, Update(1, epoch, [*record.history, row]))
+        if record.status == "running":
+            search.report(record, Update(ending="completed"))
