@@ -171,7 +171,7 @@ def test_the_step_suits_the_trial(monkeypatch):
     monkeypatch.setattr("shutil.which", lambda name: name)
 
     def step(settings, device=GPU, team=ALONE):
-        config = make_config(settings)
+        config = make_config({"train.gpu_step": "auto"} | settings)
         return choose_step(config, Schedule(config.train, 9469), device, team)
 
     assert [step({"train.epochs": n}) for n in (800, 20)] == ["compiled", "graphed"]

@@ -22,7 +22,7 @@ from ssl_lib.precision import choose_precision, default_device
 
 SIDE, OF_A_CLASS = 160, {"train": 43, "val": 4}  # enough for a batch of 256
 # With so few photos, this is as many steps as the recipe has, and a GPU chooses the same step.
-RECIPE = {"train.epochs": 30_000, "eval.protocol": "paper"}
+RECIPE = {"train.epochs": 30_000, "train.gpu_step": "auto", "eval.protocol": "paper"}
 SHARD = 256
 CORES = len(os.sched_getaffinity(0))
 

@@ -1,4 +1,6 @@
-"""What the depth channel and 3D views add to a step."""
+"""What the data path, the depth channel and 3D views add to a step."""
+
+from dataclasses import replace
 
 from benchmarks.speed.bench import CORES, Bench
 from benchmarks.speed.contestants import Ours
@@ -13,7 +15,7 @@ EXTRAS = {  # with the most that each may add
 
 
 def measure(bench: Bench) -> None:
-    batch, steps = (256, 32) if bench.on_gpu else (64, 1)
+    batch, steps = (256, 32) if bench.on_gpu else (64, 2)
     heading(f"More time a step, at 128 px and batch {batch}")
 
     def entry(settings: dict[str, object]) -> Ours:
@@ -21,8 +23,11 @@ def measure(bench: Bench) -> None:
         return Ours(catalog.config, catalog.cached_dataset(), steps, CORES)
 
     contestants = {name: [entry(settings)] for name, (settings, _) in EXTRAS.items()}
-    rates = race({"plain": [entry({})], **contestants}, bench.rounds, bench.on_gpu)
-    show("with none of them", rates["plain"], "{:,.1f}/s")
+    contestants |= {"plain": [entry({})], "bare": [replace(entry({}), bare=True)]}
+    rates = race(contestants, bench.rounds, bench.on_gpu)
+    show("a plain trial", rates["plain"], "{:,.1f}/s")
+    more = [each - 1 for each in ratios(rates["bare"], rates["plain"])]
+    show("  over its forward and backward passes", more, "{:+.1%}")
     for name, (_, most) in EXTRAS.items():
         has_target = bench.on_gpu or name != "online views"
         more = [each - 1 for each in ratios(rates["plain"], rates[name])]

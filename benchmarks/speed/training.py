@@ -36,7 +36,6 @@ def measure_at(bench: Bench, size: int) -> None:
         "lightly as written": [written],
         **tuned,
         "the bare step": [replace(written, tuned=True, workers=0, bare=True)],
-        "ssl-sweep's own bare step": [replace(ours, bare=True)],
         "ssl-sweep, one trial": [ours],
         sweep: [replace(ours, threads=max(1, int(slots.cpus)))] * slots.count,
     }
@@ -53,9 +52,6 @@ def measure_at(bench: Bench, size: int) -> None:
         ),
     }
     one = rates["ssl-sweep, one trial"]
-    show(
-        "one trial / its own bare step", ratios(one, rates["ssl-sweep's own bare step"]), "{:.2f}×"
-    )
     for name, (theirs, target) in baselines.items():
         show(f"one trial / {name}", ratios(one, theirs), "{:.2f}×")
         show(f"a sweep / {name}", ratios(rates[sweep], theirs), "{:.2f}×", least=target)

@@ -55,7 +55,13 @@ class Runner:
         self.pipe.send(None)
 
     def finish(self) -> int:
-        images = self.pipe.recv()
+        try:
+            images = self.pipe.recv()
+        except EOFError:
+            raise SystemExit(
+                "A contestant died. If it printed no error, it ran out of memory: all of them keep "
+                "theirs between turns, which at 128 px on CPUs takes about 20 GB."
+            ) from None
         os.killpg(self.process.pid, signal.SIGSTOP)
         return images
 
