@@ -1,5 +1,9 @@
 """Each way of going faster computes what the plain way does."""
 
+import platform
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -79,6 +83,26 @@ def test_streamed_rows_are_the_mapped_arrays(side, tmp_path):
         file.truncate(records.nbytes // 2)
     with pytest.raises(StorageError, match="cut short"):
         depth.read(wanted)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the heap is tuned only in glibc")
+def test_a_kept_heap_is_reused_without_page_faults():
+    script = """
+import resource
+from ssl_lib.heap import keep_freed_memory
+
+def faults():
+    bytearray(b"x" * 2**26)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    assert bytearray(b"y" * 2**26).count(b"y") == 2**26
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+plain = faults()
+keep_freed_memory()
+print(plain, faults())
+"""
+    plain, kept = map(int, subprocess.check_output([sys.executable, "-c", script]).split())
+    assert kept < plain / 10
 
 
 @on_a_gpu

@@ -39,7 +39,8 @@ def measure_at(bench: Bench, size: int) -> None:
         "ssl-sweep, one trial": [ours],
         sweep: [replace(ours, threads=max(1, int(slots.cpus)))] * slots.count,
     }
-    rates = race(contestants, bench.rounds, warm_up_together=on_gpu)
+    hoarders = ("ssl-sweep, one trial", sweep) if size == 128 and not on_gpu else ()
+    rates = race(contestants, bench.rounds, on_gpu, hoarders)
     for name, each in rates.items():
         show(name, each, "{:,.1f}/s")
 

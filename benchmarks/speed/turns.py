@@ -7,21 +7,41 @@ another's time, nor fill their queue for nothing.
 import os
 import signal
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing
 from multiprocessing import get_context, set_start_method
 from multiprocessing.connection import Connection
 
 import torch
 
+from ssl_lib.heap import keep_freed_memory
+
+TRAIN, GIVE_BACK = range(2)
 Turn = Callable[[], int]  # trains for some steps, and returns how many images they had
 Entry = Callable[[], Turn]  # sets one up in its own process
 
 
 def race(
-    contestants: dict[str, Sequence[Entry]], rounds: int, warm_up_together: bool
+    contestants: dict[str, Sequence[Entry]],
+    rounds: int,
+    warm_up_together: bool,
+    hoarders: Collection[str] = (),
 ) -> dict[str, list[float]]:
-    """Images a second in each round. The entries of one contestant run side by side."""
+    """Images a second in each round. The entries of one contestant run side by side.
+
+    `hoarders` would keep too much memory between their turns. They give it back after each, and so
+    warm up again before the next.
+    """
+
+    def turn_of(name: str) -> float:
+        if name in hoarders:
+            rate_of(teams[name])
+        rate = rate_of(teams[name])
+        for runner in teams[name] if name in hoarders else ():
+            runner.start(GIVE_BACK)
+            runner.finish()
+        return rate
+
     with ExitStack() as stack:
         teams = {
             name: [stack.enter_context(closing(Runner(entry))) for entry in entries]
@@ -30,9 +50,11 @@ def race(
         everyone = [runner for team in teams.values() for runner in team]
         for runner in everyone:
             runner.finish()
-        for team in [everyone] if warm_up_together else teams.values():
-            rate_of(team)
-        rates = [{name: rate_of(team) for name, team in teams.items()} for _ in range(rounds)]
+        if warm_up_together:
+            rate_of(everyone)
+        for name in () if warm_up_together else teams.keys() - {*hoarders}:
+            rate_of(teams[name])
+        rates = [{name: turn_of(name) for name in teams} for _ in range(rounds)]
     return {name: [each[name] for each in rates] for name in contestants}
 
 
@@ -50,18 +72,15 @@ class Runner:
         self.process.start()
         theirs.close()
 
-    def start(self) -> None:
+    def start(self, order: int = TRAIN) -> None:
         os.killpg(self.process.pid, signal.SIGCONT)
-        self.pipe.send(None)
+        self.pipe.send(order)
 
     def finish(self) -> int:
         try:
             images = self.pipe.recv()
         except EOFError:
-            raise SystemExit(
-                "A contestant died. If it printed no error, it ran out of memory: all of them keep "
-                "theirs between turns, which at 128 px on CPUs takes about 20 GB."
-            ) from None
+            raise SystemExit("A contestant died: of no memory, if it printed no error.") from None
         os.killpg(self.process.pid, signal.SIGSTOP)
         return images
 
@@ -81,5 +100,7 @@ def serve(entry: Entry, pipe: Connection) -> None:
         if torch.cuda.is_available():
             torch.cuda.synchronize()
         pipe.send(images)
-        pipe.recv()
-        images = turn()
+        if pipe.recv() == TRAIN:
+            images = turn()
+        else:
+            keep_freed_memory()
