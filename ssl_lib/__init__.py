@@ -11,12 +11,23 @@ from ssl_lib.train.standalone import train_trial
 if TYPE_CHECKING:
     from ssl_lib.batch import Batch
     from ssl_lib.methods.base import Method
+    from ssl_lib.trained.encoder import load_encoder
 
-__all__ = ["Batch", "Config", "Diverged", "InputError", "Method", "make_config", "train_trial"]
+__all__ = [
+    "Batch",
+    "Config",
+    "Diverged",
+    "InputError",
+    "Method",
+    "load_encoder",
+    "make_config",
+    "train_trial",
+]
 
 
 def __getattr__(name: str) -> Any:
-    """These two need torch, which takes seconds to import."""
-    if name in ("Batch", "Method"):
-        return getattr(import_module("ssl_lib.methods.base"), name)
+    """These need torch, which takes seconds to import."""
+    homes = {"Batch": "batch", "Method": "methods.base", "load_encoder": "trained.encoder"}
+    if name in homes:
+        return getattr(import_module(f"ssl_lib.{homes[name]}"), name)
     raise AttributeError(f"module 'ssl_lib' has no attribute {name!r}")

@@ -17,7 +17,7 @@ from ssl_lib.train.history import BEST
 from sweep.estimate import standard_error
 from sweep.plan import Plan
 from sweep.records import RANKED, Record, ranked, ranked_groups, trial_folder
-from sweep.report import final_tables, formats, search_tables
+from sweep.report import final_tables, formats, search_tables, transfer_tables
 from sweep.report.page import PAGE, Report
 from sweep.terminal import console, count, note, say, show, show_params
 
@@ -96,7 +96,8 @@ class Board:
         console.print(self.table())
         others = [name for name in stored.finalists if not stored.best or name != stored.best.trial]
         finalists = final_tables.finalists(stored)[:1] if others else []
-        for table in (*search_tables.front(stored), *finalists, *report.headline):
+        tuned = transfer_tables.tables(stored)
+        for table in (*search_tables.front(stored), *finalists, *tuned, *report.headline):
             console.print(for_terminal(table))
         for record in [record for record in self.records if record.reason][:5]:
             say(f"Trial {record.trial}", f"{record.status}: {record.reason}", "red")

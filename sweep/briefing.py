@@ -6,6 +6,8 @@ from typing import Any
 from ssl_lib.caches.catalog import MAX_SELECTION, describe
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import InputError, some
+from ssl_lib.transfer.assignment import Assignment
+from ssl_lib.transfer.recipes import MODELS
 from sweep import estimate
 from sweep.cluster import Cluster, running_cluster
 from sweep.plan import Plan
@@ -148,14 +150,10 @@ def tell_cost(plan: Plan, cost: estimate.Cost) -> None:
         )
 
     flops = sum(cost.flops.values())
-    hours = [
-        f"{roughly(flops / rate / 3600)} {device} hours (at {rate / 1e12:g} TFLOP/s)"
-        for device, rate in estimate.ASSUMED_FLOPS.items()
-    ]
     scope = ", counting one trial of the search" if cost.trials and not space.run_cap else ""
     if plan.out.has("trials"):
         scope += ", counting the training and evaluation that are done already"
-    say("Compute", f"very roughly {' or '.join(hours)}{scope}")
+    say("Compute", in_hours(flops) + scope)
     if parts := [f"{name} {part / flops:.0%}" for name, part in cost.flops.items() if part]:
         say("", ", ".join(parts))
     if work.core_seconds:
@@ -164,6 +162,24 @@ def tell_cost(plan: Plan, cost: estimate.Cost) -> None:
     selection = min(len(splits.selection), MAX_SELECTION)
     error = f"standard error of up to {100 * estimate.standard_error(selection):.1f} points"
     say("Selection", f"{count(selection, 'image')}, on which an accuracy has a {error}")
+
+
+def tell_transfer(assignment: Assignment) -> None:
+    data, recipe = assignment.data, assignment.recipe
+    sizes = f"{data['train']:,} train, {data['test']:,} test; {data['classes']:,} classes"
+    say("Transfer", f"{assignment.task} on {data['title']}: {sizes}")
+    steps = f"{count(recipe.steps, 'step')} of {count(recipe.batch_size, 'image')}"
+    say("", f"{MODELS[assignment.task]}, {steps} at {recipe.size} px, rate {recipe.lr:g}")
+    if assignment.empty:
+        note(f"Not trained on, as nothing in them is annotated: {len(assignment.empty):,}.")
+
+
+def in_hours(flops: float) -> str:
+    hours = [
+        f"{roughly(flops / rate / 3600)} {device} hours (at {rate / 1e12:g} TFLOP/s)"
+        for device, rate in estimate.ASSUMED_FLOPS.items()
+    ]
+    return f"very roughly {' or '.join(hours)}"
 
 
 def roughly(number: float) -> str:

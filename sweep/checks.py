@@ -39,6 +39,9 @@ def check(plan: Plan, scope: Scope) -> estimate.Cost:
 
         check_available(generated)
 
+    for assignment in plan.assignments if finals and scope != "cache" else ():
+        briefing.tell_transfer(assignment)
+
     listed, catalogs = Listed(), [plan.catalog_for(config) for config in finals]
     for_search = estimate.cache_work(listed.new(plan.search_needs(scope)), plan.catalogs.values())
     others = {catalog for catalog in catalogs if catalog not in plan.catalogs.values()}

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ssl_lib.errors import InputError, StorageError
+from ssl_lib.errors import Diverged, InputError, StorageError
 from sweep import commands
 from sweep.plan import Request
 from sweep.space.loading import blaming
@@ -32,6 +32,10 @@ SpaceFile = Annotated[
     str, typer.Argument(metavar="SPACE", help="A YAML file, or a shipped space such as dropout")
 ]
 SweepFolder = Annotated[str, typer.Argument(metavar="OUT", help="A sweep's folder")]
+EncoderFile = Annotated[
+    str, typer.Argument(metavar="ENCODER", help="An export, a sweep's folder or a trial's")
+]
+Overwrite = Annotated[bool, option("--overwrite", None, "Replace what is there")]
 Data = Annotated[
     str | None, option("--data", "PATH", "The images: a path or s3://…; sets data.source")
 ]
@@ -71,6 +75,8 @@ def exit_statuses() -> Iterator[None]:
         ) from None
     except OSError as error:
         raise leave(FAILED, f"Error: {error}") from None
+    except Diverged as error:
+        raise leave(FAILED, f"Error: {error}. Try a lower transfer.lr.") from None
     except KeyboardInterrupt:
         raise leave(INTERRUPTED, "Interrupted. The same command carries on from here.") from None
 
@@ -124,3 +130,47 @@ def evaluate(
 def report(out: SweepFolder) -> None:
     with exit_statuses():
         commands.report(out)
+
+
+@app.command(help="Write a sweep's best encoder for torchvision and timm, with a model card.")
+def export(
+    out: SweepFolder,
+    to: Annotated[str, option("--to", "DIR", "The folder to write")],
+    trial: Annotated[str | None, option("--trial", "ID", "This trial, and not the best")] = None,
+    rgb: Annotated[bool, option("--rgb", None, "Drop the depth channel")] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    with exit_statuses():
+        from sweep.export import export
+
+        export(out, to, trial, rgb, overwrite)
+
+
+@app.command(help="Write the features of images to Parquet.")
+def embed(
+    encoder: EncoderFile,
+    data: Annotated[str, option("--data", "PATH", "An image, a folder or a Parquet data set")],
+    to: Annotated[str, option("--to", "FILE", "The Parquet file to write")],
+    cache: Cache = None,
+    assignments: Set = None,
+    overwrite: Overwrite = False,
+) -> None:
+    with exit_statuses():
+        from sweep.encoder_commands import embed
+
+        embed(encoder, data, to, cache, parse_settings(assignments or []), overwrite)
+
+
+@app.command(help="Fine-tune an encoder for detection or segmentation. It resumes.")
+def transfer(
+    encoder: EncoderFile,
+    task: Annotated[str, option("--task", "TASK", "detect, instance or semantic")],
+    data: Annotated[str, option("--data", "PATH", "VOC, COCO, LVIS, Cityscapes, ADE20K or scenes")],
+    out: Annotated[str | None, option("--out", "PATH", "Default: runs/transfer-TASK-HASH")] = None,
+    assignments: Set = None,
+    dry_run: DryRun = False,
+) -> None:
+    with exit_statuses():
+        from sweep.encoder_commands import transfer
+
+        transfer(encoder, task, data, out, parse_settings(assignments or []), dry_run)

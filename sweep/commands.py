@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ssl_lib.caches.needs import Listed, require
 from ssl_lib.config.keys import flatten
-from ssl_lib.errors import InputError, some
+from ssl_lib.errors import InputError
 from ssl_lib.heap import keep_freed_memory
 from ssl_lib.storage import Folder
 from sweep import briefing
@@ -18,7 +18,7 @@ from sweep.cluster import Cluster, connect
 from sweep.final.tasks import in_this_process, on_ray
 from sweep.folder import SPACE, claim, opened_space
 from sweep.plan import PathLike, Plan, Request, Scope
-from sweep.records import UNFINISHED, Record, load_records, ranked
+from sweep.records import UNFINISHED, Record, finished_trial, load_records
 from sweep.resources import choose_slots
 from sweep.search.attempt import attempt
 from sweep.space.loading import RECORDED, blaming
@@ -163,22 +163,14 @@ def check_finished(plan: Plan, records: list[Record], trial: str | None) -> str 
     """Returns the id that `--trial` means."""
     if not plan.has_labels:
         raise InputError(f"The final evaluation needs labels, and {plan.out}'s data has none.")
-    if not (finished := [record.trial for record in ranked(records, plan.metric)]):
-        raise InputError(
-            f"{plan.out} has no finished trial to evaluate. `ssl-sweep run` carries on."
-        )
-    if trial is None:
-        if not plan.finalists:
-            raise InputError("eval.finalists is 0, so there is nothing to evaluate.")
-        if any(record.status in UNFINISHED for record in records):
-            note("The search has not finished, so its best trials may still change.")
-        return None
-    if (name := trial.strip().zfill(4)) not in finished:
-        status = next(
-            (f"is {each.status}" for each in records if each.trial == name), "does not exist"
-        )
-        raise InputError(f"--trial: trial {trial} {status}. Allowed, best first: {some(finished)}.")
-    return name
+    record = finished_trial(plan.out, records, plan.metric, trial)
+    if trial is not None:
+        return record.trial
+    if not plan.finalists:
+        raise InputError("eval.finalists is 0, so there is nothing to evaluate.")
+    if any(record.status in UNFINISHED for record in records):
+        note("The search has not finished, so its best trials may still change.")
+    return None
 
 
 def report(path: PathLike) -> None:

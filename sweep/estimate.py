@@ -19,6 +19,7 @@ from ssl_lib.config.settings import Config
 from ssl_lib.errors import InputError
 from ssl_lib.storage import Folder
 from ssl_lib.train.schedule import Schedule
+from ssl_lib.transfer.recipes import FcnRecipe, RcnnRecipe, Recipe
 from sweep.plan import Plan, Scope
 from sweep.space.space import Space
 
@@ -30,6 +31,7 @@ FLOPS_A_PIXEL = {  # forward; AdaMPI's are for each plane
     "adampi": 141e3,
 }
 PARAMETERS = {"resnet18": 11.2e6, "resnet34": 21.3e6, "resnet50": 23.5e6}
+LAST_STAGE = {"resnet18": 8.4e6, "resnet34": 13.1e6, "resnet50": 15e6}  # its parameters
 ASSUMED_FLOPS = {"GPU": 50e12, "core": 0.1e12}
 # Rendering is bound by memory, but takes about as long as this for each pixel of each plane.
 RENDER_FLOPS = 2e3
@@ -96,6 +98,12 @@ def cost_of(plan: Plan, scope: Scope, for_search: CacheWork, for_finals: CacheWo
         "training again": again * whole,
         "corrupted images' depth": for_finals.flops,
         "evaluating": encoders * judging,
+        "fine-tuning": encoders
+        and encoders
+        * mean(
+            sum(tuning_flops(each.recipe, c.model.backbone) for each in plan.assignments)
+            for c in space.probes
+        ),
     }
     return Cost(for_search + for_finals, trials, encoders, again, flops)
 
@@ -196,6 +204,19 @@ def training_flops(space: Space, images: int) -> float:
 
 def forward_flops(config: Config) -> float:
     return FLOPS_A_PIXEL[config.model.backbone] * config.data.crop_size**2
+
+
+def tuning_flops(recipe: Recipe, backbone: str) -> float:
+    """Of fine-tuning, where the last stage sees each region, or is dilated 16-fold."""
+    a_place = 2 * LAST_STAGE[backbone]
+    if isinstance(recipe, RcnnRecipe):
+        pixels, places = 4 / 3 * recipe.size**2, recipe.regions * (recipe.pooled / 2) ** 2
+    else:
+        assert isinstance(recipe, FcnRecipe)
+        pixels = (recipe.crop * recipe.size) ** 2
+        places = 1.5 * pixels / 8**2  # with the stage before, and the head
+    forward = pixels * FLOPS_A_PIXEL[backbone] + places * a_place
+    return 3 * recipe.steps * recipe.batch_size * forward
 
 
 def checkpoint_bytes(space: Space) -> float:

@@ -21,7 +21,8 @@ from ssl_lib.digests import digest
 from ssl_lib.errors import InputError, some
 from ssl_lib.evaluate.metrics import Metric, default_metric
 from ssl_lib.storage import Folder
-from sweep.space.loading import load_space
+from ssl_lib.transfer.assignment import Assignment, assign
+from sweep.space.loading import blaming, load_space
 from sweep.space.space import Space, data_identity
 
 if TYPE_CHECKING:
@@ -158,6 +159,15 @@ class Plan:
         return [*self.space.data_variants.values(), *map(self.space.config, self.space.baselines)]
 
     @cached_property
+    def assignments(self) -> list[Assignment]:
+        """What each finalist is fine-tuned for. Making them reads all of their data."""
+        settings, assignments = self.space.probes[0].transfer, []
+        for task, source in settings.sources.items():
+            with blaming(f"transfer.{task}"):
+                assignments.append(assign(task, source, settings))
+        return assignments
+
+    @cached_property
     def initial_weights(self) -> "dict[str, InitialWeights]":
         """For each `model.init` of the search."""
         swept = self.space.parameters.get("model.init")
@@ -206,6 +216,11 @@ class Plan:
                 if not self.catalog_for(config).split()[0].classes:
                     raise InputError(f"baseline: {config.data.source} has no labels to test on.")
             return
+        if tasks := [*self.space.probes[0].transfer.sources]:
+            raise InputError(
+                f"transfer.{tasks[0]} is part of the final evaluation, which needs labels. "
+                "Search without it, and then use `ssl-sweep transfer`."
+            )
         wants = {
             "metric=rankme": next(
                 (f"metric: {m.name}" for m in self.metrics if m.needs_labels), ""
@@ -242,6 +257,11 @@ class Plan:
             notes.append("There are no labels, so there will be no final evaluation.")
         elif self.space.baseline and not self.finalists:
             notes.append("There are no finalists, so the baseline will not be trained.")
+        transfer = self.space.probes[0].transfer
+        if transfer.sources and not self.finalists:
+            notes.append("There are no finalists, so nothing will be fine-tuned.")
+        elif not transfer.sources and any(transfer.model_dump().values()):
+            notes.append("transfer names no data for any task, so its settings have no effect.")
         for name in sorted(SHAPES_SELECTION & self.space.baseline.keys()):
             notes.append(f"The baseline sets {name}, so it may be tested on different images.")
         for catalog in self.catalogs.values():

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ssl_lib.errors import InputError
+from ssl_lib.errors import InputError, some
 from ssl_lib.evaluate.metrics import Metric
 from ssl_lib.storage import Folder
 from ssl_lib.train.history import Evaluation, best_evaluation
@@ -88,6 +88,18 @@ def ranked(records: Iterable[Record], metric: Metric) -> list[Record]:
     scores = [(r.value(metric), r) for r in records if r.status in RANKED]
     scored = [(metric.score(value), record) for value, record in scores if value is not None]
     return [record for _, record in sorted(scored, key=lambda pair: -pair[0])]
+
+
+def finished_trial(out: Folder, records: list[Record], metric: Metric, trial: str | None) -> Record:
+    """The one that `--trial` means, or else the best."""
+    if not (finished := {record.trial: record for record in ranked(records, metric)}):
+        raise InputError(f"{out} has no finished trial. `ssl-sweep run` carries on.")
+    name = next(iter(finished)) if trial is None else trial.strip().zfill(4)
+    if name not in finished:
+        status = next((f"is {x.status}" for x in records if x.trial == name), "does not exist")
+        allowed = some(list(finished))
+        raise InputError(f"--trial: trial {trial} {status}. Allowed, best first: {allowed}.")
+    return finished[name]
 
 
 def ranked_groups(

@@ -33,10 +33,10 @@ def show_params(params: dict[str, Any]) -> str:
     return " ".join(f"{name}={show(value)}" for name, value in params.items())
 
 
-def follow(name: str, amounts: Iterable[int], total: int) -> None:
+def follow(name: str, amounts: Iterable[int], total: int, verb: str = "Caching") -> None:
     """Shows a bar while work reports its amounts."""
     bar = progress.Progress(
-        progress.TextColumn(f"{'Caching':<11}{name}"),
+        progress.TextColumn(f"{verb:<11}{name}"),
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
         progress.TimeElapsedColumn(),
@@ -51,4 +51,4 @@ def follow(name: str, amounts: Iterable[int], total: int) -> None:
             bar.advance(task, amount)
             before, done = done, done + amount
             if bar.disable and done * LOGGED_STEPS // total > before * LOGGED_STEPS // total:
-                say("Caching", f"{name} {done}/{total}")
+                say(verb, f"{name} {done}/{total}")

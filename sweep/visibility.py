@@ -8,14 +8,15 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ssl_lib.addresses import check_reachable, full_address, info, is_remote
 from ssl_lib.caches.catalog import LOCATIONS
-from ssl_lib.config.resolve import effective_settings
+from ssl_lib.config.resolve import all_settings, effective_settings
 from ssl_lib.data.sources import BUILT_IN
 from ssl_lib.errors import InputError
+from ssl_lib.transfer.recipes import TASKS
 from sweep.cluster import Cluster
 from sweep.plan import Plan
 from sweep.terminal import say
 
-ARCHIVES = ("eval.imagenet_c", "eval.imagenet_3dcc")
+FOR_FINALS = ("eval.imagenet_c", "eval.imagenet_3dcc", *(f"transfer.{task}" for task in TASKS))
 NOT_PATHS = (*BUILT_IN, "dpt")
 ROLES = {"data.source": "--data"}
 TAKE_BUCKETS = ("--out", "--cache", "--data", "data.unlabelled")
@@ -57,8 +58,9 @@ def inputs_of(plan: Plan) -> list[Sight]:
     named = {
         (ROLES.get(key, key), full_address(value, key))
         for config in plan.space.all_configs
-        for key, value in effective_settings(config).items()
-        if key in (*LOCATIONS, *ARCHIVES) and value and value not in NOT_PATHS
+        for settings, keys in ((effective_settings, LOCATIONS), (all_settings, FOR_FINALS))
+        for key, value in settings(config).items()
+        if key in keys and value and value not in NOT_PATHS
     }
     # The rest are names on Hugging Face.
     return [(role, path, path) for role, path in sorted(named) if is_there(path)]

@@ -22,6 +22,11 @@ class Dataset:
     def has_labels(self) -> bool:
         return self.selection.labels[0] != UNLABELLED
 
+    @property
+    def depth_revision(self) -> str | None:
+        """Of the DPT behind its depth channel."""
+        return self.train.depth.shards.settings.get("revision") if self.train.depth else None
+
     def unpack(self) -> None:
         """Makes now every array that a trial may ask for."""
         self.train.load()

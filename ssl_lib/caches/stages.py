@@ -156,9 +156,13 @@ def own_map_row(item: Item, size: int, larger_is_nearer: bool) -> Row:
 
 
 def exact_depth_row(item: Item) -> Row:
+    return depth_row(exact_disparity(item))
+
+
+def exact_disparity(item: Item) -> np.ndarray:
     assert isinstance(item.origin, GeneratedScene)
     size = item.origin.size
-    return depth_row(unit_range(resize_map(1 / item.origin.scene.draw(2 * size).depth, size)))
+    return unit_range(resize_map(1 / item.origin.scene.draw(2 * size).depth, size))
 
 
 def depth_row(disparity: np.ndarray) -> Row:

@@ -313,6 +313,47 @@ class Eval(Section):
         return any(name in NEED_DEPTH for name in self.generated)
 
 
+class Transfer(Section):
+    detect: Annotated[str | None, BESIDE_TRIALS] = setting(
+        None,
+        "Fine-tune the finalists to find boxes in this: VOC, COCO, LVIS, Cityscapes or `scenes`",
+    )
+    instance: Annotated[str | None, BESIDE_TRIALS] = setting(
+        None, "The same for objects' masks: COCO, LVIS, Cityscapes or `scenes`"
+    )
+    semantic: Annotated[str | None, BESIDE_TRIALS] = setting(
+        None, "The same for each pixel's class: ADE20K, Cityscapes, VOC or `scenes`"
+    )
+    steps: Annotated[int | None, BESIDE_TRIALS] = setting(
+        None,
+        "Steps of fine-tuning; this and the next four default to the data set's",
+        ge=0,
+        le=10**7,
+    )
+    batch_size: Annotated[int | None, BESIDE_TRIALS] = setting(None, "Images a step", ge=1, le=4096)
+    images_at_once: Annotated[int | None, BESIDE_TRIALS] = setting(
+        None,
+        "How many of those are on the device together, and share BN's statistics",
+        ge=1,
+        le=4096,
+    )
+    lr: Annotated[float | None, BESIDE_TRIALS] = setting(
+        None, "The learning rate; by default it follows the batch size", gt=0
+    )
+    size: Annotated[int | None, BESIDE_TRIALS] = setting(
+        None, "The shorter side that a test image is resized to, in pixels", ge=32, le=4096
+    )
+    limit: Annotated[int | None, BESIDE_TRIALS] = setting(
+        None, "At most this many training images, and as many test images", ge=1
+    )
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """By task."""
+        sources = {"detect": self.detect, "instance": self.instance, "semantic": self.semantic}
+        return {task: source for task, source in sources.items() if source}
+
+
 class Config(Section):
     """All the settings of one trial. Make one with `make_config`."""
 
@@ -324,6 +365,7 @@ class Config(Section):
     model: Model = Model()
     train: Train = Train()
     eval: Eval = Eval()
+    transfer: Transfer = Transfer()
 
     @property
     def needs_depth(self) -> bool:

@@ -59,8 +59,15 @@ def upright(image: Image.Image) -> Image.Image:
 
 
 def decode(content: bytes) -> Image.Image:
-    """Upright 8-bit RGB, with anything transparent laid on white."""
-    image = upright(open_image(content))
+    return as_shown(open_image(content))
+
+
+def as_shown(image: Image.Image) -> Image.Image:
+    return as_rgb(upright(image))
+
+
+def as_rgb(image: Image.Image) -> Image.Image:
+    """8-bit, with anything transparent laid on white."""
     if image.mode.startswith("I"):  # Pillow's own conversion clips these at 255
         image = Image.fromarray((np.asarray(image).clip(0, 65535) / 257).round().astype(np.uint8))
     elif image.mode == "F":

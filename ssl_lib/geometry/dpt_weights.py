@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 
 from ssl_lib.addresses import local_path
-from ssl_lib.data.hashes import Hashes
+from ssl_lib.data.hashes import Hashes, hash_file
 from ssl_lib.digests import digest
 from ssl_lib.errors import InputError
 from ssl_lib.hub import hub_file
@@ -19,7 +19,7 @@ class DptWeights:
     revision: str  # the commit there, or the hash of the folder's files
 
 
-def find_weights(model: str, hashes: Hashes) -> DptWeights:
+def find_weights(model: str, hashes: Hashes | None = None) -> DptWeights:
     folder = local_path(model, "depth.model")
     if os.path.isdir(folder):
         files = sorted(f for f in folder.iterdir() if f.suffix in (".json", *WEIGHT_SUFFIXES))
@@ -29,7 +29,8 @@ def find_weights(model: str, hashes: Hashes) -> DptWeights:
             raise InputError(
                 f"depth.model: {folder} needs config.json, preprocessor_config.json and weights."
             )
-        weights = DptWeights(str(folder), digest([hashes.of(str(file)) for file in files]))
+        key = hashes.of if hashes else hash_file
+        weights = DptWeights(str(folder), digest([key(str(file)) for file in files]))
     else:
         folder = hub_file(model, "config.json", "depth.model").parent
         weights = DptWeights(model.partition("@")[0], folder.name)

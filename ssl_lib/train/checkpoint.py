@@ -14,6 +14,7 @@ from ssl_lib.errors import InputError
 from ssl_lib.storage import Folder
 
 FORMAT = 1
+CAUSES = {FileNotFoundError: "it is missing", KeyError: "ssl-sweep did not write it"}
 
 
 class Damaged(InputError):
@@ -39,7 +40,7 @@ def load(folder: Folder, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
         if "crc32" in header and header["crc32"] != checksum(tensors, header["ssl_sweep"]):
             raise ValueError("its checksum does not match")
     except (SafetensorError, KeyError, ValueError, FileNotFoundError) as error:
-        cause = "it is missing" if isinstance(error, FileNotFoundError) else error
+        cause = CAUSES.get(type(error), error)
         raise Damaged(f"{folder.path_of(name)} is not a whole checkpoint: {cause}.") from None
     if facts["format"] > FORMAT:
         raise InputError(f"{folder.path_of(name)} is from a newer ssl-sweep; upgrade to read it.")

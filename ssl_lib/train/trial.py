@@ -21,12 +21,13 @@ from ssl_lib.evaluate.metrics import Metric
 from ssl_lib.initial_weights import find_initial_weights
 from ssl_lib.storage import Folder
 from ssl_lib.train import checkpoint
+from ssl_lib.train.descent import seeded
 from ssl_lib.train.evaluation import evaluate
 from ssl_lib.train.feed import Feed
 from ssl_lib.train.history import BEST, LAST, Evaluation, best_evaluation
 from ssl_lib.train.labels import kept_labels
 from ssl_lib.train.launching import choose_step
-from ssl_lib.train.learner import Learner, seeded
+from ssl_lib.train.learner import Learner
 from ssl_lib.train.replay import made_ahead
 from ssl_lib.train.schedule import CAMERAS, Schedule
 from ssl_lib.train.shots import Shots
@@ -67,6 +68,7 @@ class Trial:
             "settings": effective_settings(config),
             "data": dataset.fingerprint,
             "init": weights and weights.digest,
+            "depth_revision": dataset.depth_revision,
         }
         self.epoch = 0
         self.history: list[Evaluation] = []

@@ -6,10 +6,12 @@ from dataclasses import replace
 from ssl_lib.caches.catalog import Catalog, Need
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.errors import some
+from ssl_lib.transfer.recipes import METRIC_NAMES
 from sweep.final.entrants import Run, choose_entrants
 from sweep.final.job import FinalJob, TestSets
 from sweep.final.outcome import FIGURES, FINALISTS, asked_trials, write_outcome
 from sweep.final.tasks import Evaluator
+from sweep.final.transfers import TransferJob
 from sweep.pace import Pace
 from sweep.plan import Plan
 from sweep.records import RANKED, Record
@@ -93,7 +95,8 @@ class Finals:
         # With the search's own rungs, so that it picks its best among the same evaluations.
         rungs = plan.space.strategy.early_terminate.rungs(run.config.train.epochs)
         trial = Job(run.config, plan.out / run.folder, plan.metric, rungs)
-        return FinalJob(trial, run.is_fresh, *self._data[catalog])
+        transfers = [TransferJob(assignment, trial) for assignment in plan.assignments]
+        return FinalJob(trial, run.is_fresh, *self._data[catalog], transfers)
 
     def _follow(self, jobs: dict[str, FinalJob]) -> None:
         metric = self.plan.metric
@@ -105,6 +108,26 @@ class Finals:
                     say("Confirming", f"{self._labels[name]}: epoch {row['epoch']}, {figure}", "")
                 self._seen[name] = state_of(record)
                 self.watcher(record)
+            for transfer in job.transfers if record and record.status in RANKED else ():
+                self._follow_transfer(name, transfer)
+
+    def _follow_transfer(self, name: str, transfer: TransferJob) -> None:
+        key, state = transfer.folder.path, transfer.state
+        now = state["status"], len(state["history"])
+        if self._seen.setdefault(key, now) == now:
+            return
+        self._seen[key], who = now, f"{self._labels[name]}: {transfer.assignment.task}"
+        if state["status"] == "diverged":
+            say("Diverged", f"{who}: {state['reason']}", "red")
+        elif state["status"] == "completed":
+            first = [f"{METRIC_NAMES[k]} {100 * v:.1f}" for k, v in state["figures"].items()][:1]
+            say("Transfer", ", ".join([who, *first]), "")
+        elif state["history"]:
+            say(
+                "Transfer",
+                "{}, step {step:,}, loss {loss:.3f}".format(who, **state["history"][-1]),
+                "",
+            )
 
     def _announce(self, name: str, failure: str | None) -> None:
         record = self.jobs[name].record

@@ -13,6 +13,7 @@ from ssl_lib.caches.dataset import Dataset
 from ssl_lib.config.resolve import effective_settings
 from ssl_lib.errors import StorageError
 from ssl_lib.train.history import LAST
+from sweep.final.transfers import TransferJob
 from sweep.records import FORMAT, RANKED, Record, read_record, write_record
 from sweep.search.attempt import ERROR, Job, Updates, attempt
 
@@ -28,6 +29,7 @@ class FinalJob:
     is_fresh: bool  # whether the trial is this job's to train
     dataset: Dataset
     sets: TestSets
+    transfers: list[TransferJob]
 
     @property
     def record(self) -> Record | None:
@@ -46,14 +48,18 @@ class FinalJob:
     @property
     def is_done(self) -> bool:
         diverged = (record := self.record) and record.status == "diverged"
-        return diverged or self.sets.keys() <= self.result.get("sets", {}).keys()
+        return diverged or (self.is_judged and all(each.is_done for each in self.transfers))
 
     @property
-    def progress(self) -> tuple[int, int]:
-        """Evaluations in training, and test sets after it."""
-        return len(record.history) if (record := self.record) else 0, len(
-            self.result.get("sets", ())
-        )
+    def is_judged(self) -> bool:
+        return self.sets.keys() <= self.result.get("sets", {}).keys()
+
+    @property
+    def progress(self) -> tuple[int, ...]:
+        """Evaluations in training, test sets after it, and checkpoints of each fine-tuning."""
+        trained = len(record.history) if (record := self.record) else 0
+        tuned = (len(each.state["history"]) for each in self.transfers)
+        return trained, len(self.result.get("sets", ())), *tuned
 
     def run(self, device: str) -> str | None:
         """Returns why it failed, if it did."""
@@ -68,7 +74,11 @@ class FinalJob:
     def evaluate(self, device: str) -> str | None:
         try:
             if (record := self.record) and record.status in RANKED:
-                self._evaluate(record, device)
+                if not self.is_judged:
+                    self._evaluate(record, device)
+                for transfer in self.transfers:
+                    if not transfer.is_done:
+                        transfer.run(device)
         except StorageError:
             raise
         except Exception as error:  # the other jobs go on

@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from ssl_lib.config.corruptions import FOR_TUNING, GROUPS, MEMBERS, SEVERITIES
+from ssl_lib.transfer.recipes import METRIC_NAMES, TASKS
 from sweep.final.intervals import Estimate, difference_of, mean_of
 
 METRICS = ("knn_top1", "top1", "top5")
@@ -36,15 +37,28 @@ class Means:
         self._seeds: dict[str, dict[int, dict[tuple[Any, ...], float]]] = defaultdict(dict)
         self._depths: dict[str, str] = {}
         for row in rows:
-            is_zero = row["depth"] == "zero"
-            key = row["metric"], row.get("corruption"), row.get("severity"), is_zero
+            is_tuned = row["benchmark"] in TASKS  # and so has one kind of depth, whichever it is
+            is_zero = row["depth"] == "zero" and not is_tuned
+            key = (
+                row["benchmark"],
+                row["metric"],
+                row.get("corruption"),
+                row.get("severity"),
+                is_zero,
+            )
             self._seeds[row["trial"]].setdefault(row["seed"], {})[key] = row["value"]
-            if not is_zero:
+            if not (is_zero or is_tuned):
                 self._depths[row["trial"]] = row["depth"]
+        measured = {(row["benchmark"], row["metric"]) for row in rows}
+        self.of_transfer = [
+            Figure(metric, task)
+            for task, metric in product(TASKS, METRIC_NAMES)
+            if (task, metric) in measured
+        ]
 
     @property
     def figures(self) -> list[Figure]:
-        """The clean ones, and those of each group that was asked for in some part."""
+        """The clean ones, those of each group that was asked for in some part, and transfer's."""
         groups = [(benchmark, group) for benchmark in MEANS for group in MEANS[benchmark]]
         figures = (
             Figure(metric, benchmark, group, without_depth=zero)
@@ -52,7 +66,7 @@ class Means:
                 (False, True), [("clean", None), *groups], METRICS
             )
         )
-        return [figure for figure in figures if self.has(figure)]
+        return [figure for figure in figures if self.has(figure)] + self.of_transfer
 
     def has(self, figure: Figure) -> bool:
         return not figure.group or bool(self.asked(figure))
@@ -65,13 +79,15 @@ class Means:
         return every_severity and len(self.asked(figure)) == len(figure.members)
 
     def depth(self, trial: str, figure: Figure | None = None) -> str | None:
-        return "zero" if figure and figure.without_depth else self._depths.get(trial)
+        own = self._depths.get(trial)
+        is_dropped = figure in self.of_transfer and own != "none"
+        return "zero" if is_dropped or (figure and figure.without_depth) else own
 
     def values(self, trial: str, figure: Figure) -> list[float]:
         """Of each seed that has every part of the figure."""
         severities = [figure.severity] if figure.severity else self.severities
         sets = product(self.asked(figure), severities) if figure.group else [(None, None)]
-        keys = [(figure.metric, *each, figure.without_depth) for each in sets]
+        keys = [(figure.benchmark, figure.metric, *each, figure.without_depth) for each in sets]
         seeds = self._seeds[trial].values() if keys else ()
         return [fmean(seed[key] for key in keys) for seed in seeds if seed.keys() >= {*keys}]
 

@@ -21,7 +21,7 @@ OF_FIGURES = pa.schema(
     {"trial": TEXT, "baseline": pa.bool_(), "seed": WHOLE}
     | {"benchmark": TEXT, "corruption": TEXT, "severity": WHOLE, "depth": TEXT}
     | {"metric": TEXT, "value": REAL, "split": TEXT, "images": WHOLE, "synthesizer": TEXT}
-    | {"official": pa.bool_(), "tuned_on": pa.bool_()}
+    | {"official": pa.bool_(), "tuned_on": pa.bool_(), "data": TEXT}
 )
 OF_INTERVALS = pa.schema(
     {"trial": TEXT, "benchmark": TEXT, "group": TEXT, "depth": TEXT, "metric": TEXT}
@@ -45,6 +45,7 @@ def write_outcome(
         "asked": asked,
         "corruptions": settings.corruption_names,
         "severities": settings.severities,
+        "transfer": {x.task: x.data | {"steps": x.recipe.steps} for x in plan.assignments},
         "entrants": [describe(entrant, jobs, results) for entrant in entrants],
     }
     rows = [
@@ -75,6 +76,11 @@ def describe(
                 "probe_lr": result.get("probe_lr"),
                 "training_seconds": record.seconds if record and run.is_fresh else 0,
                 "evaluation_seconds": result.get("seconds", 0),
+                "transfer": {
+                    each.assignment.task: {"folder": f"{run.folder}/{each.place}"}
+                    | {k: v for k, v in each.state.items() if k in ("status", "seconds")}
+                    for each in jobs[run.folder].transfers
+                },
             }
         )
     return {"trial": entrant.name, "params": entrant.params, "versus": entrant.versus, "runs": runs}
@@ -101,6 +107,12 @@ def rows_of(plan: Plan, job: FinalJob, result: dict[str, Any]) -> Iterator[dict[
         for depth, figures in result.get("sets", {}).get(identity, {}).items():
             for metric, value in figures.items():
                 yield of_run | of_set | {"depth": depth, "metric": metric, "value": value}
+    for transfer in job.transfers if result else ():
+        state, data = transfer.state, transfer.assignment.data
+        of_task = {"benchmark": transfer.assignment.task, "data": data["title"], "split": "test"}
+        of_task |= {"images": data["test"], "depth": state.get("depth"), "tuned_on": False}
+        for metric, value in state.get("figures", {}).items():
+            yield of_run | of_task | {"metric": metric, "value": value}
 
 
 def intervals_of(means: Means, entrants: list[Entrant]) -> Iterator[dict[str, Any]]:

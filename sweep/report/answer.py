@@ -146,6 +146,12 @@ def cautions_of(sweep: StoredSweep) -> list[str]:
                     f"{lost} {'has' if lost == 1 else 'have'} {state}. Its means are of the seeds "
                     "that have figures."
                 )
+        for task in sweep.transfers:
+            if lost := sum(x["transfer"][task]["status"] == "diverged" for x in entrant["runs"]):
+                cautions.append(
+                    f"Fine-tuning {sweep.title_of(name)} for {task} diverged with "
+                    f"{count(lost, 'seed')}. Its means are of the seeds that have figures."
+                )
     if sweep.evaluated and sweep.metric.name == ROBUST and sweep.headline.benchmark == "clean":
         cautions.append(
             "The search was for robustness, but no corruption of ImageNet-C that it was not tuned "

@@ -25,17 +25,19 @@ def one_line(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f]", " ", text)
 
 
-def markdown(table: Table) -> str:
-    def text(value: str) -> str:
-        return re.sub(r"[\\`*\[\]<>|#&~$!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(value))
+def as_markdown(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|#&~$!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(text))
 
+
+def markdown(table: Table) -> str:
     def line(cells: list[str]) -> str:
         return f"| {' | '.join(cells)} |"
 
     rule = ["---" if n < table.text_columns else "---:" for n in range(len(table.headings))]
-    heading, *rows = ([*map(text, row)] for row in (table.headings, *table.rows))
+    heading, *rows = ([*map(as_markdown, row)] for row in (table.headings, *table.rows))
     body = "\n".join(map(line, [heading, rule, *rows]))
-    return "\n\n".join(filter(None, [f"## {text(table.title)}", body, text(table.note)])) + "\n"
+    parts = f"## {as_markdown(table.title)}", body, as_markdown(table.note)
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def latex(table: Table) -> str:

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ssl_lib.storage import Folder
-from sweep.report import charts, final_tables, search_tables
+from ssl_lib.transfer.assignment import PICTURE
+from ssl_lib.transfer.recipes import TASKS
+from sweep.report import charts, final_tables, search_tables, transfer_tables
 from sweep.report.answer import answer_of
 from sweep.report.charts import Chart
 from sweep.report.formats import Table, latex, markdown
@@ -42,6 +44,7 @@ class Report:
         samples = "Training images, and the views that the best trial's settings make of them."
         sections: dict[str, list[Part]] = {
             "Finalists": [*final_tables.finalists(sweep)],
+            "Transfer": [*transfer_tables.tables(sweep), *self._predictions()],
             "Parameters": [*charts.effects(sweep), *search_tables.best_trials(sweep)],
             "Learning": [*charts.curves(sweep), *search_tables.bad_ends(sweep)],
             "Trade-off": [*charts.trade_off(sweep), *search_tables.front(sweep)],
@@ -63,6 +66,7 @@ class Report:
         final = [
             *self.headline,
             *self.sections.get("Finalists", ()),
+            *self.sections.get("Transfer", ()),
             *self.sections.get("Robustness", ()),
         ]
         return [
@@ -92,6 +96,16 @@ class Report:
         out.write(
             LATEX, "\n".join(["% Needs \\usepackage{booktabs}.", *map(latex, tables)]).encode()
         )
+
+    def _predictions(self) -> list[Picture]:
+        """Of the best finalist's first seed."""
+        pictures = []
+        for trial in self.sweep.finalists[:1]:
+            note = f"Test images with their annotations, above what trial {trial} predicts."
+            for task, run in self.sweep.entrants[trial]["runs"][0].get("transfer", {}).items():
+                title = f"{TASKS[task]}: predictions"
+                pictures += self._picture(title, f"{run['folder']}/{PICTURE}", note)
+        return pictures
 
     def _picture(self, title: str, name: str, note: str) -> list[Picture]:
         out = self.sweep.out

@@ -65,6 +65,10 @@ def compute(sweep: StoredSweep) -> list[Table]:
         rows.append(
             ["The final evaluation", count(len(judged), "encoder"), "", duration(sum(judged))]
         )
+    if tuned := [
+        x["seconds"] for run in runs for x in run.get("transfer", {}).values() if x["seconds"]
+    ]:
+        rows.append(["Fine-tuning", count(len(tuned), "run"), "", duration(sum(tuned))])
     note = "Time is summed over the trials' own processes, and leaves out building the caches."
     if pruned := [r for r in records if r.status == "pruned"]:
         spared = [r.settings["train.epochs"] - r.epochs for r in pruned]

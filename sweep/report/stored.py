@@ -41,6 +41,7 @@ class StoredSweep:
         if out.has(FINALISTS) and out.has(FIGURES):
             finalists, self.rows = out.read_json(FINALISTS), out.read_table(FIGURES).to_pylist()
         self.means = Means(finalists, self.rows)
+        self.transfers: dict[str, dict[str, Any]] = finalists.get("transfer", {})
         self.entrants: dict[str, Entrant] = {each["trial"]: each for each in finalists["entrants"]}
         self.evaluated = [name for name in self.entrants if self.means.depth(name)]
         self.finalists = [name for name in self.evaluated if not name.startswith(BASELINE)]

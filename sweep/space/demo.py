@@ -4,6 +4,7 @@ from typing import Any
 
 from ssl_lib.config.corruptions import corruptions_named
 from ssl_lib.config.recipes import FOR_METHOD, RECIPES
+from ssl_lib.transfer.recipes import TASKS
 
 RECIPE = "demo"
 # These set the cost, so they are fixed even where the space sweeps them.
@@ -29,6 +30,12 @@ OWN_DATA = {
     "depth.input_size": 256,
     "eval.corrupted_images": 10,
 }
+TRANSFER = {
+    "transfer.steps": 100,
+    **{
+        f"transfer.{name}": None for name in ("batch_size", "images_at_once", "lr", "size", "limit")
+    },
+}
 SEEDS = 3
 CORRUPTIONS = ("gaussian_noise", "defocus_blur", "fog_3d", "low_light")
 RUN_CAP, GRID_CAP = 6, 8
@@ -40,6 +47,8 @@ def demo_settings(source: str, fixed: dict[str, Any]) -> dict[str, Any]:
     if asked := corruptions_named(fixed.get("eval.corruptions", ())):
         few = [name for name in asked if name in CORRUPTIONS] or asked[: len(CORRUPTIONS)]
         final["eval.corruptions"] = tuple(sorted(few))
+    if tasks := [name for task in TASKS if fixed.get(name := f"transfer.{task}")]:
+        final |= dict.fromkeys(tasks, "scenes") | TRANSFER
     return SIZE | (SCENES if source == "scenes" else OWN_DATA) | final
 
 

@@ -1,0 +1,1 @@
+"""A trained encoder, away from its sweep."""

@@ -1,0 +1,1 @@
+"""Annotated data sets, each read as it is distributed."""

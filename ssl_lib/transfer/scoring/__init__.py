@@ -1,0 +1,1 @@
+"""Each benchmark's figures, by its own rules."""

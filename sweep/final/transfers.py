@@ -1,0 +1,48 @@
+"""One encoder's fine-tuning for one task, within a sweep."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ssl_lib.errors import Diverged
+from ssl_lib.storage import Folder
+from ssl_lib.train.history import BEST, LAST
+from ssl_lib.transfer.assignment import STATE, Assignment
+from sweep.search.attempt import Job
+
+
+@dataclass(frozen=True)
+class TransferJob:
+    assignment: Assignment
+    trial: Job
+
+    @property
+    def place(self) -> str:
+        """Within the encoder's folder. Other data or settings get another, so none is stale."""
+        return f"transfer/{self.assignment.name(self.trial.config.train)}"
+
+    @property
+    def folder(self) -> Folder:
+        return self.trial.folder / self.place
+
+    @property
+    def state(self) -> dict[str, Any]:
+        waiting = {"status": "waiting", "history": [], "seconds": 0}
+        return self.folder.read_json(STATE) if self.folder.has(STATE) else waiting
+
+    @property
+    def is_done(self) -> bool:
+        return self.state["status"] in ("completed", "diverged")
+
+    def run(self, device: str) -> None:
+        import torch
+
+        from ssl_lib.trained.stored import read_encoder
+        from ssl_lib.transfer.tuning import FineTuning
+
+        encoder, train = read_encoder(self.trial.folder.path_of(BEST)), self.trial.config.train
+        with suppress(Diverged):  # its state says so
+            list(
+                FineTuning(self.assignment, encoder, train, self.folder, torch.device(device)).run()
+            )
+        self.folder.delete(LAST)

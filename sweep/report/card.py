@@ -1,0 +1,117 @@
+"""An exported encoder's model card."""
+
+from dataclasses import replace
+
+from ssl_lib.evaluate.metrics import METRICS
+from sweep.records import Record
+from sweep.report import final_tables, search_tables, transfer_tables
+from sweep.report.answer import cautions_of
+from sweep.report.formats import Table, as_markdown, markdown
+from sweep.report.stored import StoredSweep
+from sweep.terminal import show
+
+CARD = """\
+---
+library_name: timm
+tags: [image-feature-extraction, self-supervised]
+---
+
+# {backbone}, pretrained with {method}
+
+Trial {trial} of the ssl-sweep search "{name}", at its best evaluation, after epoch {epoch}.
+{depth}
+
+## Use
+
+```python
+import ssl_lib
+
+features = ssl_lib.load_encoder("THIS_FOLDER").embed(["photo.jpg"])
+```
+
+`model.safetensors` has torchvision's key names, and no classifier:
+
+```python
+import safetensors.torch, timm, torch, torchvision
+
+resnet = torchvision.models.{backbone}()
+resnet.fc = torch.nn.Identity()
+{stem}resnet.load_state_dict(safetensors.torch.load_file("THIS_FOLDER/model.safetensors"))
+
+resnet = timm.create_model("local-dir:THIS_FOLDER", pretrained=True)  # the same
+```
+
+Call `.eval()`. Take the centre {fraction:.1%} of an image's shorter side, resize it to {size} px,
+and standardise it with ImageNet's mean and deviation; `config.json` has the numbers.
+`settings.yaml` has every setting of the training.
+
+"""
+DEPTHS = {  # by the channels in training and now
+    (3, 3): "It takes RGB.",
+    (4, 4): "It takes RGB and, as a fourth channel, relative disparity scaled to [0, 1] for each "
+    "image, larger being nearer.",
+    (
+        4,
+        3,
+    ): "It takes RGB. It was trained with a depth channel, and this is that encoder with depth "
+    "set to 0.",
+}
+STEM = "resnet.conv1 = torch.nn.Conv2d(4, 64, 7, 2, 3, bias=False)\n"
+
+
+def model_card(sweep: StoredSweep, record: Record, channels: int) -> str:
+    settings, trained_on = record.settings, 3 + record.settings["depth.channel"]
+    text = CARD.format(
+        backbone=settings["model.backbone"],
+        method=as_markdown(settings["ssl.method"]),
+        trial=record.trial,
+        name=as_markdown(sweep.name),
+        epoch=record.best(sweep.metric)["epoch"],
+        depth=DEPTHS[trained_on, channels],
+        stem=STEM * (channels == 4),
+        fraction=settings["eval.crop_fraction"],
+        size=settings["data.crop_size"],
+    )
+    dropped = channels < trained_on
+    tables = [
+        main_settings(record),
+        on_selection(sweep, record, dropped),
+        *on_test(sweep, record.trial, dropped),
+        *(replace(each, title="The search") for each in search_tables.what_ran(sweep)),
+    ]
+    return text + "\n".join(map(markdown, tables))
+
+
+def main_settings(record: Record) -> Table:
+    main = "data.source", "ssl.label_fraction", "train.epochs", "train.batch_size", "train.seed"
+    more = "model.init", "views.synthesizer", "depth.source"
+    named = [*record.shown_params, *main, *filter(record.settings.get, more)]
+    named += ["train.start_size"] * (record.start_size < 1)
+    rows = [[name, show(record.settings.get(name))] for name in dict.fromkeys(named)]
+    return Table("Settings", ["Setting", "Value"], rows, text_columns=2)
+
+
+def on_selection(sweep: StoredSweep, record: Record, dropped: bool) -> Table:
+    best = record.best(sweep.metric)
+    rows = [[k, metric.show(best[k])] for k, metric in METRICS.items() if best.get(k) is not None]
+    note = f"This trial and epoch were ranked by {sweep.metric.name} there, which flatters it."
+    note += " These were measured with depth, which this file does not take." * dropped
+    return Table("Figures on the selection split", ["Metric", "Value"], rows, note)
+
+
+def on_test(sweep: StoredSweep, trial: str, dropped: bool) -> list[Table]:
+    if trial not in sweep.evaluated:
+        return []
+    figures = {sweep.label(f): replace(f, without_depth=dropped) for f in sweep.main_figures}
+    figures |= {transfer_tables.label(sweep, f): f for f in sweep.means.of_transfer}
+    estimates = {label: sweep.means.of(trial, figure) for label, figure in figures.items()}
+    rows = [[label, final_tables.percent(each)] for label, each in estimates.items() if each]
+    whose = "They are of these weights."
+    if sweep.entrants[trial]["runs"][0]["fresh"]:
+        whose = (
+            "They are not of these weights, but of the same settings trained again on fresh seeds "
+            f"({sweep.seeds_of(trial)})."
+        )
+    notes = [whose, *["Depth is set to 0."] * dropped, final_tables.INTERVALS]
+    notes += [final_tables.images_note(sweep), *cautions_of(sweep)]
+    return [Table("Final figures", ["Figure", "Value"], rows, " ".join(notes))]

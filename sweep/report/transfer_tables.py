@@ -1,0 +1,46 @@
+"""The finalists' figures after fine-tuning: a table a task."""
+
+from ssl_lib.transfer.recipes import METRIC_NAMES, MODELS, TASKS
+from sweep.final.means import Figure
+from sweep.report.answer import verdict
+from sweep.report.final_tables import INTERVALS, by_entrant, difference
+from sweep.report.formats import Table
+from sweep.report.stored import StoredSweep
+from sweep.terminal import count
+
+
+def label(sweep: StoredSweep, figure: Figure) -> str:
+    data = sweep.transfers[figure.benchmark]["title"]
+    return f"{TASKS[figure.benchmark]} ({data}): {METRIC_NAMES[figure.metric]}"
+
+
+def tables(sweep: StoredSweep) -> list[Table]:
+    return [table for task in sweep.transfers for table in of_task(sweep, task)] + gains(sweep)
+
+
+def of_task(sweep: StoredSweep, task: str) -> list[Table]:
+    figures = {METRIC_NAMES[f.metric]: f for f in sweep.means.of_transfer if f.benchmark == task}
+    done = sweep.transfers[task]
+    note = (
+        f"{MODELS[task]}, fine-tuned for {count(done['steps'], 'step')} on "
+        f"{count(done['train'], 'image')} and tested on {done['test']:,}. {INTERVALS}"
+    )
+    note += " Plain AP is of the masks." * (task == "instance")
+    if any(row["benchmark"] == task and row["depth"] == "zero" for row in sweep.rows):
+        note += " Encoders with a depth channel are fine-tuned with depth set to 0."
+    return by_entrant(sweep, f"{TASKS[task]}: {done['title']}", figures, note)
+
+
+def gains(sweep: StoredSweep) -> list[Table]:
+    """In each task's first figure: against the baseline, or else against the search's best."""
+    firsts = {figure.benchmark: figure for figure in reversed(sweep.means.of_transfer)}
+    rows = [
+        [label(sweep, figure), name, rival, difference(gain), verdict(gain)]
+        for figure in reversed(firsts.values())
+        for name in sweep.finalists
+        if (rival := sweep.entrants[name]["versus"] or sweep.finalists[0]) != name
+        if (gain := sweep.means.gain(name, rival, figure))
+    ]
+    headings = ["Figure", "Trial", "Against", "Difference (95% interval)", "Verdict"]
+    note = "In points, with Welch's 95% interval over the seeds, not corrected for their number."
+    return [Table("Differences after fine-tuning", headings, rows, note, 3)] if rows else []
