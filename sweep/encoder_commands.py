@@ -12,6 +12,7 @@ from ssl_lib.config.settings import Data, Depth, Train, Transfer
 from ssl_lib.declare import spelled_as
 from ssl_lib.digests import digest
 from ssl_lib.errors import InputError
+from ssl_lib.heap import keep_freed_memory
 from ssl_lib.precision import default_device
 from ssl_lib.storage import Folder
 from ssl_lib.trained.embedding import Embedding
@@ -99,6 +100,8 @@ def transfer(
         flops = tuning_flops(assignment.recipe, stored.settings["model.backbone"])
         return say("Compute", briefing.in_hours(flops))
 
+    if default_device().type == "cpu":
+        keep_freed_memory()
     with exclusively(folder):
         folder.remove_partials()
         tuning = FineTuning(assignment, stored, train, folder, default_device())

@@ -11,7 +11,9 @@ from ssl_lib.data.decode import to_png
 from ssl_lib.transfer.data.benchmark import VOID, Benchmark, Thing
 
 SHOWN, TILE, GAP, SURE = 6, 256, 4, 0.5
-COLOURS = np.array([colorsys.hsv_to_rgb(n * 0.618 % 1, 0.9, 1) for n in range(256)]) * 255
+COLOURS = (
+    np.array([colorsys.hsv_to_rgb(n * 0.145 % 1, 1, 1 - n // 7 % 3 / 4) for n in range(256)]) * 255
+)
 COLOURS[VOID] = 0
 
 
@@ -32,8 +34,8 @@ def predictions_png(benchmark: Benchmark, task: str, predictions: Sequence[Any])
 
 
 def tinted(image: Image.Image, labels: Any, where: np.ndarray) -> Image.Image:
-    pixels = np.asarray(image)
-    blend = np.where(where[..., None], (pixels + COLOURS[labels]) / 2, pixels)
+    grey = np.asarray(image.convert("L"))[..., None]
+    blend = np.where(where[..., None], 0.4 * grey + 0.6 * COLOURS[labels], np.asarray(image))
     return Image.fromarray(blend.astype(np.uint8))
 
 
@@ -45,6 +47,7 @@ def fitted(image: Image.Image) -> Image.Image:
 def marked(
     image: Image.Image, things: Sequence[Thing], classes: list[str], with_masks: bool
 ) -> Image.Image:
+    image = image.convert("L").convert("RGB") if with_masks else image
     for thing in things if with_masks else ():
         image = tinted(image, thing.label % VOID, thing.mask(image.size))
     pen = ImageDraw.Draw(tile := fitted(image))

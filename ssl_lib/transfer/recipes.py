@@ -51,7 +51,7 @@ FOR_THINGS = {
     "lvis": replace(COCO, steps=80_000, detections=300, least_score=1e-4),
     "cityscapes": RcnnRecipe(40_000, 8, 2, 0.01, 1024, (0.8, 1), longest=2),
     "scenes": RcnnRecipe(
-        300, 4, 4, 0.01, 96, (1, 1), anchors=(20, 32), proposals=(48, 16), regions=16, pooled=6
+        300, 4, 4, 0.02, 96, (1, 1), anchors=(20, 32), proposals=(48, 16), regions=16, pooled=6
     ),
 }
 ADE20K = FcnRecipe(40_000, 16, 16, 0.01, 512, (0.5, 2))
@@ -59,7 +59,7 @@ FOR_REGIONS = {
     "ade20k": ADE20K,
     "voc": ADE20K,
     "cityscapes": replace(ADE20K, batch_size=8, images_at_once=8, size=1024, crop=0.75),
-    "scenes": FcnRecipe(300, 8, 8, 0.05, 96, (0.9, 1.1), crop=0.5),
+    "scenes": FcnRecipe(300, 4, 4, 0.05, 96, (0.9, 1.1)),
 }
 
 

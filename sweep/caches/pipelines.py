@@ -18,7 +18,6 @@ from ssl_lib.caches.stages import DeviceStage, DptStage, Stage
 from ssl_lib.caches.view_stages import SynthesisStage
 from ssl_lib.data.items import Item, in_reading_order
 from ssl_lib.errors import InputError, Lost
-from ssl_lib.heap import keep_freed_memory
 from sweep.estimate import raw_bytes
 from sweep.losses import lost_process_errors
 from sweep.resources import Node
@@ -128,8 +127,6 @@ class Actor:
         import torch
 
         torch.set_num_threads(self.threads)
-        if self.device == "cpu" and not self.model:
-            keep_freed_memory()
         # Loaded here, because an error in an actor's constructor comes back as a dead actor.
         self.model = self.model or self.stage.load(torch.device(self.device))
         items, inputs = (pickle.loads(shards[name][0]) for name in ("items", "inputs"))
