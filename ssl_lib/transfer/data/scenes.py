@@ -35,7 +35,7 @@ class Drawn(Photo):
         return [Thing.of_mask(self.label, mask) for mask in self.picture.masks if mask.any()]
 
     def regions(self) -> np.ndarray:
-        return (self.picture.masks.any(axis=0) * (self.label + 1)).astype(np.uint8)
+        return np.where(self.picture.masks.any(axis=0), self.label + 1, 0).astype(np.uint8)
 
 
 def read_scenes(task: str) -> Benchmark:

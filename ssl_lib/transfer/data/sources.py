@@ -1,6 +1,6 @@
 """Recognises a data set by its layout, and checks its annotations against its images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -13,7 +13,8 @@ from ssl_lib.transfer.data import ade20k, cityscapes, coco, voc
 from ssl_lib.transfer.data.benchmark import VOID, Benchmark, Photo, folders_named
 from ssl_lib.transfer.data.scenes import read_scenes
 
-FORMATS = {  # what marks it, its reader, and its tasks
+Format = tuple[Callable[[Path], list[Path]], Callable[[Path, str], Benchmark], tuple[str, ...]]
+FORMATS: dict[str, Format] = {  # what marks it, its reader, and its tasks
     "VOC": (voc.years_in, voc.read_voc, ("detect", "semantic")),
     "COCO or LVIS": (coco.training_files, coco.read_coco, ("detect", "instance")),
     "Cityscapes": (
