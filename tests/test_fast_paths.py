@@ -1,8 +1,11 @@
 """Each way of going faster computes what the plain way does."""
 
+import os
 import platform
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,8 +18,9 @@ from ssl_lib import make_config, winograd
 from ssl_lib.backbones import make_backbone
 from ssl_lib.caches.rows import Rows
 from ssl_lib.errors import StorageError
+from ssl_lib.heap import ONE_ARENA
 from ssl_lib.train import feed
-from ssl_lib.train.launching import choose_step
+from ssl_lib.train.launching import choose_step, compiled
 from ssl_lib.train.replay import copy_of, tensors_of
 from ssl_lib.train.schedule import Schedule
 from ssl_lib.train.team import ALONE, Team
@@ -89,6 +93,7 @@ def test_streamed_rows_are_the_mapped_arrays(side, tmp_path):
 def test_a_kept_heap_is_reused_without_page_faults():
     script = """
 import resource
+from concurrent.futures import ThreadPoolExecutor
 from ssl_lib.heap import keep_freed_memory
 
 def faults():
@@ -99,9 +104,10 @@ def faults():
 
 plain = faults()
 keep_freed_memory()
-print(plain, faults())
+print(plain, ThreadPoolExecutor().submit(faults).result())  # Tune trains in a thread
 """
-    plain, kept = map(int, subprocess.check_output([sys.executable, "-c", script]).split())
+    output = subprocess.check_output([sys.executable, "-c", script], env=os.environ | ONE_ARENA)
+    plain, kept = map(int, output.split())
     assert kept < plain / 10
 
 
@@ -188,6 +194,20 @@ def test_a_compiled_trial_is_a_plain_one(settings, shared_cache, tmp_path, monke
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     steps = "compiled", "plain"
     assert_alike(*(after_two_epochs(settings, each, shared_cache, tmp_path) for each in steps))
+
+
+def test_a_reused_worker_goes_on_compiling_new_shapes(monkeypatch):
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
+
+    def double(x):
+        return 2 * x
+
+    def trial(size):
+        return compiled(double)(torch.ones(size)).sum()
+
+    for size in range(2, 13):
+        with ThreadPoolExecutor(1) as thread:
+            assert thread.submit(trial, size).result() == 2 * size
 
 
 def test_the_step_suits_the_trial(monkeypatch):

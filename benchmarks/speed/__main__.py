@@ -5,6 +5,7 @@ python -m benchmarks.speed [PART ...] [--data PHOTOS --maps MAPS] [--rounds N]
 
 import argparse
 import os
+import traceback
 from importlib import import_module
 from pathlib import Path
 
@@ -35,8 +36,15 @@ def main() -> None:
     os.environ.pop("SSL_SWEEP_STORAGE", None)
     bench = Bench(**options)
     print(bench.machine, "Each figure is a median, with its least and greatest value.", sep="\n")
-    for part in parts:  # imported late, as a GPU's machine may have no Ray
-        import_module(f"benchmarks.speed.{part}").measure(bench)
+    failed = []
+    for part in parts:
+        try:  # imported late, as a GPU's machine may have no Ray
+            import_module(f"benchmarks.speed.{part}").measure(bench)
+        except Exception:
+            traceback.print_exc()
+            failed.append(part)
+    if failed:
+        raise SystemExit(f"Not measured, for the errors above: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":

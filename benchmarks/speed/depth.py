@@ -8,7 +8,7 @@ from statistics import median
 
 import torch
 
-from benchmarks.speed.bench import Bench
+from benchmarks.speed.bench import CORES, Bench
 from benchmarks.speed.figures import heading, show
 from benchmarks.speed.images import apart, write_copies
 from ssl_lib import make_config
@@ -17,10 +17,12 @@ from ssl_lib.caches.shards import open_cache
 from ssl_lib.caches.stages import DptStage
 from ssl_lib.geometry.dpt import BATCH_SIZE
 from ssl_lib.precision import autocast, default_device
-from sweep.caches.pipelines import build
+from sweep.caches.pipelines import THREADS_A_NETWORK, build
 from sweep.cluster import connect
+from sweep.resources import Node
 
 IMAGES, INPUT_SIZE = {"cpu": 96, "cuda": 20_000}, {"cpu": 256, "cuda": 384}
+THREADS = min(CORES, THREADS_A_NETWORK)
 
 
 def measure(bench: Bench) -> None:
@@ -34,10 +36,11 @@ def measure(bench: Bench) -> None:
             make_config(settings | {"depth.channel": True}), open_cache(Path(tmp, "c"))
         )
         bare = apart(bare_rates, catalog.depth, bench.rounds)
-        with connect("local") as cluster:
+        with connect("local"):
+            one_actor = [Node(THREADS, bench.on_gpu)]
             started = time.perf_counter()
             shards = [
-                (time.perf_counter(), n) for n in build(catalog.depth, catalog.items, cluster.nodes)
+                (time.perf_counter(), n) for n in build(catalog.depth, catalog.items, one_actor)
             ]
         bare += apart(bare_rates, catalog.depth, bench.rounds)
 
@@ -54,6 +57,7 @@ def measure(bench: Bench) -> None:
 @torch.inference_mode()
 def bare_rates(stage: DptStage, rounds: int) -> list[float]:
     """transformers' own forward pass, all of it in the device's fastest precision."""
+    torch.set_num_threads(THREADS)
     device, side = default_device(), stage.input_size
     dpt = stage.load(device)
     dpt.model.head = dpt.head

@@ -16,7 +16,7 @@ from sweep.resources import choose_slots, this_machine
 from sweep.space.strategy import Resources
 
 GRID = Path(__file__).with_name("grid.yaml")
-TRIALS, SECONDS, PILOT_EPOCHS = 16, 60, 2
+TRIALS, SECONDS, PILOT_EPOCHS = 16, 60, (2, 10)
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,10 @@ def measure(bench: Bench) -> None:
     slots = choose_slots(Resources(), [this_machine()], TRIALS).count
     with tempfile.TemporaryDirectory() as out:
         subprocess.run(command("cache", bench, out), check=True, stdout=subprocess.DEVNULL)
-    pilots = [timed(bench, slots, PILOT_EPOCHS) for _ in range(max(1, bench.rounds - 1))]
-    an_epoch = min(record.seconds for each in pilots for record in each.records) / PILOT_EPOCHS
-    sweep = timed(bench, TRIALS, round(SECONDS / an_epoch))
+    pilots = [timed(bench, slots, epochs) for epochs in PILOT_EPOCHS]
+    short, long = (mean(record.seconds for record in each.records) for each in pilots)
+    an_epoch = max(long - short, long / 20) / (PILOT_EPOCHS[1] - PILOT_EPOCHS[0])  # without set-up
+    sweep = timed(bench, TRIALS, max(1, round(PILOT_EPOCHS[0] + (SECONDS - short) / an_epoch)))
 
     seconds = [record.seconds for record in sweep.records]
     starts = [each.first_step for each in (*pilots, sweep)]

@@ -80,7 +80,9 @@ class Runner:
         try:
             images = self.pipe.recv()
         except EOFError:
-            raise SystemExit("A contestant died: of no memory, if it printed no error.") from None
+            raise ChildProcessError(
+                "A contestant died: of no memory, if it printed no error."
+            ) from None
         os.killpg(self.process.pid, signal.SIGSTOP)
         return images
 

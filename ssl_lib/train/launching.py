@@ -42,7 +42,11 @@ def forward(backbone: ResNet, images: Tensor) -> Tensor:
     return (compiled(ResNet.forward) if backbone.training else ResNet.forward)(backbone, images)
 
 
-@cache
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    torch._dynamo.config.recompile_limit = SHAPES_A_PROCESS
+    torch._dynamo.config.recompile_limit = SHAPES_A_PROCESS  # for this trial's thread
+    return compiled_once(function)
+
+
+@cache
+def compiled_once(function: Callable[..., Any]) -> Callable[..., Any]:
     return torch.compile(function, fullgraph=True, dynamic=False)
