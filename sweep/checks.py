@@ -4,6 +4,7 @@ from ssl_lib.caches.catalog import downloads_folder
 from ssl_lib.caches.needs import Listed
 from ssl_lib.config.corruptions import FOR_TUNING
 from ssl_lib.data.imagenette import is_downloaded
+from ssl_lib.errors import some
 from sweep import briefing, estimate
 from sweep.folder import check_same_sweep
 from sweep.plan import Plan, Scope
@@ -39,8 +40,10 @@ def check(plan: Plan, scope: Scope) -> estimate.Cost:
 
         check_available(generated)
 
-    for assignment in plan.assignments if finals and scope != "cache" else ():
-        briefing.tell_transfer(assignment)
+    if finals and scope != "cache" and (sources := finals[0].transfer.sources):
+        say("Checking", f"every image and annotation of {some([*dict.fromkeys(sources.values())])}")
+        for assignment in plan.assignments:
+            briefing.tell_transfer(assignment)
 
     listed, catalogs = Listed(), [plan.catalog_for(config) for config in finals]
     for_search = estimate.cache_work(listed.new(plan.search_needs(scope)), plan.catalogs.values())

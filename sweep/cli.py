@@ -73,7 +73,7 @@ def exit_statuses() -> Iterator[None]:
         raise leave(
             FAILED, f"Error: {error} Once that is mended, the same command carries on."
         ) from None
-    except OSError as error:
+    except (OSError, MemoryError) as error:
         raise leave(FAILED, f"Error: {error}") from None
     except Diverged as error:
         raise leave(FAILED, f"Error: {error}. Try a lower transfer.lr.") from None

@@ -154,6 +154,21 @@ def test_embed_takes_any_layout_and_own_maps_and_skips_what_it_cannot_read(swept
     assert to.read_bytes() == before and not list(tmp_path.glob(".*"))
 
 
+def test_a_depth_model_that_has_moved(swept, tiny_dpt, tmp_path):
+    expected, moved = (
+        ssl_lib.load_encoder(swept.out).embed(photo(0)),
+        tiny_dpt.rename(tmp_path / "m"),
+    )
+    try:
+        with pytest.raises(ssl_lib.InputError, match="which is not there"):
+            ssl_lib.load_encoder(swept.out).embed(photo(0))
+        assert torch.equal(
+            ssl_lib.load_encoder(swept.out, depth_model=moved).embed(photo(0)), expected
+        )
+    finally:
+        moved.rename(tiny_dpt)
+
+
 def test_a_wrong_encoder_is_refused_with_the_cause(swept, tmp_path):
     trial = swept.out / "trials" / swept.best
     safetensors.torch.save_file({"conv1.weight": torch.zeros(1)}, tmp_path / "theirs.safetensors")

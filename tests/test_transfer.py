@@ -148,3 +148,18 @@ def test_divergence_gives_no_figures(encoder, tmp_path):
     result = transfer(encoder, "detect", "scenes", tmp_path, lr=1e30, steps=5)
     assert result.exit_code == 1 and "the loss became" in result.output
     assert "figures" not in json.loads((tmp_path / "transfer.json").read_text())
+    assert transfer(encoder, "detect", "scenes", tmp_path, steps=1).exit_code == 0
+
+
+def test_running_out_of_memory_names_the_remedy(encoder, tmp_path, monkeypatch):
+    def loss(self, examples, real=Fcn.loss):
+        if len(examples) > 1:
+            raise torch.OutOfMemoryError
+        return real(self, examples)
+
+    monkeypatch.setattr(Fcn, "loss", loss)
+    result = transfer(encoder, "semantic", "scenes", tmp_path, steps=1)
+    assert result.exit_code == 1 and "Lower transfer.images_at_once" in result.output
+    assert (
+        transfer(encoder, "semantic", "scenes", tmp_path, steps=1, images_at_once=1).exit_code == 0
+    )

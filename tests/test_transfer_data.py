@@ -169,6 +169,22 @@ FAULTS = {
         "coco instance",
         in_first("annotations", segmentation={"counts": [4], "size": [2, 2]}),
     ),
+    "Invalid RLE": (
+        "coco instance",
+        in_first("annotations", segmentation={"counts": "zzzzzz1", "size": [40, 60]}),
+    ),
+    "outline lies outside": (
+        "coco instance",
+        in_first("annotations", segmentation=[[0, 0, 2000, 0, 2000, 2000]]),
+    ),
+    "only in the test annotations: Cat": (
+        "voc detect",
+        replacing(VOC, voc_xml(("Cat", (1, 1, 20, 20), 0))),
+    ),
+    "ADE_val_1.png: Truncated": (
+        "ade20k semantic",
+        lambda root: write(root / ADE, (root / ADE).read_bytes()[:20]),
+    ),
     "does not define: 151": (
         "ade20k semantic",
         lambda root: numbers(root / ADE, painted(np.uint8, 151)),

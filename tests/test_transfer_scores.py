@@ -100,7 +100,8 @@ def test_coco_is_pycocotools(seed, tmp_path):
 
 
 @pytest.mark.parametrize(("image", "rare"), [(0, 1), (1, 1 / 2), (2, 1)])
-def test_lvis_penalises_only_a_class_known_to_be_absent(image, rare, tmp_path):
+def test_lvis_penalises_only_a_class_known_to_be_absent(image, rare, tmp_path, monkeypatch):
+    monkeypatch.setattr("ssl_lib.transfer.scoring.coco.CLASSES_AT_ONCE", 2)
     lvis = benchmark_of("lvis", "instance", tmp_path)
     predictions = [[found(n, 0.5, 0, 0, 20, 20)] for n in range(3)]
     predictions[image].append(found(0, 0.9, 30, 20, 50, 40))

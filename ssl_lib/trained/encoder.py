@@ -31,17 +31,25 @@ Source = str | os.PathLike[str] | Image.Image
 log = logging.getLogger(__name__)
 
 
-def load_encoder(path: str | os.PathLike[str]) -> "Encoder":
-    """The encoder of an export, a trial or a sweep's best trial: on the CPU, in evaluation mode."""
-    return Encoder(read_encoder(path))
+def load_encoder(
+    path: str | os.PathLike[str], *, depth_model: str | os.PathLike[str] | None = None
+) -> "Encoder":
+    """The encoder of an export, a trial or a sweep's best trial: on the CPU, in evaluation mode.
+
+    `depth_model` takes the place of the `depth.model` that it was trained with.
+    """
+    stored = read_encoder(path)
+    moved = {"model": os.fspath(depth_model)} if depth_model else {}
+    return Encoder(stored, stored.depth.model_copy(update=moved))
 
 
 class Encoder(nn.Module):
-    def __init__(self, stored: StoredEncoder, depth: Depth | None = None) -> None:
+    def __init__(self, stored: StoredEncoder, depth: Depth) -> None:
         super().__init__()
         self.backbone, self.width = stored.resnet()
         self.channels, self._settings = stored.channels, stored.settings
-        self._depth, self._revision = depth or stored.depth, stored.facts.get("depth_revision")
+        self._depth, self._revision = depth, stored.facts.get("depth_revision")
+        self._needs_folder = stored.dpt_was_a_folder and depth.model == stored.depth.model
         self._dpt: Dpt | None = None
         self.eval()
 
@@ -102,6 +110,11 @@ class Encoder(nn.Module):
 
     @cached_property
     def dpt_weights(self) -> DptWeights:
+        if self._needs_folder and not os.path.isdir(os.path.expanduser(self._depth.model)):
+            raise InputError(
+                f"This encoder's DPT was in the folder {self._depth.model}, which is not there. "
+                "Say where it is with --set depth.model=FOLDER, or load_encoder's depth_model."
+            )
         weights = find_weights(self._depth.model)
         if (source := self._settings["depth.source"]) != "dpt":
             log.warning("This encoder was trained on the depth of %s, and is given DPT's.", source)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ssl_lib.addresses import info
 from ssl_lib.config.keys import nest
 from ssl_lib.config.settings import Depth
-from ssl_lib.digests import digest_bytes
+from ssl_lib.digests import LENGTH, digest_bytes
 from ssl_lib.errors import InputError
 from ssl_lib.storage import Folder
 from ssl_lib.train import checkpoint
@@ -43,9 +43,14 @@ class StoredEncoder:
     def depth(self) -> Depth:
         """With a model on Hugging Face held to the commit that it was trained with."""
         given = nest(self.settings)["depth"]
-        if (revision := self.facts.get("depth_revision")) and not os.path.isdir(given["model"]):
+        if (revision := self.facts.get("depth_revision")) and not self.dpt_was_a_folder:
             given["model"] = f"{given['model'].partition('@')[0]}@{revision}"
         return Depth(**given)
+
+    @property
+    def dpt_was_a_folder(self) -> bool:
+        """Then its revision is a digest of ours, which is shorter than a commit."""
+        return len(self.facts.get("depth_revision") or "") == LENGTH
 
     @property
     def digest(self) -> str:

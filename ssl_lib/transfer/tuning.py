@@ -70,30 +70,32 @@ class FineTuning:
     def check_folder(
         assignment: Assignment, encoder: StoredEncoder, train: Train, folder: Folder
     ) -> dict[str, Any]:
-        """Returns its state, or a new one."""
+        """Returns its state; or a new one, where there is nothing to lose."""
         terms = assignment.terms(train) | {"encoder": encoder.without_depth().digest}
+        new = {
+            "format": FORMAT,
+            "status": "running",
+            "terms": terms,
+            "encoder": encoder.path,
+            "depth": "zero" if encoder.settings["depth.channel"] else "none",
+            "data": {"source": assignment.source, **assignment.data},
+            "history": [],
+            "seconds": 0.0,
+        }
         if not folder.has(STATE):
             if theirs := [name for name in (LAST, PICTURE) if folder.has(name)]:
                 raise InputError(f"--out: {folder} has {some(theirs)}, which would be overwritten.")
-            return {
-                "format": FORMAT,
-                "status": "running",
-                "terms": terms,
-                "encoder": encoder.path,
-                "depth": "zero" if encoder.settings["depth.channel"] else "none",
-                "data": {"source": assignment.source, **assignment.data},
-                "history": [],
-                "seconds": 0.0,
-            }
+            return new
         state = folder.read_json(STATE)
         if not isinstance(state, dict) or state.get("format") != FORMAT or "terms" not in state:
             raise InputError(f"--out: {folder.path_of(STATE)} is not from this ssl-sweep.")
-        if changed := [name for name in terms if state["terms"].get(name) != terms[name]]:
+        changed = [name for name in terms if state["terms"].get(name) != terms[name]]
+        if changed and (state["status"] == "completed" or folder.has(LAST)):
             raise InputError(
                 f"--out: {folder} holds a fine-tuning that differs in its {some(changed)}. "
                 "Choose another."
             )
-        return state
+        return new if changed else state
 
     @property
     def step(self) -> int:
@@ -110,6 +112,11 @@ class FineTuning:
             except Diverged as error:
                 self._store(status="diverged", reason=str(error))
                 self.folder.delete(LAST)
+            except torch.OutOfMemoryError:
+                raise MemoryError(
+                    f"The GPU is out of memory with {self.recipe.images_at_once} images at once. "
+                    "Lower transfer.images_at_once."
+                ) from None
         if self.state["status"] == "diverged":
             raise Diverged(self.state["reason"])
 

@@ -113,5 +113,6 @@ def on_test(sweep: StoredSweep, trial: str, dropped: bool) -> list[Table]:
             f"({sweep.seeds_of(trial)})."
         )
     notes = [whose, *["Depth is set to 0."] * dropped, final_tables.INTERVALS]
-    notes += [final_tables.images_note(sweep), *cautions_of(sweep)]
+    tuned = (transfer_tables.how_it_ran(sweep, task) for task in sweep.transfers)
+    notes += [final_tables.images_note(sweep), *tuned, *cautions_of(sweep)]
     return [Table("Final figures", ["Figure", "Value"], rows, " ".join(notes))]

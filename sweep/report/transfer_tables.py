@@ -14,21 +14,25 @@ def label(sweep: StoredSweep, figure: Figure) -> str:
     return f"{TASKS[figure.benchmark]} ({data}): {METRIC_NAMES[figure.metric]}"
 
 
+def how_it_ran(sweep: StoredSweep, task: str) -> str:
+    done = sweep.transfers[task]
+    return (
+        f"{MODELS[task]} was fine-tuned for {count(done['steps'], 'step')} on "
+        f"{count(done['train'], 'image')} and tested on {done['test']:,}"
+        + ("; its plain AP is of the masks." if task == "instance" else ".")
+    )
+
+
 def tables(sweep: StoredSweep) -> list[Table]:
     return [table for task in sweep.transfers for table in of_task(sweep, task)] + gains(sweep)
 
 
 def of_task(sweep: StoredSweep, task: str) -> list[Table]:
     figures = {METRIC_NAMES[f.metric]: f for f in sweep.means.of_transfer if f.benchmark == task}
-    done = sweep.transfers[task]
-    note = (
-        f"{MODELS[task]}, fine-tuned for {count(done['steps'], 'step')} on "
-        f"{count(done['train'], 'image')} and tested on {done['test']:,}. {INTERVALS}"
-    )
-    note += " Plain AP is of the masks." * (task == "instance")
+    note = f"{how_it_ran(sweep, task)} {INTERVALS}"
     if any(row["benchmark"] == task and row["depth"] == "zero" for row in sweep.rows):
         note += " Encoders with a depth channel are fine-tuned with depth set to 0."
-    return by_entrant(sweep, f"{TASKS[task]}: {done['title']}", figures, note)
+    return by_entrant(sweep, f"{TASKS[task]}: {sweep.transfers[task]['title']}", figures, note)
 
 
 def gains(sweep: StoredSweep) -> list[Table]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -15,6 +16,7 @@ from ssl_lib.data.decode import Unreadable, as_rgb, open_image, upright
 from ssl_lib.errors import InputError, some
 
 VOID = 255  # a pixel that is neither learned from nor scored
+OVERHANG = 0.1  # of an image's side; real boxes and outlines cross the edge a little
 
 Size = tuple[int, int]  # width, height
 Box = tuple[float, float, float, float]  # x₀, y₀, x₁, y₁, at the pixels' edges
@@ -98,15 +100,23 @@ def reading(path: Path, what: str = "") -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError) as error:
-        raise InputError(f"{path}: {error.strerror}.") from None
     except UnidentifiedImageError:
         raise InputError(f"{path}: not in an image format that can be read.") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}.") from None
     except Unreadable as error:
         raise InputError(f"{path}: {error}.") from None
-    except (KeyError, IndexError, TypeError, ValueError, AttributeError, ParseError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError, ParseError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{path} is not {what or 'as expected'}: {cause}.") from None
+
+
+def lie_within(size: Size, points: Sequence[float]) -> bool:
+    """Of x, y, x, y, …"""
+    return all(
+        -OVERHANG * side - 1 <= value <= (1 + OVERHANG) * side + 1
+        for value, side in zip(points, cycle(size))
+    )
 
 
 def read_map(path: Path) -> np.ndarray:

@@ -8,7 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from ssl_lib.errors import InputError, some
-from ssl_lib.transfer.data.benchmark import Benchmark, Photo, Size, Thing, reading, visible
+from ssl_lib.transfer.data.benchmark import (
+    Benchmark,
+    Photo,
+    Size,
+    Thing,
+    lie_within,
+    reading,
+    visible,
+)
 
 TRAINING_FILES = (
     *("instances_train*.json", "annotations/instances_train*.json"),
@@ -119,16 +127,17 @@ def photos_of(
 
 
 def outline_of(annotation: dict[str, Any], image: dict[str, Any]) -> Any:
-    outline, shape = annotation.get("segmentation"), [int(image["height"]), int(image["width"])]
-    if not isinstance(outline, dict):
-        # Two points would be taken for a box.
-        return [[*map(float, polygon)] for polygon in outline or () if len(polygon) >= 6]
-    counts = outline["counts"]
-    if outline["size"] != shape or (
-        isinstance(counts, list) and sum(counts) != shape[0] * shape[1]
-    ):
-        raise ValueError(f"a mask of {name_of(image)} is not of that image's size")
-    return outline
+    outline, size = annotation.get("segmentation"), (int(image["width"]), int(image["height"]))
+    if isinstance(outline, dict):
+        if outline["size"] != [*size[::-1]]:
+            raise ValueError(f"a mask of {name_of(image)} is not of that image's size")
+        Thing(0, (0, 0, 0, 0), outline).mask(size)  # to see that it can be decoded
+        return outline
+    # Two points would be taken for a box.
+    polygons = [[*map(float, each)] for each in outline or () if len(each) >= 6]
+    if not all(lie_within(size, each) for each in polygons):
+        raise ValueError(f"an outline lies outside {name_of(image)}")
+    return polygons
 
 
 def name_of(image: dict[str, Any]) -> str:

@@ -10,7 +10,7 @@ from ssl_lib.data.scenes.source import VERSION
 from ssl_lib.digests import digest, digest_bytes
 from ssl_lib.errors import InputError, some
 from ssl_lib.transfer.data import ade20k, cityscapes, coco, voc
-from ssl_lib.transfer.data.benchmark import VOID, Benchmark, Photo, folders_named
+from ssl_lib.transfer.data.benchmark import VOID, Benchmark, Photo, folders_named, lie_within
 from ssl_lib.transfer.data.scenes import read_scenes
 
 Format = tuple[Callable[[Path], list[Path]], Callable[[Path, str], Benchmark], tuple[str, ...]]
@@ -28,7 +28,6 @@ LAYOUTS = (
     "VOC's ImageSets/, COCO's annotations/instances_train*.json, LVIS's lvis_v1_train.json, "
     "Cityscapes' gtFine/ or ADE20K's annotations/training/"
 )
-OVERHANG = 0.1  # of an image's side; real boxes cross the edge a little
 AT_ONCE = 512
 
 
@@ -89,11 +88,10 @@ def inspect_one(photo: Photo, task: str) -> tuple[str, bool]:
         return content + digest_bytes(regions.tobytes()), bool((regions != VOID).any())
     for thing in (things := photo.things()):
         x0, y0, x1, y1 = thing.box
-        for low, high, side in (x0, x1, width), (y0, y1, height):
-            if not -OVERHANG * side - 1 <= low <= high <= (1 + OVERHANG) * side + 1:
-                raise InputError(
-                    f"{photo.path} is {width} × {height}, but has a box from ({x0:g}, {y0:g}) to "
-                    f"({x1:g}, {y1:g})."
-                )
+        if not (lie_within((width, height), thing.box) and x0 <= x1 and y0 <= y1):
+            raise InputError(
+                f"{photo.path} is {width} × {height}, but has a box from ({x0:g}, {y0:g}) to "
+                f"({x1:g}, {y1:g})."
+            )
     federated = [getattr(photo, name, ()) for name in ("absent", "incomplete")]
     return digest(content, repr(things), federated), any(not thing.crowd for thing in things)

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from ssl_lib.errors import InputError
+from ssl_lib.errors import InputError, some
 from ssl_lib.transfer.data.benchmark import (
     VOID,
     Benchmark,
@@ -85,7 +85,12 @@ def read_voc(root: Path, task: str) -> Benchmark:
         return Benchmark("voc", title, CLASSES, [*map(segmented, train)], [*map(segmented, test)])
 
     parsed = {(y, name): parse(y / "Annotations" / f"{name}.xml") for y, name in (*train, *test)}
-    classes = sorted({name for _, objects in parsed.values() for name, *_ in objects})
+    learned, scored = (
+        {x[0] for entry in split for x in parsed[entry][1]} for split in (train, test)
+    )
+    if unknown := sorted(scored - learned):
+        raise InputError(f"These classes are only in the test annotations: {some(unknown)}.")
+    classes = sorted(learned)
 
     def boxed(entry: Entry) -> Photo:
         size, objects = parsed[entry]

@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 
-from ssl_lib.transfer.data.benchmark import Benchmark, Thing
+from ssl_lib.transfer.data.benchmark import Benchmark, Photo, Thing
 from ssl_lib.transfer.data.coco import Listed
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
 MOST_FOR_LVIS = 300  # detections of an image; COCO takes 100 of each class
+CLASSES_AT_ONCE = 80  # the evaluator keeps a grid of images × classes, which for LVIS is 12 GB
+
+ByPhoto = Sequence[Sequence[Thing]]
 
 
 def summary(precision: np.ndarray) -> dict[str, float]:
@@ -19,17 +22,31 @@ def summary(precision: np.ndarray) -> dict[str, float]:
     return {name: float(np.nanmean(part)) for name, part in parts.items() if (part >= 0).any()}
 
 
-def coco_figures(
-    benchmark: Benchmark, found: Sequence[Sequence[Thing]], of_masks: bool
-) -> dict[str, float]:
-    """A crowd, and for LVIS a class that was not checked for, neither rewards nor penalises."""
+def scored(benchmark: Benchmark, photo: Photo, found: Sequence[Thing]) -> Sequence[Thing]:
+    """Of an image's surest detections, LVIS scores those of the classes that were looked for."""
+    if not (benchmark.kind == "lvis" and isinstance(photo, Listed)):
+        return found
+    known = {*photo.absent, *(thing.label for thing in photo.things())}
+    return [x for x in sorted(found, key=lambda x: -x.score)[:MOST_FOR_LVIS] if x.label in known]
+
+
+def coco_figures(benchmark: Benchmark, found: ByPhoto, of_masks: bool) -> dict[str, float]:
+    truth, classes = [photo.things() for photo in benchmark.test], range(len(benchmark.classes))
+    parts = (classes[start : start + CLASSES_AT_ONCE] for start in classes[::CLASSES_AT_ONCE])
+    precision = np.hstack([precision_of(part, benchmark, truth, found, of_masks) for part in parts])
+    figures = summary(precision)
+    for group in ("rare", "common", "frequent") * (benchmark.kind == "lvis"):
+        if part := summary(precision[:, np.equal(benchmark.groups, group)]):
+            figures[f"ap_{group}"] = part["ap"]
+    return figures
+
+
+def precision_of(
+    classes: range, benchmark: Benchmark, truth: ByPhoto, found: ByPhoto, of_masks: bool
+) -> np.ndarray:
     is_lvis = benchmark.kind == "lvis"
-    if is_lvis:
-        found = [sorted(each, key=lambda x: -x.score)[:MOST_FOR_LVIS] for each in found]
-    truth = [photo.things() for photo in benchmark.test]
     evaluator = COCOeval_faster(
-        as_coco(benchmark, truth, of_masks),
-        as_coco(benchmark, found, of_masks),
+        *(as_coco(classes, benchmark, each, of_masks) for each in (truth, found)),
         "segm" if of_masks else "bbox",
         lvis_style=is_lvis,
         print_function=lambda *_: None,
@@ -40,15 +57,10 @@ def coco_figures(
     evaluator.evaluate()
     evaluator.accumulate()
     precision = evaluator.eval["precision"][..., 0, 0].mean(axis=1)  # −1 without an object
-    precision[precision < 0] = np.nan
-    figures = summary(precision)
-    for group in ("rare", "common", "frequent") * is_lvis:
-        if part := summary(precision[:, np.equal(benchmark.groups, group)]):
-            figures[f"ap_{group}"] = part["ap"]
-    return figures
+    return np.where(precision < 0, np.nan, precision)
 
 
-def as_coco(benchmark: Benchmark, things: Sequence[Sequence[Thing]], of_masks: bool) -> COCO:
+def as_coco(classes: range, benchmark: Benchmark, things: ByPhoto, of_masks: bool) -> COCO:
     images, annotations = [], list[dict[str, Any]]()
     for id, (photo, of_photo) in enumerate(zip(benchmark.test, things, strict=True)):
         size = photo.size()
@@ -58,7 +70,7 @@ def as_coco(benchmark: Benchmark, things: Sequence[Sequence[Thing]], of_masks: b
             image["neg_category_ids"] = photo.absent
             image["not_exhaustive_category_ids"] = photo.incomplete
         images.append(image)
-        for thing in of_photo:
+        for thing in (each for each in of_photo if each.label in classes):
             x0, y0, x1, y1 = thing.box
             annotations.append(
                 {"id": len(annotations) + 1, "image_id": id, "category_id": thing.label}
@@ -67,5 +79,5 @@ def as_coco(benchmark: Benchmark, things: Sequence[Sequence[Thing]], of_masks: b
                 | ({"segmentation": thing.runs(size)} if of_masks else {})
             )
     groups = benchmark.groups or ["frequent"] * len(benchmark.classes)
-    categories = [{"id": id, "frequency": group[0]} for id, group in enumerate(groups)]
+    categories = [{"id": label, "frequency": groups[label][0]} for label in classes]
     return COCO({"images": images, "annotations": annotations, "categories": categories})

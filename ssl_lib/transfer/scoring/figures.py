@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ssl_lib.transfer.data.benchmark import Benchmark
-from ssl_lib.transfer.scoring.coco import coco_figures
+from ssl_lib.transfer.scoring.coco import coco_figures, scored
 from ssl_lib.transfer.scoring.voc import voc_figures
 
 
@@ -14,7 +14,7 @@ def figures_of(benchmark: Benchmark, task: str, predictions: Iterable[Any]) -> d
         from ssl_lib.transfer.scoring.regions import region_figures
 
         return region_figures(benchmark, predictions)
-    found = list(predictions)
+    found = [scored(benchmark, *each) for each in zip(benchmark.test, predictions, strict=True)]
     if benchmark.kind == "voc":
         return voc_figures(benchmark, found)
     of_boxes = coco_figures(benchmark, found, of_masks=False)
