@@ -24,6 +24,13 @@ from samples import write_photos
 from ssl_lib.addresses import connection
 from ssl_lib.caches.shards import open_cache
 
+LONG = ("test_sweeps", "test_buckets", "test_faults", "test_confirmation", "test_teams")
+
+
+def pytest_collection_modifyitems(items):
+    """The long files go first, so that no worker is left with one while the other is idle."""
+    items.sort(key=lambda item: LONG.index(item.path.stem) if item.path.stem in LONG else len(LONG))
+
 
 @pytest.fixture
 def cache(tmp_path):

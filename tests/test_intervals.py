@@ -30,7 +30,7 @@ def test_a_mean_is_of_whole_seeds_and_knows_when_it_is_of_a_part():
     values = {("fog", 1): 0.8, ("fog", 5): 0.4, ("spatter", 1): 0.3, ("spatter", 5): 0.1}
     rows = [
         {"trial": "0", "seed": seed, "depth": "none", "metric": "top1", "value": value + seed / 10}
-        | {"corruption": corruption, "severity": severity}
+        | {"benchmark": "c", "corruption": corruption, "severity": severity}
         for seed in (0, 1, 2)
         for (corruption, severity), value in values.items()
     ]
