@@ -292,7 +292,9 @@ def test_a_killed_trial_has_exactly_the_curve_of_an_undisturbed_one(disturbed, t
 
 def test_the_demo_prunes_and_beats_an_untrained_encoder(tmp_path):
     arguments = [ROOT / "search_spaces/dropout.yaml", "--demo", "--cache", tmp_path / "cache"]
-    output = finish(launch(*arguments, "--out", tmp_path / "demo", "--set", "eval.seeds=0"))
+    # Side by side, whether a trial is pruned depends on which of them reaches a rung first.
+    in_turn = {"resources.max_concurrent": 1, "resources.cpus_per_trial": 1, "eval.seeds": 0}
+    output = finish(launch(*arguments, "--out", tmp_path / "demo", *as_options(in_turn)))
     assert output.strip().endswith("report.html") and "Against the baseline" in output
     results = pd.read_parquet(tmp_path / "demo/results.parquet")
     assert set(results.status) == {"completed", "pruned"} and results["depth.dropout"].is_unique
