@@ -1,6 +1,7 @@
 """Tells the user what is about to happen: the plan, and with `--dry-run` its cost."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from ssl_lib.caches.catalog import MAX_SELECTION, describe
@@ -162,6 +163,10 @@ def tell_cost(plan: Plan, cost: estimate.Cost) -> None:
     selection = min(len(splits.selection), MAX_SELECTION)
     error = f"standard error of up to {100 * estimate.standard_error(selection):.1f} points"
     say("Selection", f"{count(selection, 'image')}, on which an accuracy has a {error}")
+
+
+def tell_checking(sources: Iterable[str]) -> None:
+    say("Checking", f"every image and annotation of {some([*dict.fromkeys(sources)])}")
 
 
 def tell_transfer(assignment: Assignment) -> None:

@@ -4,7 +4,6 @@ from ssl_lib.caches.catalog import downloads_folder
 from ssl_lib.caches.needs import Listed
 from ssl_lib.config.corruptions import FOR_TUNING
 from ssl_lib.data.imagenette import is_downloaded
-from ssl_lib.errors import some
 from sweep import briefing, estimate
 from sweep.folder import check_same_sweep
 from sweep.plan import Plan, Scope
@@ -41,7 +40,7 @@ def check(plan: Plan, scope: Scope) -> estimate.Cost:
         check_available(generated)
 
     if finals and scope != "cache" and (sources := finals[0].transfer.sources):
-        say("Checking", f"every image and annotation of {some([*dict.fromkeys(sources.values())])}")
+        briefing.tell_checking(sources.values())
         for assignment in plan.assignments:
             briefing.tell_transfer(assignment)
 

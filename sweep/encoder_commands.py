@@ -87,7 +87,7 @@ def transfer(
     given, stored = sections_of(settings, OF_TRANSFER), read_encoder(encoder)
     train = Train(**given.get("train", {}))
     place = Folder.for_writing(out, "--out") if out else None
-    say("Checking", f"every image and annotation of {data}")
+    briefing.tell_checking([data])
     with blaming("--data"):
         assignment = assign(chosen, data, Transfer(**given.get("transfer", {})))
     name = f"transfer-{chosen}-{digest(assignment.name(train), stored.digest)[:6]}"

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from PIL import Image
 from torch import Tensor, nn
 
-from ssl_lib.addresses import full_address
+from ssl_lib.addresses import full_address, local_path
 from ssl_lib.augment.views import centre_view
 from ssl_lib.caches.stages import resize_map
 from ssl_lib.config.settings import Depth
@@ -110,7 +110,7 @@ class Encoder(nn.Module):
 
     @cached_property
     def dpt_weights(self) -> DptWeights:
-        if self._needs_folder and not os.path.isdir(os.path.expanduser(self._depth.model)):
+        if self._needs_folder and not os.path.isdir(local_path(self._depth.model, "depth.model")):
             raise InputError(
                 f"This encoder's DPT was in the folder {self._depth.model}, which is not there. "
                 "Say where it is with --set depth.model=FOLDER, or load_encoder's depth_model."

@@ -46,7 +46,8 @@ def precision_of(
 ) -> np.ndarray:
     is_lvis = benchmark.kind == "lvis"
     evaluator = COCOeval_faster(
-        *(as_coco(classes, benchmark, each, of_masks) for each in (truth, found)),
+        as_coco(classes, benchmark, truth, of_masks),
+        as_coco(classes, benchmark, found, of_masks),
         "segm" if of_masks else "bbox",
         lvis_style=is_lvis,
         print_function=lambda *_: None,
