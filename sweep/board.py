@@ -96,9 +96,8 @@ class Board:
         console.print(self.table())
         others = [name for name in stored.finalists if not stored.best or name != stored.best.trial]
         finalists = final_tables.finalists(stored)[:1] if others else []
-        for table in (*search_tables.front(stored), *finalists, *report.headline):
-            console.print(for_terminal(table))
-        for table in transfer_tables.tables(stored):
+        front, transfers = search_tables.front(stored), transfer_tables.tables(stored)
+        for table in (*front, *finalists, *report.headline, *transfers):
             console.print(Text(f"\n{table.title}", "bold"), for_terminal(table))
         for record in [record for record in self.records if record.reason][:5]:
             say(f"Trial {record.trial}", f"{record.status}: {record.reason}", "red")

@@ -296,6 +296,7 @@ def test_the_demo_prunes_and_beats_an_untrained_encoder(tmp_path):
     in_turn = {"resources.max_concurrent": 1, "resources.cpus_per_trial": 1, "eval.seeds": 0}
     output = finish(launch(*arguments, "--out", tmp_path / "demo", *as_options(in_turn)))
     assert output.strip().endswith("report.html") and "Against the baseline" in output
+    assert "\nThe best settings\n" in output
     results = pd.read_parquet(tmp_path / "demo/results.parquet")
     assert set(results.status) == {"completed", "pruned"} and results["depth.dropout"].is_unique
     for trial in results.itertuples():
