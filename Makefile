@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo bench test test-cluster drill lint docs
+.PHONY: install demo bench test test-gpu test-cluster drill lint docs
 
 install: .venv/installed
 
@@ -18,6 +18,9 @@ bench: install
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2
+
+test-gpu: install
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist load -m gpu
 
 test-cluster: install
 	unshare --pid --net --mount-proc --kill-child $(BIN)/python -m pytest -m cluster -s tests/test_cluster.py

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A setting, file or folder is wrong. The message names the cause."""
 
 
+class DriverError(InputError):
+    """torch cannot use a machine's GPU, so other work there would fail as well."""
+
+
 class StorageError(OSError):
     """A disk is full or the storage does not answer, so other work would fail as well."""
 

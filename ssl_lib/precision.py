@@ -2,10 +2,13 @@
 
 import torch
 
+from ssl_lib.gpu import check_driver
+
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 
 
 def default_device() -> torch.device:
+    check_driver()
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 

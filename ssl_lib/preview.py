@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from ssl_lib.augment.pixels import IMAGENET_MEAN, IMAGENET_STD
-from ssl_lib.augment.views import Augmenter, centre_view
+from ssl_lib.augment.views import centre_view
 from ssl_lib.caches.catalog import Catalog
 from ssl_lib.caches.corruption_arrays import CorruptedImages
 from ssl_lib.config.corruptions import SIDE
@@ -17,8 +17,8 @@ from ssl_lib.config.settings import Config
 from ssl_lib.data.decode import decode, square, to_png
 from ssl_lib.data.items import Item
 from ssl_lib.train.feed import Feed
-from ssl_lib.train.schedule import CAMERAS, Schedule
-from ssl_lib.train.shots import Shots
+from ssl_lib.train.loader import BatchLoader
+from ssl_lib.train.schedule import Schedule
 
 PHOTOS, STEPS, SMALL_CROPS = 8, 2, 2
 TILE, GAP, HEADING, SHEET_COLUMNS = 128, 4, 22, 7
@@ -30,19 +30,23 @@ def preview_png(catalog: Catalog, config: Config, count: int = PHOTOS) -> bytes:
     photos = cache_a_few(catalog, count)
     feed, indices = Feed(catalog.images_of(photos, []).load(), CPU), np.arange(len(photos))
     images, aspects = feed[indices]
-    size, schedule = config.data.crop_size, Schedule(config.train, len(feed))
-    augment, shoot = Augmenter.of(config), Shots(config.views, catalog.views_of(photos), feed)
+    size = config.data.crop_size
+    schedule = Schedule(config.train.model_copy(update={"start_size": 1}), len(feed))
+    unlabelled = config.ssl.model_copy(update={"label_fraction": 0})
+    config = config.model_copy(update={"ssl": unlabelled})
+    loader = BatchLoader(config, schedule, feed, catalog.views_of(photos))
 
     centre = centre_view(images, aspects, size, config.eval.crop_fraction)
     columns = {"photo": (images, aspects), "evaluation": (unnormalize(centre), None)}
     for step in range(STEPS):
-        shots = list(shoot(indices, augment.shots, schedule.rng(step, CAMERAS)))
-        queries = augment.of_shots(shots, aspects, schedule.rng(step)).queries
-        shown = ascii_lowercase[: augment.views + SMALL_CROPS]
-        for letter, shot, view in zip(shown, shots, queries, strict=False):
+        source, params, _ = loader.read(indices, step).to(CPU).unpack()
+        sources = loader.source.images(source, len(params))
+        queries = loader.augment.apply(sources, params).queries
+        shown = ascii_lowercase[: loader.augment.views + SMALL_CROPS]
+        for letter, uncropped, view in zip(shown, sources, queries, strict=False):
             name, is_full_size = f"{step + 1}{letter}", view.shape[-1] == size
             if catalog.views and is_full_size:
-                columns[f"3D {name}: {config.views.synthesizer}"] = shot.images, aspects
+                columns[f"3D {name}: {config.views.synthesizer}"] = uncropped, aspects
             columns[f"{'view' if is_full_size else 'small crop'} {name}"] = unnormalize(view), None
 
     strips = []
@@ -81,7 +85,8 @@ def cache_a_few(catalog: Catalog, count: int) -> list[Item]:
 
 
 def unnormalize(view: Tensor) -> Tensor:
-    view[:, :3].mul_(torch.from_numpy(IMAGENET_STD)).add_(torch.from_numpy(IMAGENET_MEAN))
+    mean, std = (torch.tensor(each).view(3, 1, 1) for each in (IMAGENET_MEAN, IMAGENET_STD))
+    view[:, :3].mul_(std).add_(mean)
     return view
 
 

@@ -11,8 +11,9 @@ from ssl_lib.transfer.assignment import Assignment
 from ssl_lib.transfer.recipes import MODELS
 from sweep import estimate
 from sweep.cluster import Cluster, running_cluster
+from sweep.gpu_sharing import slots_for
 from sweep.plan import Plan
-from sweep.resources import choose_slots, this_machine
+from sweep.resources import this_machine
 from sweep.space.parameters import Choice, Parameter, as_label
 from sweep.space.space import Space
 from sweep.terminal import count, note, say, show_params
@@ -193,25 +194,29 @@ def roughly(number: float) -> str:
 
 def tell_online(config: Config, images: int) -> None:
     planes, size = config.views.planes, config.data.image_size
-    each = planes * size**2 * (4 + config.depth.channel)
     views = config.train.batch_size * (config.ssl.num_views + config.augment.small_crops)
     share = estimate.online_flops(config) / estimate.step_flops(config)
     say(
         "Online",
         f"a step renders {views:,} views of {planes} planes, for roughly {share:.0%} more time",
     )
-    say(
-        "",
-        f"the planes take {each * images / 1e9:.2f} GB, mapped from disk and shared by all trials",
-    )
+    if config.views.synthesizer == "layered":
+        say("", "it makes them from each image and its depth, so none is stored")
+    else:
+        gigabytes = images * planes * size**2 * (4 + config.depth.channel) / 1e9
+        say("", f"the planes take {gigabytes:.2f} GB, mapped from disk and shared by all trials")
 
 
 def tell_resources(space: Space, address: str | None) -> None:
+    from ssl_lib.gpu import check_driver
+
     if cluster := running_cluster(address):
         say("Resources", f"what the cluster at {cluster} has")
         return
     try:
-        slots = choose_slots(space.strategy.resources, [this_machine()], space.run_cap)
+        if space.strategy.resources.gpus_per_trial != 0:
+            check_driver()
+        slots = slots_for(space, [this_machine()], space.run_cap)
         say("Resources", f"on this machine, {slots}")
     except InputError as error:  # the plan may be meant for another machine
         note(f"On this machine the sweep would be refused: {error}")

@@ -10,15 +10,16 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from ssl_lib.errors import InputError
 from ssl_lib.heap import ONE_ARENA
+from sweep.gpu_nodes import checked_machine, checked_nodes
 from sweep.nodes import largest_cluster
-from sweep.resources import Node, this_machine
+from sweep.resources import Node
 
 FOR_ANY_CLUSTER = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -101,8 +102,12 @@ def private_home() -> tempfile.TemporaryDirectory[str]:
 
 
 @contextmanager
-def connect(address: str | None) -> Iterator[Cluster]:
+def connect(address: str | None, wants_gpus: bool = True) -> Iterator[Cluster]:
     address = running_cluster(address)
+    if wants_gpus and address is None:
+        from ssl_lib.gpu import check_driver
+
+        check_driver()
     settings = dict(FOR_ANY_CLUSTER)
     if address is None:
         settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # listen on loopback only
@@ -118,10 +123,7 @@ def connect(address: str | None) -> Iterator[Cluster]:
             dashboard = join(address) if address else start_embedded()
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray has just set its own
             nodes = largest_cluster(is_embedded=address is None)
-            # Ray counts Apple's and Intel's GPUs too, and asks neither torch nor the driver.
-            if address is None and nodes[0].gpus and not this_machine().gpus:
-                log.warning("This machine has a GPU, but torch finds no CUDA device: using CPUs.")
-                nodes = [replace(nodes[0], gpus=0)]
+            nodes = checked_nodes(nodes) if address else [checked_machine(nodes[0])]
             yield Cluster(
                 f"the cluster at {address}" if address else "embedded, on loopback only",
                 dashboard and f"http://{dashboard}",
@@ -147,9 +149,13 @@ def start_embedded() -> str | None:
 
     # Ray reads the loopback setting as it is imported, which the calling program may have done.
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
+    loopback = socket.if_indextoname(1)
     for_workers = {
         "HOME": os.path.expanduser("~"),  # the real one, for Hugging Face's cache and S3's keys
-        "GLOO_SOCKET_IFNAME": socket.if_indextoname(1),  # loopback
+        # A trial's workers talk among themselves without Ray's token.
+        "GLOO_SOCKET_IFNAME": loopback,
+        "NCCL_SOCKET_IFNAME": loopback,
+        "NCCL_NET": "Socket",  # for what shared memory and NVLink leave; not InfiniBand or a plugin
         **ONE_ARENA,
     }
     with environment({"HOME": private_home().name, "PYTHONUSERBASE": site.getuserbase()}):

@@ -16,7 +16,7 @@ from sweep.caches.filling import Filler
 from sweep.checks import check, dry_run
 from sweep.cluster import Cluster, connect
 from sweep.final.tasks import in_this_process, on_ray
-from sweep.folder import SPACE, claim, opened_space
+from sweep.folder import SPACE, claim, opened_space, with_stored_defaults
 from sweep.plan import PathLike, Plan, Request, Scope
 from sweep.records import UNFINISHED, Record, finished_trial, load_records
 from sweep.resources import choose_slots
@@ -54,7 +54,7 @@ def run(request: Request) -> Summary:
     space = request.load_space()
     with blaming(request.space):
         space.check_searchable()
-    plan = Plan(request, space)
+    plan = with_stored_defaults(Plan(request, space))
     briefing.tell_search(space)
     if request.dry_run:
         dry_run(plan, request.address, "run")
@@ -66,16 +66,14 @@ def run(request: Request) -> Summary:
 
         def train_all(search: "Search") -> None:
             if search.trials_left != 0:
-                slots = choose_slots(space.strategy.resources, cluster.nodes, search.trials_left)
-                say("Running", str(slots))
-                run_trials(search, fill.datasets(), slots)
+                run_trials(search, fill.datasets(), cluster.nodes)
 
         evaluator = partial(on_ray, plan, cluster.nodes)
         return conduct(plan, sweep_id, Workshop(fill.counts, fill, evaluator, train_all))
 
 
 def cache(request: Request) -> Summary:
-    plan = Plan(request, request.load_space())
+    plan = with_stored_defaults(Plan(request, request.load_space()))
     if request.dry_run:
         dry_run(plan, request.address, "cache")
         return {}
@@ -105,7 +103,8 @@ def train(request: Request) -> Summary:
     space = request.load_space().single_trial()
     # Its own folder by default, so that it collides neither with the sweep nor with other trials.
     config = space.config({})
-    plan = Plan(request, space, f"{space.strategy.name}-train-{lasting_name(config)}")
+    name = f"{space.strategy.name}-train-{lasting_name(config)}"
+    plan = with_stored_defaults(Plan(request, space, name))
     say("Method", config.ssl.method)
     if request.dry_run:
         note("`train` computes no caches; `ssl-sweep cache` does any that are listed below.")
@@ -196,7 +195,8 @@ def preview(request: Request) -> None:
 
 @contextmanager
 def ray_with_caches(plan: Plan, request: Request, scope: Scope) -> Iterator[tuple[Cluster, Filler]]:
-    with connect(request.address) as cluster:
+    wants_gpus = plan.space.strategy.resources.gpus_per_trial != 0
+    with connect(request.address, wants_gpus) as cluster:
         from sweep.visibility import check_visible
 
         briefing.tell_cluster(cluster)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ssl_lib.caches.catalog import Need
-from ssl_lib.errors import StorageError
+from ssl_lib.errors import DriverError, StorageError
 from sweep import briefing
 from sweep.board import Board
 from sweep.caches.filling import Counts
@@ -66,7 +66,7 @@ def conduct(
         finals.evaluate(workshop.fill, workshop.evaluator)
         write_corruptions(plan, finals.jobs.values())
         status = outcome(plan, records) if ended else "interrupted"
-    except (KeyboardInterrupt, StorageError):
+    except (KeyboardInterrupt, StorageError, DriverError):
         status = "interrupted"
         raise
     finally:

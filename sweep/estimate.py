@@ -183,10 +183,11 @@ def step_flops(config: Config) -> float:
 
 
 def online_flops(config: Config) -> float:
-    """Of rendering, for one image at one step. Unpacking its planes costs about one view more."""
+    """Of rendering, for one image at one step. Making or unpacking its planes counts as views."""
     if config.views.mode != "online":
         return 0
-    views = config.ssl.num_views + config.augment.small_crops + 1
+    views = config.ssl.num_views + config.augment.small_crops
+    views += 4 if config.views.synthesizer == "layered" else 1
     return views * render_flops(config.views.planes, config.data.image_size)
 
 

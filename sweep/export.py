@@ -45,9 +45,7 @@ def export(out: str, to: str, trial: str | None, rgb: bool, overwrite: bool) -> 
 
 def timm_config(encoder: StoredEncoder) -> dict[str, Any]:
     settings, channels, depth = encoder.settings, encoder.channels, encoder.depth
-    mean, std = (
-        [round(x, 3) for x in each.ravel().tolist()] for each in (IMAGENET_MEAN, IMAGENET_STD)
-    )
+    mean, std = list(IMAGENET_MEAN), list(IMAGENET_STD)
     of_depth = depth.model_dump(
         include={"source", *("model", "input_size") * (depth.source == "dpt")}
     )

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -35,6 +36,7 @@ OUTPUTS = (
 )
 PACKAGES = ("ssl-sweep", "torch", "torchvision", "transformers", "ray", "optuna", "numpy", "pillow")
 SEARCH = ("method", "metric", "seed", "early_terminate")  # the rest of the top level may change
+CHANGED_DEFAULTS = ("train.gpu_step",)  # once `plain`
 
 
 def stored_space(out: Folder) -> dict[str, Any] | None:
@@ -61,6 +63,20 @@ def opened_space(out: Folder) -> dict[str, Any]:
             f"{out} is not a sweep's folder, which has a {SPACE}. Give what was --out."
         )
     return stored
+
+
+def with_stored_defaults(plan: Plan) -> Plan:
+    """A stored sweep keeps the defaults that it began with, where those have changed since."""
+    space = plan.space
+    if (stored := stored_space(plan.out)) and plan.out.has("trials"):
+        given = {*stored[RECORDED].get("given", ()), *space.fixed, *space.parameters}
+        before = flatten(stored["config"])
+        if kept := {k: before[k] for k in CHANGED_DEFAULTS if k in before and k not in given}:
+            defaulted, methods = space.defaulted | kept.keys(), tuple(space.methods)
+            plan.space = replace(
+                space, fixed=space.fixed | kept, defaulted=defaulted, defaulted_for=methods
+            )
+    return plan
 
 
 def check_same_sweep(plan: Plan) -> None:

@@ -9,11 +9,14 @@ from collections import Counter
 from collections.abc import Hashable
 
 from ssl_lib.errors import Lost
+from sweep.resources import Slots
 
 ATTEMPTS, NODES = 3, 20  # deaths in a row: of a process; of a whole node, which spot machines do
 OUT_OF_MEMORY = "Ray ended its process, as its node was running out of memory"
 KEEPS_DYING = "its process kept dying without getting further, perhaps because memory ran out"
 SAYS_MEMORY = re.compile("low on memory|OutOfMemoryError")
+SAYS_GPU_MEMORY = re.compile("CUDA.* out of memory|CU(BLAS|DNN)_STATUS_ALLOC_FAILED")
+CROWDED_OUT = "it ran out of its share of a GPU's memory, and is tried again with a whole GPU"
 SAYS_NODE = re.compile("node (has died|was terminated|.* is dead)|NodeDiedError|preempted")
 
 
@@ -22,6 +25,11 @@ def lost_process_errors() -> tuple[type[Exception], ...]:
 
     died = ray.RayActorError, ray.WorkerCrashedError, ray.NodeDiedError
     return (Lost, *died, ray.ObjectLostError, ray.OutOfMemoryError)
+
+
+def crowded_out(slots: Slots, failure: str | None) -> bool:
+    """Whether work that failed for this reason deserves another go with a whole GPU."""
+    return slots.shares_gpu and bool(SAYS_GPU_MEMORY.search(failure or ""))
 
 
 class Losses:

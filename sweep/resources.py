@@ -5,7 +5,7 @@ import math
 import os
 from dataclasses import dataclass
 
-from ssl_lib.errors import InputError
+from ssl_lib.errors import DriverError, InputError
 from ssl_lib.heap import keep_freed_memory
 from sweep.space.strategy import Resources
 
@@ -18,6 +18,7 @@ class Node:
     cpus: float
     gpus: float
     id: str | None = None  # none if the autoscaler has yet to start it
+    gpu_memory: float | None = None  # the bytes of its smallest GPU, if known
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Slots:
     @property
     def device(self) -> str:
         return "cuda" if self.gpus else "cpu"
+
+    @property
+    def shares_gpu(self) -> bool:
+        return 0 < self.gpus < 1
 
     @property
     def of_a_worker(self) -> "Slots":
@@ -45,18 +50,44 @@ def prepare_process(slots: Slots) -> None:
     """Ray reuses its workers, so the last job's tensors may still be in this one."""
     import torch
 
+    from ssl_lib.gpu import limit_memory
+
     gc.collect()
-    torch.cuda.empty_cache()
     torch.set_num_threads(max(1, int(slots.cpus)))
-    if not slots.gpus:
+    if slots.gpus:
+        require_gpu()
+        torch.cuda.empty_cache()
+        limit_memory(slots.gpus)
+    else:
         keep_freed_memory()
+
+
+def require_gpu() -> None:
+    """In a worker on a node where Ray has counted a GPU."""
+    import ray
+    import torch
+
+    from ssl_lib.gpu import check_driver
+
+    node = f"The node {ray.util.get_node_ip_address()}"
+    try:
+        check_driver()
+    except DriverError as error:
+        raise DriverError(f"{node}: {error}") from None
+    if not torch.cuda.is_available():
+        raise DriverError(
+            f"{node} offers Ray a GPU, but torch {torch.__version__} finds no CUDA device there. "
+            "Install a CUDA build of torch on it, or start its Ray with --num-gpus=0."
+        )
 
 
 def this_machine() -> Node:
     import torch
 
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return Node(cpus or 1, torch.cuda.device_count() if torch.cuda.is_available() else 0)
+    gpus = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+    memory = min((torch.cuda.get_device_properties(n).total_memory for n in gpus), default=None)
+    return Node(cpus or 1, len(gpus), gpu_memory=memory)
 
 
 def choose_slots(asked: Resources, nodes: list[Node], trials: int | None) -> Slots:

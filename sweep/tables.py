@@ -99,7 +99,7 @@ def describe_data(catalog: Catalog) -> dict[str, Any]:
 def describe_views(catalog: Catalog) -> dict[str, Any] | None:
     if not catalog.views:
         return None
-    views, settings = catalog.config.views, catalog.views.stage.shards.settings
+    views, settings = catalog.config.views, catalog.views.shards.settings
     origin = {"adampi": {"checkpoint": views.checkpoint}, "imported": {"folder": views.folder}}
     made_with = {name: settings[name] for name in ("planes", "revision") if name in settings}
     named = {"mode": views.mode, "synthesizer": views.synthesizer}

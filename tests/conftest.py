@@ -4,6 +4,7 @@ import uuid
 from pathlib import Path
 
 import pytest
+import torch
 
 # Before any library is imported: no test talks to W&B, a telemetry server or a cloud.
 os.environ.update(
@@ -18,6 +19,7 @@ os.environ.update(
 )
 os.environ.pop("SSL_SWEEP_STORAGE", None)
 
+from pretend_gpu import pretend_gpu
 from s3_server import S3Server
 from samples import write_photos
 
@@ -60,7 +62,6 @@ def real_data():
 @pytest.fixture(scope="session")
 def tiny_dpt(tmp_path_factory):
     """The real DPT architecture, small and with random weights."""
-    import torch
     from transformers import DPTConfig, DPTForDepthEstimation, DPTImageProcessor
 
     torch.manual_seed(0)
@@ -91,13 +92,27 @@ def adampi_checkpoint(tmp_path_factory):
     return write_checkpoint(tmp_path_factory.mktemp("adampi") / "adampi_4p.pth", 4)
 
 
-@pytest.fixture(params=["cpu", "cuda"])
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
-    import torch
-
-    if request.param == "cuda" and not torch.cuda.is_available():
-        pytest.skip("no GPU")
     return torch.device(request.param)
+
+
+@pytest.fixture
+def pretend():
+    """The pretend GPU, even beside a real one."""
+    with pretend_gpu() as gpu:
+        yield gpu
+
+
+@pytest.fixture(autouse=True)
+def gpu_if_marked(request):
+    if not request.node.get_closest_marker("gpu") or torch.cuda.is_available():
+        yield
+    elif request.node.get_closest_marker("real_gpu"):
+        pytest.skip("it needs a real GPU")
+    else:
+        with pretend_gpu():
+            yield
 
 
 @pytest.fixture(scope="session")

@@ -112,6 +112,14 @@ def trial_of(source, cache, folder, settings=None, device="cpu"):
     return Trial(catalog.config, dataset, folder, METRICS["rankme"], torch.device(device))
 
 
+def inputs_of(trial, indices, step=0):
+    return trial.loader.read(np.asarray(indices), step).to(trial.loader.device)
+
+
+def batch_of(trial, indices, step=0):
+    return trial.loader.batch(inputs_of(trial, indices, step))
+
+
 def figures(trial):
     return [{k: v for k, v in row.items() if k != "images_per_second"} for row in trial.history]
 

@@ -1,5 +1,7 @@
 """Each batched augmentation against torchvision's, sample by sample."""
 
+from itertools import permutations
+
 import numpy as np
 import pytest
 import torch
@@ -51,14 +53,18 @@ def test_boxes_are_distributed_like_torchvisions_on_the_original_shape(shape):
     np.testing.assert_allclose(np.quantile(boxes / 400, quantiles, axis=0), expected, atol=0.03)
 
 
-@pytest.mark.parametrize("index", range(4))
-def test_colour_jitter(index):
+@pytest.mark.parametrize("order", list(permutations(range(4))))
+def test_colour_jitter(order):
     images = noise(9, 3, 12, 12)
     images[:, :, :4] = images[:, :, :4].round()  # black, white and pure colours
     images[:, 1:, 4] = images[:, :1, 4]  # greys
-    amounts = torch.linspace(-0.5, 0.5, 9) if index == 3 else torch.linspace(0, 2, 9)
-    theirs = [TV_JITTERS[index](x, float(a)) for x, a in zip(images, amounts, strict=True)]
-    close(colour.JITTERS[index](images, amounts), torch.stack(theirs))
+    factors, turns = torch.linspace(0, 2, 9), torch.linspace(-0.5, 0.5, 9)
+    amounts = torch.stack([factors.roll(2), factors.roll(5), factors, turns], dim=1)
+    ours = colour.jitter(images, amounts, torch.tensor(order).expand(9, 4))
+    for image, own, view in zip(images, amounts.tolist(), ours, strict=True):
+        for index in order:
+            image = TV_JITTERS[index](image, own[index])
+        close(view, image)
 
 
 def test_greyscale_and_solarize():
@@ -71,7 +77,7 @@ def test_greyscale_and_solarize():
 def test_blur(max_sigma, kernel):
     images, sigmas = noise(5, 3, 16, 16), torch.linspace(0.1, max_sigma, 5)
     theirs = [tv.gaussian_blur(x, kernel, float(s)) for x, s in zip(images, sigmas, strict=True)]
-    close(gaussian_blur(images, sigmas, max_sigma), torch.stack(theirs))
+    close(gaussian_blur(images, sigmas, int(3 * max_sigma)), torch.stack(theirs))
 
 
 def test_the_whole_pipeline(device):
@@ -80,7 +86,7 @@ def test_the_whole_pipeline(device):
     ours = augment(images.to(device), aspects, np.random.default_rng(1)).keys[0]
     assert ours.is_contiguous(memory_format=torch.channels_last)
 
-    draw = augment.draw(np.random.default_rng(1), aspects, 32, view=0)
+    draw = augment.draw(np.random.default_rng(1), aspects, (4, 32, 32), view=0)
     for i, image in enumerate(images):
         view = tv.resized_crop(image, *draw.boxes[i].tolist(), [20, 20])
         rgb, depth = (tv.horizontal_flip(view) if draw.flipped[i] else view).split(3)
@@ -97,9 +103,10 @@ def test_each_transform_has_its_own_rate_in_each_view():
     settings = Augment(blur_prob=1, blur_prob_second=0.1, solarize_prob_second=0.2)
     augment, rng = Augmenter(settings, 0, 8), np.random.default_rng(0)
     for view, blurred, solarized in ((0, 1, 0), (1, 0.1, 0.2), (2, 1, 0)):
-        draw = augment.draw(rng, np.ones(20_000), 16, view)
+        draw = augment.draw(rng, np.ones(20_000), (3, 16, 16), view)
         rates = [draw.flipped, draw.jittered, draw.grey, draw.blurred, draw.solarized]
-        assert np.mean(rates, 1) == pytest.approx([0.5, 0.8, 0.2, blurred, solarized], abs=0.015)
+        rates = [0 if each is None else each.mean() for each in rates]
+        assert rates == pytest.approx([0.5, 0.8, 0.2, blurred, solarized], abs=0.015)
         assert draw.jitter_amounts.min(0) == pytest.approx([0.6, 0.6, 0.6, -0.1], abs=0.01)
         assert draw.jitter_amounts.max(0) == pytest.approx([1.4, 1.4, 1.4, 0.1], abs=0.01)
         assert len(np.unique(draw.jitter_order, axis=0)) == 24

@@ -9,6 +9,7 @@ from ssl_lib.augment import extras
 from ssl_lib.augment.masks import erasing_boxes
 from ssl_lib.augment.views import Augmenter
 from ssl_lib.config.settings import Augment
+from ssl_lib.upload import upload
 
 EXTRAS = ["random_erasing", "cutout", "cutmix", "mixup"]
 
@@ -20,6 +21,10 @@ def rng():
 def numbered(count, side, device="cpu"):
     """Every pixel of image i is i."""
     return torch.arange(count, device=device).float().view(-1, 1, 1, 1).repeat(1, 4, side, side)
+
+
+def masked(view, settings):
+    return extras.mask(view, upload(extras.draw_mask(rng(), settings, view.shape), view.device))
 
 
 def batch_of(count=32, dropout=0.0, views=2, **settings):
@@ -37,7 +42,7 @@ def test_erased_boxes_are_distributed_like_torchvisions():
 
 def test_random_erasing_fills_every_channel_with_noise_in_its_range(device):
     settings = Augment(extra="random_erasing", mask_prob=0.3)
-    view = extras.mask(torch.full((2000, 4, 16, 16), 9.0, device=device), settings, rng()).cpu()
+    view = masked(torch.full((2000, 4, 16, 16), 9.0, device=device), settings).cpu()
     erased = view != 9
     assert (erased == erased[:, :1]).all()
     assert erased.flatten(1).any(1).float().mean() == pytest.approx(0.3, abs=0.03)
@@ -48,7 +53,7 @@ def test_random_erasing_fills_every_channel_with_noise_in_its_range(device):
 
 def test_cutout_zeroes_a_square_that_may_hang_over_the_edge(device):
     settings = Augment(extra="cutout", mask_prob=1)
-    cut = extras.mask(torch.ones(2000, 4, 16, 16, device=device), settings, rng()).cpu() == 0
+    cut = masked(torch.ones(2000, 4, 16, 16, device=device), settings).cpu() == 0
     assert (cut == cut[:, :1]).all()
     heights, widths = cut[:, 0].any(2).sum(1), cut[:, 0].any(1).sum(1)
     assert torch.equal(cut[:, 0].sum((1, 2)), heights * widths)
@@ -60,7 +65,8 @@ def test_cutout_zeroes_a_square_that_may_hang_over_the_edge(device):
 @pytest.mark.parametrize("extra", ["cutmix", "mixup"])
 def test_lambda_is_the_share_of_an_image_that_is_its_own(extra, device):
     view = numbered(200, 16, device)
-    mixed, mixture = extras.mix(view, Augment(extra=extra), rng())
+    mixture = upload(extras.draw_mix(rng(), Augment(extra=extra), 200, 16), device)
+    mixed = extras.mix(view, mixture)
     own, shares, partners = view[:, 0, 0, 0], mixture.shares, mixture.partners
     assert (partners != own).all() and len(partners.unique()) == 200
     expected = (shares * own + (1 - shares) * partners)[:, None].expand(-1, 4)
@@ -72,7 +78,7 @@ def test_lambda_is_the_share_of_an_image_that_is_its_own(extra, device):
 @pytest.mark.parametrize("alpha", [0.2, 1, 4])
 def test_mixups_lambda_follows_beta(alpha):
     settings = Augment(extra="mixup", mix_alpha=alpha)
-    shares = extras.mix(numbered(20_000, 1), settings, rng())[1].shares
+    shares = extras.draw_mix(rng(), settings, 20_000, 1).shares
     assert [shares.mean(), shares.var()] == pytest.approx([0.5, 1 / (8 * alpha + 4)], rel=0.04)
 
 
@@ -106,5 +112,7 @@ def test_small_crops_follow_the_full_size_views_as_queries():
     assert (len(batch.keys), len(batch.mixtures)) == (3, 5)
     augment = Augmenter(Augment(crop_min_area=0.14, crop_max_area=0.5, small_crops=1), 0, 16)
     for view, expected in ((1, [0.14, 0.5]), (2, [0.05, 0.14])):
-        areas = augment.draw(rng(), np.ones(3000), 500, view).boxes[:, 2:].prod(1) / 500**2
+        areas = (
+            augment.draw(rng(), np.ones(3000), (3, 500, 500), view).boxes[:, 2:].prod(1) / 500**2
+        )
         assert [areas.min(), areas.max()] == pytest.approx(expected, abs=0.005)

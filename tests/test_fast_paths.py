@@ -4,29 +4,18 @@ import os
 import platform
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import numpy as np
 import pytest
 import torch
 import torchvision
-from samples import OWN_METHOD, SCENES, TINY, trial_of
 from torch.nn.functional import conv2d
 
-from ssl_lib import make_config, winograd
+from ssl_lib import winograd
 from ssl_lib.backbones import make_backbone
 from ssl_lib.caches.rows import Rows
 from ssl_lib.errors import StorageError
 from ssl_lib.heap import ONE_ARENA
-from ssl_lib.train import feed
-from ssl_lib.train.launching import choose_step, compiled
-from ssl_lib.train.replay import copy_of, tensors_of
-from ssl_lib.train.schedule import Schedule
-from ssl_lib.train.team import ALONE, Team
-
-GPU = torch.device("cuda")
-on_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 
 def error(ours, exact):
@@ -109,118 +98,3 @@ print(plain, ThreadPoolExecutor().submit(faults).result())  # Tune trains in a t
     output = subprocess.check_output([sys.executable, "-c", script], env=os.environ | ONE_ARENA)
     plain, kept = map(int, output.split())
     assert kept < plain / 10
-
-
-@on_a_gpu
-def test_a_gpu_streams_what_it_would_hold(monkeypatch):
-    array = np.random.default_rng(0).integers(0, 256, (500, 3, 160, 160), dtype=np.uint8)
-    held = feed.Stored(array, GPU)
-    monkeypatch.setattr(feed, "GPU_SHARE", 0)
-    streamed = feed.Stored(array, GPU)
-    batches = np.random.default_rng(1).integers(0, 500, (8, 64))
-    for stored in held, streamed:
-        assert (
-            torch.stack([stored[each] for each in batches]).cpu().numpy() == array[batches]
-        ).all()
-
-
-@pytest.mark.parametrize(("extra", "tensors"), [("none", 4), ("mixup", 12)])
-def test_a_graphs_inputs_are_every_tensor_of_a_batch_once(extra, tensors, shared_cache, tmp_path):
-    settings = {"ssl.method": "moco", "ssl.label_fraction": 1, "augment.small_crops": 1}
-    trial = trial_of("scenes", shared_cache, tmp_path, SCENES | settings | {"augment.extra": extra})
-    first, second = (trial.batch(trial.schedule.batches(1)[step], step) for step in (0, 1))
-    fixed = copy_of(first)
-    assert len(tensors_of(fixed)) == tensors
-    for old, new in zip(tensors_of(fixed), tensors_of(second), strict=True):
-        old.copy_(new)
-    assert trial.learner.method(fixed).isfinite()
-    for ours, theirs in (fixed.keys, second.keys), (fixed.queries, second.queries):
-        assert all(map(torch.equal, ours, theirs))
-    assert torch.equal(fixed.labels, second.labels) and not torch.equal(fixed.labels, first.labels)
-    for ours, theirs in zip(fixed.mixtures, second.mixtures, strict=True):
-        assert torch.equal(ours.partners, theirs.partners) and torch.equal(
-            ours.shares, theirs.shares
-        )
-
-
-CASES = {
-    "byol": {"ssl.options.final_momentum": 1, "train.start_size": 0.5},
-    "simsiam": {"ssl.options.predictor_dim": 8, "augment.extra": "cutmix"},
-    "swav": {"ssl.options.prototypes": 12, "augment.small_crops": 1, "train.optimizer": "sgd"},
-    "moco": {"ssl.options.queue_size": 40, "ssl.label_fraction": 0.5, "augment.extra": "mixup"},
-    OWN_METHOD: {"augment.extra": "random_erasing"},
-}
-
-
-def after_two_epochs(settings, gpu_step, cache, folder):
-    """The losses, and how far each tensor has moved. The rate is too low for rounding to grow."""
-    exact = {"train.precision": "fp32", "train.lr": 1e-5, "data.crop_size": 48}
-    settings = SCENES | exact | settings | {"train.gpu_step": gpu_step}
-    trial = trial_of("scenes", cache, folder / gpu_step, settings, GPU)
-    assert trial.learner.gpu_step == gpu_step
-    losses = [trial.train_epoch()["loss"] for _ in range(2)]
-    return losses, trial.learner.tensors()
-
-
-def assert_alike(fast, plain):
-    assert fast[0] == pytest.approx(plain[0], rel=1e-2, abs=1e-3)
-    for kind, tolerance in ("velocity.", 0.1), ("running_", 1e-3), ("tracked", 0), ("queue", 1e-2):
-        if names := [name for name in plain[1] if kind in name]:
-            ours, theirs = (torch.cat([x[1][k].flatten() for k in names]) for x in (fast, plain))
-            assert float((ours - theirs).double().norm()) <= tolerance * theirs.double().norm(), (
-                kind
-            )
-
-
-@on_a_gpu
-@pytest.mark.parametrize("method", CASES, ids=[*list(CASES)[:-1], "own"])
-def test_a_graphed_trial_is_a_plain_one(method, shared_cache, tmp_path, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    settings = CASES[method] | {"ssl.method": method}
-    steps = "graphed", "plain"
-    assert_alike(*(after_two_epochs(settings, each, shared_cache, tmp_path) for each in steps))
-
-
-@on_a_gpu
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"views.mode": "online", "views.planes": 4},
-        {"ssl.method": "moco", "ssl.options.queue_size": 40, "ssl.options.bn_splits": 2},
-    ],
-    ids=["online", "moco"],
-)
-def test_a_compiled_trial_is_a_plain_one(settings, shared_cache, tmp_path, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    steps = "compiled", "plain"
-    assert_alike(*(after_two_epochs(settings, each, shared_cache, tmp_path) for each in steps))
-
-
-def test_a_reused_worker_goes_on_compiling_new_shapes(monkeypatch):
-    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
-
-    def double(x):
-        return 2 * x
-
-    def trial(size):
-        return compiled(double)(torch.ones(size)).sum()
-
-    for size in range(2, 13):
-        with ThreadPoolExecutor(1) as thread:
-            assert thread.submit(trial, size).result() == 2 * size
-
-
-def test_the_step_suits_the_trial(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
-    monkeypatch.setattr("shutil.which", lambda name: name)
-
-    def step(settings, device=GPU, team=ALONE):
-        config = make_config({"train.gpu_step": "auto"} | settings)
-        return choose_step(config, Schedule(config.train, 9469), device, team)
-
-    assert [step({"train.epochs": n}) for n in (800, 20)] == ["compiled", "graphed"]
-    assert step({"ssl.method": OWN_METHOD}) == "plain"
-    assert step({"ssl.method": OWN_METHOD, "train.gpu_step": "graphed"}) == "graphed"
-    assert step({}, torch.device("cpu")) == step({}, team=Team(0, 2)) == "plain"
-    monkeypatch.setattr("shutil.which", lambda name: None)
-    assert step(TINY | {"train.epochs": 10**6}) == "graphed"

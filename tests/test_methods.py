@@ -9,7 +9,7 @@ import pytest
 import safetensors.torch
 import torch
 import torchvision
-from samples import OWN_METHOD, ROOT, SCENES, figures, trial_of
+from samples import OWN_METHOD, ROOT, SCENES, batch_of, figures, trial_of
 
 from ssl_lib import Diverged, InputError, make_config
 from ssl_lib.methods import METHODS
@@ -37,8 +37,8 @@ def trial(shared_cache, tmp_path):
 
 def step(trial):
     """The loss and gradients of one batch."""
-    learner, batch = trial.learner, trial.batch(trial.schedule.batches(1)[0], 0)
-    learner.method(trial.batch(trial.schedule.batches(2)[0], 1))  # MoCo's queue starts empty
+    learner, batch = trial.learner, batch_of(trial, trial.schedule.batches(1)[0])
+    learner.method(batch_of(trial, trial.schedule.batches(2)[0], 1))  # MoCo's queue starts empty
     with torch.autocast(learner.device.type, torch.bfloat16):
         loss = learner.method(batch)
     loss.backward()
@@ -81,7 +81,7 @@ def test_a_resumed_trial_is_exactly_an_undisturbed_one(method, trial, tmp_path):
     stock.load_state_dict(safetensors.torch.load_file(tmp_path / "trial/best.safetensors"))
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.gpu
 def test_on_a_gpu_it_resumes_and_computes_what_the_cpu_does(method, trial, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     settings = method | {"train.precision": "fp32", "augment.extra": "cutmix", "train.lr": 1e-6}

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from samples import SCENES, TINY, figures, sweep_here, trial_of, write
+from samples import SCENES, TINY, batch_of, figures, sweep_here, trial_of, write
 
 from ssl_lib.config.settings import Train
 from ssl_lib.train.schedule import Schedule
@@ -35,7 +35,14 @@ def test_views_only_grow_and_end_at_full_size(seed):
 def test_a_trial_trains_on_those_sizes_and_resumes_exactly(shared_cache, tmp_path):
     whole = trial_of("scenes", shared_cache, tmp_path / "whole", GROWING)
     indices = whole.schedule.batches(1)[0]
-    assert [whole.batch(indices, n).keys[0].shape[-1] for n in range(6)] == [16, 24, 24, 32, 40, 40]
+    assert [batch_of(whole, indices, n).keys[0].shape[-1] for n in range(6)] == [
+        16,
+        24,
+        24,
+        32,
+        40,
+        40,
+    ]
     list(whole.run())
     next(trial_of("scenes", shared_cache, tmp_path / "parts", GROWING).run())
     resumed = trial_of("scenes", shared_cache, tmp_path / "parts", GROWING)

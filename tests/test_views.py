@@ -11,10 +11,12 @@ from samples import (
     SCENES,
     TINY,
     as_options,
+    batch_of,
     cached,
     catalog_of,
     encoded,
     figures,
+    inputs_of,
     invoke,
     photo,
     space_of,
@@ -30,7 +32,8 @@ from ssl_lib.caches.needs import needs
 from ssl_lib.caches.view_stages import translations
 from ssl_lib.methods import METHODS
 from ssl_lib.train.feed import Feed
-from ssl_lib.train.shots import Shots
+from ssl_lib.train.view_sources import view_source
+from ssl_lib.upload import upload
 from sweep import estimate
 
 CACHED = SCENES | {"data.limit": 24, "views.mode": "cached", "views.count": 3}
@@ -38,13 +41,15 @@ ONLINE = CACHED | {"views.mode": "online"}
 STILL = {"views.xy": 0}
 
 
-def shots_of(catalog, count=2, device="cpu"):
+def shots_of(catalog, count=2, device="cpu", rng=None):
     """Pictures (count, N, C, S, S) of every training image, and the photos themselves."""
     dataset = catalog.cached_dataset()
     feed = Feed(dataset.train.load(), torch.device(device))
-    indices, shots = np.arange(len(feed)), Shots(catalog.config.views, dataset.views, feed)
-    pictures = [shot.images for shot in shots(indices, count, np.random.default_rng(0))]
-    return torch.stack(pictures), feed[indices][0]
+    source = view_source(catalog.config.views, dataset.views, feed.pictures)
+    read = source.read(np.arange(len(feed)), count, rng or np.random.default_rng(0))
+    return torch.stack(source.images(upload(read, feed.device), count)), feed[np.arange(len(feed))][
+        0
+    ]
 
 
 def due(catalog):
@@ -72,9 +77,7 @@ class TestCaches:
             def uniform(self, *_):
                 return draws
 
-        dataset = online.cached_dataset()
-        shots = Shots(online.config.views, dataset.views, Feed(dataset.train.load(), device))
-        fresh = torch.stack([*shots.camera(np.arange(len(train)), 3, SameCameras())], dim=1)
+        fresh = shots_of(online, 3, device, SameCameras())[0].transpose(0, 1)
         rgb, depth = stored.cached_dataset().views.load(reach)
         expected = np.concatenate([rgb / 255, depth / 65535], axis=1)
         assert np.abs(fresh.flatten(0, 1).cpu().numpy() - expected).max() < 2 / 255
@@ -220,7 +223,7 @@ class TestTraining:
         for mode in CACHED | {"views.mode": "none"}, CACHED, ONLINE:
             trial = trial_of("scenes", shared_cache, tmp_path, mode | settings, device)
             for step in range(2):  # MoCo's first has no negatives
-                loss = trial.learner.step(trial.batch(np.arange(4) + step, step), 0.01, 0)
+                loss = trial.learner.step(inputs_of(trial, np.arange(4) + step, step), 0.01, 0)
             losses.append(float(loss))
         assert np.isfinite(losses).all() and len(set(losses)) == 3
 
@@ -238,7 +241,7 @@ class TestTraining:
     def test_a_share_q_of_the_views_gets_more_than_crop_and_flip(self, q, shared_cache, tmp_path):
         settings = CACHED | {"views.base_prob": q, "augment.greyscale_prob": 1}
         trial = trial_of("scenes", shared_cache, tmp_path, settings)
-        views = torch.cat([x for step in range(8) for x in trial.batch(np.arange(24), step).keys])
+        views = torch.cat([x for step in range(8) for x in batch_of(trial, range(24), step).keys])
         black, white = (normalize(torch.full((1, 3, 1, 1), level)) for level in (0.0, 1.0))
         rgb = (views[:, :3] - black) / (white - black)
         grey = (rgb - rgb[:, :1]).abs().amax(dim=(1, 2, 3)) < 1e-4
@@ -247,7 +250,7 @@ class TestTraining:
     def test_views_leave_the_crops_and_colours_as_they_were(self, shared_cache, tmp_path):
         modes = CACHED | {"views.mode": "none"}, CACHED | STILL
         trials = (trial_of("scenes", shared_cache, tmp_path, mode) for mode in modes)
-        plain, still = (torch.stack(each.batch(np.arange(9), 3).queries) for each in trials)
+        plain, still = (torch.stack(batch_of(each, range(9), 3).queries) for each in trials)
         assert torch.allclose(plain, still, atol=1e-3)
 
     def test_without_the_channel_only_training_images_need_depth(self, cache):
@@ -307,8 +310,8 @@ class TestSpaces:
 
     def test_a_dry_run_states_what_online_costs(self, tmp_path):
         output = invoke("run", "full", "--demo", "--dry-run", "--cache", tmp_path).output
-        assert "layered, 8 planes; online" in output and "planes of 512 images" in output
-        assert "1,024 views of 8 planes" in output and "the planes take 0.03 GB" in output
+        assert "layered, 8 planes; online" in output and "planes of 512 images" not in output
+        assert "1,024 views of 8 planes" in output and "none is stored" in output
 
     def test_the_preview_shows_the_views(self, tmp_path):
         folders = "--cache", tmp_path, "--out", tmp_path

@@ -68,7 +68,7 @@ def stream(config: Config, dataset: Dataset, epochs: int) -> list[tuple[float, i
     for epoch in range(epochs + 1):
         started, most = time.perf_counter(), 0
         for step, indices in enumerate(trial.schedule.batches(epoch)):
-            trial.batch(indices, step)
+            trial.loader.batch(trial.loader.read(indices, step).to(trial.loader.device))
             most = max(most, process.memory_info().rss)
         results.append((time.perf_counter() - started, most))
     return results[1:]

@@ -1,17 +1,15 @@
 """Gaussian blur with a σ for each sample, as a matrix product along each axis."""
 
-import math
-
 import torch
 from torch import Tensor
 
 from ssl_lib.augment.crop import separable
 
 
-def gaussian_blur(images: Tensor, sigmas: Tensor, max_sigma: float) -> Tensor:
-    """Blurs square images, mirrored at their edges, with kernels that reach 3 × `max_sigma`."""
+def gaussian_blur(images: Tensor, sigmas: Tensor, radius: int) -> Tensor:
+    """Blurs square images, mirrored at their edges, with kernels that reach `radius` pixels."""
     side = images.shape[-1]
-    radius = min(math.ceil(3 * max_sigma), side - 1)
+    radius = min(radius, side - 1)
     offsets = torch.arange(-radius, radius + 1, device=images.device)
     kernels = (-0.5 * (offsets / sigmas[:, None]) ** 2).softmax(dim=1)  # (N, taps)
     kernels *= kernels > 1e-9  # subnormal numbers make a CPU's products many times slower

@@ -6,6 +6,8 @@ They compute what torchvision's functions of the same names do.
 import torch
 from torch import Tensor
 
+BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
+
 
 def each(amounts: Tensor) -> Tensor:
     return amounts.view(-1, 1, 1, 1)
@@ -16,18 +18,33 @@ def luminance(rgb: Tensor) -> Tensor:
     return (red * 0.2989).add_(green, alpha=0.587).add_(blue, alpha=0.114)
 
 
-def adjust_brightness(rgb: Tensor, factors: Tensor) -> Tensor:
-    return (rgb * each(factors)).clamp_(0, 1)
+def jitter(rgb: Tensor, amounts: Tensor, order: Tensor) -> Tensor:
+    """Changes brightness, contrast, saturation and hue by `amounts`, in `order`. Both are (N, 4).
+
+    Every image goes through the same operations, as a CUDA graph needs: three blends, the hue, and
+    three more blends. Each of its own blends takes the place that its order gives it, and the
+    other places change nothing.
+    """
+    factors, hue_is_done = amounts.gather(1, order), (order == HUE).cumsum(dim=1) > 0
+    before = factors.masked_fill(hue_is_done, 1)
+    after = factors.masked_fill(~hue_is_done | (order == HUE), 1)
+    for place in 0, 1, 2:
+        rgb = blend(rgb, order[:, place], before[:, place])
+    rgb = adjust_hue(rgb, amounts[:, HUE])
+    for place in 1, 2, 3:
+        rgb = blend(rgb, order[:, place], after[:, place])
+    return rgb
 
 
-def adjust_contrast(rgb: Tensor, factors: Tensor) -> Tensor:
-    mean = luminance(rgb).mean(dim=(2, 3), keepdim=True)
-    return (rgb - mean).mul_(each(factors)).add_(mean).clamp_(0, 1)
+def blend(rgb: Tensor, kinds: Tensor, factors: Tensor) -> Tensor:
+    """factor · rgb + (1 − factor) · another image.
 
-
-def adjust_saturation(rgb: Tensor, factors: Tensor) -> Tensor:
-    grey = luminance(rgb)
-    return (rgb - grey).mul_(each(factors)).add_(grey).clamp_(0, 1)
+    That is black for brightness, the mean grey for contrast, and each pixel's grey for saturation.
+    """
+    grey, kinds, rest = luminance(rgb), each(kinds), 1 - each(factors)
+    mean = grey.mean(dim=(2, 3), keepdim=True) * rest * (kinds == CONTRAST)
+    other = torch.addcmul(mean, grey, rest * (kinds == SATURATION))
+    return torch.addcmul(other, rgb, each(factors)).clamp_(0, 1)
 
 
 def adjust_hue(rgb: Tensor, turns: Tensor) -> Tensor:
@@ -51,6 +68,3 @@ def greyscale(rgb: Tensor) -> Tensor:
 
 def solarize(rgb: Tensor) -> Tensor:
     return torch.minimum(rgb, 1 - rgb)
-
-
-JITTERS = (adjust_brightness, adjust_contrast, adjust_saturation, adjust_hue)

@@ -1,47 +1,62 @@
 """`augment.extra`, on normalised views. Every channel, depth too, is treated alike."""
 
+from typing import NamedTuple
+
 import numpy as np
-import torch
 from torch import Tensor
 
 from ssl_lib.augment.colour import each
 from ssl_lib.augment.masks import erasing_boxes, paste, square_boxes
-from ssl_lib.augment.pixels import beside, normalize
-from ssl_lib.batch import Mixture
+from ssl_lib.augment.pixels import normalize
 from ssl_lib.config.settings import Augment
+from ssl_lib.upload import Array, Noise
 
 
-def mask(view: Tensor, s: Augment, rng: np.random.Generator) -> Tensor:
+class MaskParams(NamedTuple):
+    boxes: Array
+    noise: Array | None  # what fills them; without it, 0
+
+
+class MixParams(NamedTuple):
+    partners: Array
+    boxes: Array | None  # CutMix pastes the partner into these
+    weights: Array  # without them, MixUp blends in this much of the partner
+    shares: Array  # λ, for the loss
+
+
+def draw_mask(rng: np.random.Generator, s: Augment, shape: tuple[int, ...]) -> MaskParams:
     """CutOut fills a square with 0, and Random Erasing a rectangle with uniform noise."""
-    count, side = len(view), view.shape[-1]
+    count, side = shape[0], shape[-1]
     chosen = rng.random((count, 1)) < s.mask_prob
     if s.extra == "cutout":
-        boxes = square_boxes(rng, np.full(count, s.cutout_size), side)
-        return paste(view, beside(view, boxes * chosen), 0.0)
-
+        return MaskParams(square_boxes(rng, np.full(count, s.cutout_size), side) * chosen, None)
     areas = s.erasing_min_area, s.erasing_max_area
     boxes = erasing_boxes(rng, count, side, areas, (s.erasing_min_aspect, s.erasing_max_aspect))
-    generator = torch.Generator(view.device).manual_seed(int(rng.integers(2**32)))
-    noise = torch.empty_like(view).uniform_(generator=generator)  # too much to draw on the host
-    return paste(view, beside(view, boxes * chosen), normalize(noise))
+    return MaskParams(boxes * chosen, Noise(shape, int(rng.integers(2**32))))
 
 
-def mix(view: Tensor, s: Augment, rng: np.random.Generator) -> tuple[Tensor, Mixture]:
+def mask(view: Tensor, params: MaskParams) -> Tensor:
+    filling = 0.0 if params.noise is None else normalize(params.noise.clone())
+    return paste(view, params.boxes, filling)
+
+
+def draw_mix(rng: np.random.Generator, s: Augment, count: int, side: int) -> MixParams:
     """MixUp (Zhang et al., arXiv:1710.09412) or CutMix (Yun et al., arXiv:1905.04899).
 
     Each image has its own λ, and a partner in the batch that is not itself.
     """
-    count, side = len(view), view.shape[-1]
     ring = rng.permutation(count)
-    partners = beside(view, np.roll(ring, 1)[ring.argsort()])
     chosen = rng.random(count) < s.mix_prob
     shares = np.where(chosen, rng.beta(s.mix_alpha, s.mix_alpha, count), 1)
+    boxes = None
     if s.extra == "cutmix":
         boxes = square_boxes(rng, np.sqrt(1 - shares), side)
         shares = 1 - boxes[:, 2:].prod(axis=1) / side**2  # what is left after clipping
-        mixed = paste(view, beside(view, boxes), view[partners])
-    else:
-        mixed = view.lerp(view[partners], each(beside(view, (1 - shares).astype(np.float32))))
-    if s.mix_target == "anchor":
-        shares = np.ones(count)
-    return mixed, Mixture(partners, beside(view, shares.astype(np.float32)))
+    for_loss = np.ones(count) if s.mix_target == "anchor" else shares
+    return MixParams(np.roll(ring, 1)[ring.argsort()], boxes, 1 - shares, for_loss)
+
+
+def mix(view: Tensor, params: MixParams) -> Tensor:
+    if params.boxes is not None:
+        return paste(view, params.boxes, view[params.partners])
+    return view.lerp(view[params.partners], each(params.weights))

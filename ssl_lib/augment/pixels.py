@@ -4,8 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], dtype=np.float32).reshape(3, 1, 1)
-IMAGENET_STD = np.array([0.229, 0.224, 0.225], dtype=np.float32).reshape(3, 1, 1)
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def beside(tensor: Tensor, values: np.ndarray) -> Tensor:
@@ -14,5 +13,6 @@ def beside(tensor: Tensor, values: np.ndarray) -> Tensor:
 
 def normalize(view: Tensor) -> Tensor:
     """Standardises RGB in place. Depth stays in [0, 1], so that dropped depth is exactly 0."""
-    view[:, :3].sub_(beside(view, IMAGENET_MEAN)).div_(beside(view, IMAGENET_STD))
+    for channel in range(3):  # by numbers, since a tensor of them would have to be uploaded
+        view[:, channel].sub_(IMAGENET_MEAN[channel]).div_(IMAGENET_STD[channel])
     return view

@@ -1,8 +1,14 @@
-"""Training views and evaluation crops of a batch: RGB, with depth as a fourth channel or not."""
+"""Training views and evaluation crops of a batch: RGB, with depth as a fourth channel or not.
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from functools import partial
+The host draws every choice, and the device applies them. It runs the same operations on the same
+shapes whatever was drawn, so augmentation can be compiled and captured in a CUDA graph.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,40 +16,35 @@ from torch import Tensor
 
 from ssl_lib.augment import colour, extras
 from ssl_lib.augment.blur import gaussian_blur
+from ssl_lib.augment.colour import each
 from ssl_lib.augment.crop import centre_boxes, random_boxes, resized_crop
-from ssl_lib.augment.pixels import beside, normalize
-from ssl_lib.batch import Batch
+from ssl_lib.augment.pixels import normalize
+from ssl_lib.batch import Batch, Mixture
+from ssl_lib.compile import compilable
 from ssl_lib.config.settings import Augment, Config
+from ssl_lib.upload import Array, upload
 
 
-@dataclass(frozen=True)
-class Shot:
-    """The pictures that one view is cut from."""
+class AugmentParams(NamedTuple):
+    """Every choice behind one view. Each array has a row for each image.
 
-    images: Tensor  # (N, C, S, S) in [0, 1]
-    augmented: np.ndarray | bool = True  # the others get only their crop and flip
-
-
-@dataclass(frozen=True)
-class Draw:
-    """Every choice behind one view's base augmentation. Each array has a row for each image."""
+    A transform's choice of images is None if its probability is 0, and it is then not computed.
+    """
 
     size: int
-    boxes: np.ndarray
-    flipped: np.ndarray
-    jittered: np.ndarray
-    jitter_amounts: np.ndarray  # (N, 4), as in `colour.JITTERS`
-    jitter_order: np.ndarray  # (N, 4): a permutation of those
-    grey: np.ndarray
-    blurred: np.ndarray
-    sigmas: np.ndarray
-    solarized: np.ndarray
-    depth_dropped: np.ndarray
-
-    def only_for(self, augmented: np.ndarray | bool) -> "Draw":
-        """The other images keep their colours."""
-        changes = "jittered", "grey", "blurred", "solarized"
-        return replace(self, **{name: getattr(self, name) & augmented for name in changes})
+    boxes: Array
+    flipped: Array
+    jittered: Array | None
+    jitter_amounts: Array  # (N, 4): brightness, contrast, saturation and hue
+    jitter_order: Array  # (N, 4): a permutation of those
+    grey: Array | None
+    blurred: Array | None
+    sigmas: Array
+    blur_radius: int
+    solarized: Array | None
+    depth_dropped: Array
+    mask: extras.MaskParams | None
+    mix: extras.MixParams | None
 
 
 @dataclass(frozen=True)
@@ -60,87 +61,92 @@ class Augmenter:
         )
 
     @property
-    def shots(self) -> int:
+    def crops(self) -> int:
         return self.views + self.settings.small_crops
 
     def __call__(self, images: Tensor, aspects: np.ndarray, rng: np.random.Generator) -> Batch:
         """Independent views of images (N, C, S, S) in [0, 1], ready for the network."""
-        return self.of_shots([Shot(images)] * self.shots, aspects, rng)
+        params = [self.draw(rng, aspects, images.shape[1:], view) for view in range(self.crops)]
+        return self.apply(repeat(images, self.crops), upload(params, images.device))
 
-    def of_shots(
+    def draw(
         self,
-        shots: Iterable[Shot],
-        aspects: np.ndarray,
         rng: np.random.Generator,
-        labels: np.ndarray | None = None,
-    ) -> Batch:
-        """The same, with each view cut from pictures of its own."""
-        s, keys, queries, mixtures = self.settings, [], [], []
-        for index, shot in enumerate(shots):
-            draw = self.draw(rng, aspects, shot.images.shape[-1], index).only_for(shot.augmented)
-            view = self.apply(shot.images, draw)
-            # The extras have streams of their own, so that they leave the base draws as they are.
-            if s.masks:
-                view = extras.mask(view, s, *rng.spawn(1))
-            query = view
-            if s.mixes:
-                query, mixture = extras.mix(view, s, *rng.spawn(1))
-                mixtures.append(mixture)
-            queries.append(for_network(drop_depth(query, draw.depth_dropped)))
-            if index < self.views:
-                keys.append(
-                    for_network(drop_depth(view, draw.depth_dropped)) if s.mixes else queries[-1]
-                )
-        return Batch(keys, queries, None if labels is None else beside(view, labels), mixtures)
+        aspects: np.ndarray,
+        shape: Sequence[int],
+        view: int,
+        recoloured: np.ndarray | bool = True,
+    ) -> AugmentParams:
+        """Uses the same numbers whatever the settings, so trials differ only in what is swept.
 
-    def draw(self, rng: np.random.Generator, aspects: np.ndarray, side: int, view: int) -> Draw:
-        """Uses the same numbers whatever the settings, so trials differ only in what is swept."""
+        `shape` is an image's. Those that are not `recoloured` keep their colours and sharpness.
+        """
         count, s = len(aspects), self.settings
 
-        def chosen(probability: float, for_second: float | None = None) -> np.ndarray:
+        def chosen(probability: float, for_second: float | None = None) -> np.ndarray | None:
             if view % 2 and for_second is not None:
                 probability = for_second
-            return rng.random(count) < probability
+            drawn = rng.random(count) < probability
+            return drawn & recoloured if probability else None
 
         size, areas = self.size, (s.crop_min_area, s.crop_max_area)
         if view >= self.views:
             size = max(1, round(self.size * s.small_crop_size))
             areas = s.small_crop_min_area, s.small_crop_max_area
         reach = np.array([s.brightness, s.contrast, s.saturation, s.hue])
-        return Draw(
+        view_shape = count, shape[0], size, size
+        return AugmentParams(
             size=size,
-            flipped=chosen(s.flip_prob),
+            flipped=rng.random(count) < s.flip_prob,
             jittered=chosen(s.jitter_prob),
             jitter_amounts=(1, 1, 1, 0) + reach * rng.uniform(-1, 1, (count, 4)),
             jitter_order=rng.random((count, 4)).argsort(axis=1),
             grey=chosen(s.greyscale_prob),
             blurred=chosen(s.blur_prob, s.blur_prob_second),
             sigmas=rng.uniform(s.blur_sigma_min, s.blur_sigma_max, count),
+            blur_radius=math.ceil(3 * s.blur_sigma_max),
             solarized=chosen(s.solarize_prob, s.solarize_prob_second),
-            depth_dropped=chosen(self.depth_dropout),
-            boxes=random_boxes(rng, aspects, side, areas, s.crop_max_aspect),
+            depth_dropped=rng.random(count) < self.depth_dropout,
+            boxes=random_boxes(rng, aspects, shape[-1], areas, s.crop_max_aspect),
+            # The extras have streams of their own, so that they leave the base draws as they are.
+            mask=extras.draw_mask(rng.spawn(1)[0], s, view_shape) if s.masks else None,
+            mix=extras.draw_mix(rng.spawn(1)[0], s, count, size) if s.mixes else None,
         )
 
-    def apply(self, images: Tensor, draw: Draw) -> Tensor:
-        """The base augmentation, normalised."""
-        boxes, flips = beside(images, draw.boxes), beside(images, draw.flipped)
-        view = resized_crop(images, boxes, flips, draw.size)
-        rgb = view[:, :3]
-
-        for position in draw.jitter_order.T:
-            for index, adjust in enumerate(colour.JITTERS):
-                due = draw.jittered & (position == index)
-                transform_some(rgb, due, adjust, draw.jitter_amounts[:, index])
-        transform_some(rgb, draw.grey, colour.greyscale)
-        blur = partial(gaussian_blur, max_sigma=self.settings.blur_sigma_max)
-        transform_some(rgb, draw.blurred, blur, draw.sigmas)
-        transform_some(rgb, draw.solarized, colour.solarize)
-        return normalize(view)
+    def apply(
+        self, sources: Iterable[Tensor], params: list[AugmentParams], labels: Tensor | None = None
+    ) -> Batch:
+        """Cuts each view from images of its own, as its uploaded `params` say."""
+        views = [augment(images, own) for images, own in zip(sources, params, strict=True)]
+        mixtures = [Mixture(own.mix.partners, own.mix.shares) for own in params if own.mix]
+        keys, queries = map(list, zip(*views, strict=True))
+        return Batch(keys[: self.views], queries, labels, mixtures)
 
 
-def drop_depth(view: Tensor, dropped: np.ndarray) -> Tensor:
+@compilable
+def augment(images: Tensor, p: AugmentParams) -> tuple[Tensor, Tensor]:
+    """One view as a key, and as a query. They are one tensor unless the query is mixed."""
+    view = resized_crop(images, p.boxes, p.flipped, p.size)
+    rgb = view[:, :3]
+    if p.jittered is not None:
+        rgb = colour.jitter(rgb, p.jitter_amounts, p.jitter_order).where(each(p.jittered), rgb)
+    if p.grey is not None:
+        rgb = colour.greyscale(rgb).where(each(p.grey), rgb)
+    if p.blurred is not None:
+        rgb = gaussian_blur(rgb, p.sigmas, p.blur_radius).where(each(p.blurred), rgb)
+    if p.solarized is not None:
+        rgb = colour.solarize(rgb).where(each(p.solarized), rgb)
+    view = normalize(torch.cat([rgb, view[:, 3:]], dim=1))
+    if p.mask is not None:
+        view = extras.mask(view, p.mask)
+    mixed = None if p.mix is None else extras.mix(view, p.mix)
+    key = for_network(drop_depth(view, p.depth_dropped))
+    return key, key if mixed is None else for_network(drop_depth(mixed, p.depth_dropped))
+
+
+def drop_depth(view: Tensor, dropped: Tensor) -> Tensor:
     """In place. It comes last, so that neither noise nor a partner brings dropped depth back."""
-    view[:, 3:].mul_(colour.each(beside(view, ~dropped)))
+    view[:, 3:].mul_(each(~dropped))
     return view
 
 
@@ -157,18 +163,9 @@ def probe_view(images: Tensor, aspects: np.ndarray, size: int, rng: np.random.Ge
 
 
 def plain_view(images: Tensor, boxes: np.ndarray, flips: np.ndarray, size: int) -> Tensor:
-    view = resized_crop(images, beside(images, boxes), beside(images, flips), size)
+    view = resized_crop(images, *upload((boxes, flips), images.device), size)
     return for_network(normalize(view))
 
 
 def for_network(view: Tensor) -> Tensor:
     return view.contiguous(memory_format=torch.channels_last)
-
-
-def transform_some(
-    rgb: Tensor, chosen: np.ndarray, transform: Callable[..., Tensor], *amounts: np.ndarray
-) -> None:
-    if chosen.any():
-        index = beside(rgb, chosen.nonzero()[0])
-        theirs = (beside(rgb, each[chosen].astype(np.float32)) for each in amounts)
-        rgb.index_copy_(0, index, transform(rgb.index_select(0, index), *theirs))

@@ -11,7 +11,7 @@ from ssl_lib.caches import stages
 from ssl_lib.caches.arrays import UNLABELLED, Cached, Images
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.caches.depth_catalog import DepthMaps
-from ssl_lib.caches.view_arrays import CachedPlanes, CachedViews
+from ssl_lib.caches.view_arrays import Views3d
 from ssl_lib.caches.view_catalog import ImportedViews, RenderedViews, ViewCounts
 from ssl_lib.config.resolve import effective_settings
 from ssl_lib.config.settings import NO_RANGE, Config
@@ -113,7 +113,7 @@ class Catalog:
             photos = splits.images(with_test) if self.config.depth.channel else splits.train
             yield self.maps.stage, self.maps.items(photos)
             self.maps.check(photos)
-        if self.views:
+        if self.views and self.views.stage:
             yield self.views.stage, self.view_items(splits.train)
 
     def depth_items(self, photos: list[Item]) -> list[Item]:
@@ -151,10 +151,10 @@ class Catalog:
             labels=[number.get(photo.label or "", UNLABELLED) for photo in photos],
         )
 
-    def views_of(self, photos: list[Item]) -> CachedViews | CachedPlanes | None:
+    def views_of(self, photos: list[Item]) -> Views3d | None:
         """As `images_of`, for their 3D views."""
         channel = self.config.depth.channel
-        return self.views.stage.cached(self.view_items(photos), channel) if self.views else None
+        return self.views.arrays(self.view_items(photos), channel) if self.views else None
 
     def cached_dataset(self) -> Dataset:
         """What a trial trains on, provided that the caches hold all of it."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ssl_lib.caches.arrays import UNLABELLED, Images
 from ssl_lib.caches.corruption_arrays import CorruptedImages
-from ssl_lib.caches.view_arrays import CachedPlanes, CachedViews
+from ssl_lib.caches.view_arrays import Views3d
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Dataset:
     train: Images
     selection: Images
     fingerprint: str
-    views: CachedViews | CachedPlanes | None = None  # of the training images
+    views: Views3d | None = None  # of the training images
     corrupted: tuple[CorruptedImages, ...] = ()  # selection images, if robustness is searched on
     selection_is_final: bool = False  # as there is no test split
 

@@ -70,12 +70,13 @@ class PlainStage(Stage):
 
 @dataclass(frozen=True)
 class DeviceStage(Stage):
-    """A stage in two halves, so that CPUs can decode while a GPU computes."""
+    """A stage in three steps, so that CPUs can decode and encode while a GPU computes."""
 
     def build(self, items: list[Item]) -> None:
         from ssl_lib.precision import default_device
 
-        self.finish(items, self.inputs(items), self.load(default_device()))
+        model = self.load(default_device())
+        self.publish(items, self.compute(items, self.inputs(items), model))
 
     def inputs(self, items: list[Item]) -> Any:
         raise NotImplementedError
@@ -84,8 +85,12 @@ class DeviceStage(Stage):
         """The model, which serves every shard that a process computes."""
         raise NotImplementedError
 
-    def finish(self, items: list[Item], inputs: Any, model: Any) -> None:
-        """Computes one shard from its inputs, and publishes it."""
+    def compute(self, items: list[Item], inputs: Any, model: Any) -> Any:
+        """The model's outputs for one shard, as plain arrays."""
+        raise NotImplementedError
+
+    def publish(self, items: list[Item], outputs: Any) -> None:
+        """Encodes them, and writes the shard."""
         raise NotImplementedError
 
 
@@ -106,11 +111,14 @@ class DptStage(DeviceStage):
 
         return Dpt(self.weights, device)
 
-    def finish(self, items: list[Item], inputs: np.ndarray, model: Any) -> None:
+    def compute(self, items: list[Item], inputs: np.ndarray, model: Any) -> np.ndarray:
+        return model(inputs)
+
+    def publish(self, items: list[Item], outputs: np.ndarray) -> None:
         self.shards.publish(
             [
                 {"key": item.key, "path": item.name, **self.row(disparity)}
-                for item, disparity in zip(items, model(inputs), strict=True)
+                for item, disparity in zip(items, outputs, strict=True)
             ]
         )
 

@@ -1,4 +1,4 @@
-"""Cached 3D views, and cached planes, as memory-mapped arrays."""
+"""What training makes its 3D views from, as memory-mapped arrays."""
 
 import zlib
 from dataclasses import dataclass
@@ -8,7 +8,9 @@ import numpy as np
 
 from ssl_lib.caches.arrays import Cached, pixels
 from ssl_lib.caches.shards import Row, Shards
+from ssl_lib.caches.stages import resize_map
 from ssl_lib.config.settings import Reach
+from ssl_lib.data.decode import unit_range
 
 PLANE_CHANNELS = 5  # opacity, RGB and depth
 
@@ -92,6 +94,34 @@ class CachedPlanes:
     def _record(self) -> np.dtype:
         shape = self.count, PLANE_CHANNELS - (not self.with_depth), self.size, self.size
         return np.dtype([("layers", "u1", shape), ("disparity", "f4", self.count)], align=True)
+
+
+@dataclass(frozen=True)
+class LayeredDepth:
+    """The maps from which `layered` makes `count` planes at each step, so that none is stored."""
+
+    size: int
+    count: int
+    rows: Cached
+    with_depth: bool
+
+    def unpack(self) -> np.ndarray:
+        """(N, 1, S, S) float32: exactly what the cached views are made from."""
+
+        def disparity(row: Row) -> object:
+            return (unit_range(resize_map(pixels(row), self.size))[None],)
+
+        return self.rows.unpack(self._record, disparity)["disparity"]
+
+    def files(self) -> dict[Path, int]:
+        return {self.rows.path(self._record): len(self.rows.keys) * self._record.itemsize}
+
+    @property
+    def _record(self) -> np.dtype:
+        return np.dtype([("disparity", "f4", (1, self.size, self.size))])
+
+
+Views3d = CachedViews | CachedPlanes | LayeredDepth
 
 
 def packed_layers(layers: np.ndarray) -> bytes:

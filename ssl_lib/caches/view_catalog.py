@@ -6,9 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from ssl_lib.addresses import local_path
+from ssl_lib.caches.arrays import Cached
 from ssl_lib.caches.shards import Shards
 from ssl_lib.caches.stages import Stage
-from ssl_lib.caches.view_arrays import ImportedSet, ViewSet
+from ssl_lib.caches.view_arrays import ImportedSet, LayeredDepth, Views3d, ViewSet
 from ssl_lib.caches.view_stages import ImportStage, PlanesStage, RenderStage, Subject
 from ssl_lib.config.settings import NO_RANGE, Config, Reach
 from ssl_lib.data.folders import ImageFile
@@ -53,20 +54,27 @@ class RenderedViews:
                 "planes": min(planes, views.planes) if views.mode == "online" else planes,
             }
 
-        self.stage: RenderStage | PlanesStage
-        if views.mode == "online":
-            self.stage = PlanesStage(Shards(cache, "planes", settings), depth.shards, checkpoint)
-        else:
+        self.shards = Shards(cache, "planes" if views.mode == "online" else "views", settings)
+        self.stage: RenderStage | PlanesStage | None = None  # online, `layered` caches nothing
+        if views.mode == "online" and checkpoint:
+            self.stage = PlanesStage(self.shards, depth.shards, checkpoint)
+        elif views.mode == "cached":
             sets = {
                 reach: ViewSet(Shards(cache, "views", settings | {"range": reach}), count)
                 for reach, count in counts.items()
             }
-            shards = Shards(cache, "views", settings)
-            self.stage = RenderStage(shards, depth.shards, checkpoint, sets)
+            self.stage = RenderStage(self.shards, depth.shards, checkpoint, sets)
 
     @property
     def fingerprint(self) -> str:
-        return self.stage.shards.identity
+        return self.shards.identity
+
+    def arrays(self, subjects: list[Any], with_depth: bool) -> Views3d:
+        if self.stage:
+            return self.stage.cached(subjects, with_depth)
+        maps = Cached(self.depth.shards, [subject.sources[0].key for subject in subjects])
+        settings = self.shards.settings
+        return LayeredDepth(settings["size"], settings["planes"], maps, with_depth)
 
     def subjects(self, photos: list[Item], maps: list[Item]) -> list[Item]:
         places = self.depth.shards.places()
@@ -84,8 +92,9 @@ class ImportedViews:
         self, config: Config, cache: Folder, hashes: Hashes, photos: list[Item], count: int
     ) -> None:
         self.root, self.count = local_path(config.views.folder or "", "views.folder"), count
-        shards = Shards(cache, "views", {"synthesizer": "imported", "size": config.data.image_size})
-        self.stage = ImportStage(shards, {NO_RANGE: ImportedSet(shards, count)})
+        settings = {"synthesizer": "imported", "size": config.data.image_size}
+        self.shards = Shards(cache, "views", settings)
+        self.stage = ImportStage(self.shards, {NO_RANGE: ImportedSet(self.shards, count)})
         files = (photo.origin.path for photo in photos if isinstance(photo.origin, ImageFile))
         if any(file.startswith(f"{self.root}{os.sep}") for file in files):
             raise InputError(
@@ -107,6 +116,9 @@ class ImportedViews:
     @property
     def fingerprint(self) -> str:
         return digest(sorted((photo.key, subject.key) for photo, subject in self._subjects.items()))
+
+    def arrays(self, subjects: list[Any], with_depth: bool) -> Views3d:
+        return self.stage.cached(subjects, with_depth)
 
     def subjects(self, photos: list[Item], maps: list[Item]) -> list[Item]:
         subjects = [self._subjects[photo] for photo in photos]

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,6 +32,8 @@ if TYPE_CHECKING:
     from ssl_lib.geometry.synthesis import Synthesizer
 
 PIXELS_AT_ONCE = 2**22  # of views that are held as floats
+
+Rendered = dict[Reach, list[tuple[Any, ...]]]  # the arguments of `view_row`, for each view
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -146,18 +147,18 @@ class SynthesisStage(DeviceStage):
 
 @dataclass(frozen=True)
 class RenderStage(ViewStage, SynthesisStage):
-    def finish(self, items: list[Any], inputs: list[Any], model: "Synthesizer") -> None:
-        import torch
+    def compute(self, items: list[Any], inputs: list[Any], model: "Synthesizer") -> Rendered:
+        rendered: Rendered = defaultdict(list)
+        for subject, images in zip(items, inputs, strict=True):
+            planes = model.planes(*images)
+            for reach in subject.due:
+                views = self._rendered(subject, reach, planes, model)
+                rendered[reach] += [(subject.name, *view) for view in views]
+        return rendered
 
-        rows: dict[Reach, list[Future[Row]]] = defaultdict(list)
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # encodes while a GPU renders
-            for subject, images in zip(items, inputs, strict=True):
-                planes = model.planes(*images)
-                for reach in subject.due:
-                    for view in self._rendered(subject, reach, planes, model):
-                        rows[reach].append(pool.submit(view_row, subject.name, *view))
-        for reach, made in rows.items():
-            self.sets[reach].shards.publish([row.result() for row in made])
+    def publish(self, items: list[Item], outputs: Rendered) -> None:
+        for reach, views in outputs.items():
+            self.sets[reach].shards.publish([view_row(*view) for view in views])
 
     def _rendered(
         self, subject: Subject, reach: Reach, planes: "Planes", model: "Synthesizer"
@@ -174,10 +175,12 @@ class RenderStage(ViewStage, SynthesisStage):
 
 @dataclass(frozen=True)
 class PlanesStage(SynthesisStage):
-    def finish(self, items: list[Item], inputs: list[Any], model: "Synthesizer") -> None:
+    def compute(self, items: list[Item], inputs: list[Any], model: "Synthesizer") -> list[Any]:
+        return [model.compact(model.planes(*images)) for images in inputs]
+
+    def publish(self, items: list[Item], outputs: list[Any]) -> None:
         rows: list[Row] = []
-        for item, images in zip(items, inputs, strict=True):
-            layers, disparity = model.compact(model.planes(*images))
+        for item, (layers, disparity) in zip(items, outputs, strict=True):
             row = Row(planes=packed_layers(layers), disparity=disparity)
             row["height"], row["width"] = layers.shape[2:]
             rows.append({"key": item.key, "path": item.name, **row})

@@ -243,7 +243,7 @@ class Train(Section):
         1.0, "Progressive resolution: views start at this share of `data.crop_size`, and grow to it"
     )
     gpu_step: Annotated[Literal["auto", "plain", "graphed", "compiled"], BESIDE_TRIALS] = setting(
-        "plain", "Whether one GPU replays the step as a CUDA graph, and compiles it first"
+        "auto", "Whether one GPU replays the step as a CUDA graph, and compiles it first"
     )
     seed: int = setting(0, "Seeds the weights, data order and augmentations", ge=0, le=2**32 - 1)
 

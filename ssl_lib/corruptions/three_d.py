@@ -4,6 +4,8 @@ arXiv:2203.01441. They follow its definitions, and are not its code or its image
 Each gives (3, S, S), to be clipped to [0, 1]. Lists run over the severities.
 """
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -37,7 +39,7 @@ def refocused(original: Original, aperture: float, sharp_layer: int) -> Tensor:
     sigmas = (aperture * (d - d[sharp_layer]).abs() / d / 2).clamp(min=0.01)  # half its diameter
     layers = torch.cat([masks * original.colour, masks], dim=1)
     view = torch.zeros_like(layers[0])
-    for layer in gaussian_blur(layers, sigmas, float(sigmas.max())).flip(0):
+    for layer in gaussian_blur(layers, sigmas, math.ceil(3 * float(sigmas.max()))).flip(0):
         view = layer + (1 - layer[3:]) * view
     return view[:3] / view[3:].clamp(min=1e-6)
 
@@ -50,7 +52,7 @@ def fog_3d(original: Original, severity: int, rng: Rng) -> Tensor:
 def flash(original: Original, severity: int, rng: Rng) -> Tensor:
     """Matt surfaces under a light at the camera, the brightest of which has a shading of 1."""
     side = original.distance.shape[-1]
-    z = gaussian_blur(original.distance[None], torch.tensor([2.0]), 2)[0, 0]
+    z = gaussian_blur(original.distance[None], torch.tensor([2.0]), 6)[0, 0]
     rays = slopes(side, z.device)
     points = torch.stack([rays * z, rays[:, None] * z, z])
     down, across = torch.gradient(points, dim=(1, 2))

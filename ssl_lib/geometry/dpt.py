@@ -39,20 +39,16 @@ class Dpt:
     @torch.inference_mode()
     def __call__(self, images: np.ndarray) -> np.ndarray:
         """(N, S, S, 3) uint8 → (N, S, S) float32, of any scale, larger being nearer."""
-        maps = []
-        for batch in torch.tensor(images).split(BATCH_SIZE[self.device.type]):
-            pixels = batch.to(self.device).permute(0, 3, 1, 2) / 255
-            maps.append(self._estimate((pixels - self.mean) / self.std, self.precision))
-        return torch.cat(maps).numpy()
+        uploaded = torch.tensor(images).to(self.device)
+        for precision in dict.fromkeys([self.precision, "fp32"]):  # fp16 overflows at 65,504
+            batches = uploaded.split(BATCH_SIZE[self.device.type])
+            maps = torch.cat([self._estimate(batch, precision) for batch in batches])
+            if maps.isfinite().all():  # the host waits for the GPU once a call
+                return maps.cpu().numpy()
+        raise InputError("depth.model gives values that are not finite; its weights are broken.")
 
-    def _estimate(self, pixels: torch.Tensor, precision: str) -> torch.Tensor:
+    def _estimate(self, images: torch.Tensor, precision: str) -> torch.Tensor:
+        pixels = (images.permute(0, 3, 1, 2) / 255 - self.mean) / self.std
         with autocast(self.device, precision):
             features = self.model(pixels).predicted_depth
-        disparity = self.head([each.float() for each in features]).cpu()
-        if disparity.isfinite().all():
-            return disparity
-        if precision == "fp32":
-            raise InputError(
-                "depth.model gives values that are not finite; its weights are broken."
-            )
-        return self._estimate(pixels, "fp32")  # fp16 overflows at 65,504
+        return self.head([each.float() for each in features])

@@ -14,26 +14,29 @@ EDGE = 0.1  # a step in disparity that is a thing's outline, not a slope
 EDGE_WIDTH = 1 / 80  # how far a depth map smears an outline each way, as a share of its side
 
 
-def layered(rgbd: Tensor, count: int) -> Planes:
-    """`count` planes, with depth as a channel, of one image (1, 4, H, W) in [0, 1]."""
+def layered(rgbd: Tensor, count: int, with_depth: bool = True) -> Planes:
+    """`count` planes, perhaps with depth as a channel, of each image (N, 4, H, W) in [0, 1]."""
     reach = max(1, round(EDGE_WIDTH * max(rgbd.shape[2:])))
-    disparity = sharpened(rgbd[:, 3:], reach)
+    disparity = sharpened(rgbd[:, None, 3:], reach)
     level = ((1 - disparity) * count).floor().clamp(0, count - 1)  # each pixel's plane
     plane = torch.arange(count, device=rgbd.device).view(-1, 1, 1, 1)
-    own, hidden = (level == plane).float(), level < plane  # (S, 1, H, W)
+    own, hidden = level == plane, level < plane  # (N, S, 1, H, W)
 
     # What lies beside a nearer thing's outline is tinged by it, so no fill starts from there.
     beside_nearer = -spread(-level, 1) < plane - EDGE * count
     known = ~hidden & ~beside_nearer
-    known |= ~hidden & ~known.any(dim=(2, 3), keepdim=True)
-    guess = filled(torch.cat([rgbd.expand(count, -1, -1, -1), own], dim=1), known.float())
+    known |= ~hidden & ~known.any(dim=(3, 4), keepdim=True)
+    source, weight = rgbd[:, None, : 3 + with_depth], known.float()
+    values = torch.cat([halved((own & known).float()), halved(source * weight)], dim=2)
+    guess = enlarged(filled(values, halved(weight)), rgbd.shape[2:])
     # A slice goes on where it is most of what is near, and a little way under its neighbours.
-    continues = hidden & ((guess[:, 4:] > 0.5) | (spread(own, 1) > 0))
+    continues = hidden & ((guess[:, :, :1] > 0.5) | spread(own, 1))
 
-    opacity = own.maximum(continues | (plane >= level.max()))  # the farthest slice has no end
+    is_last = plane >= level.amax(dim=(3, 4), keepdim=True)  # the farthest slice has no end
+    opacity = own | continues | is_last
     # The guess also lines each continuation, as sampling between pixels mixes that in.
-    colour = torch.where(hidden & (spread(opacity, 1) > 0), guess[:, :4], rgbd)
-    return Planes.of_opacity(torch.cat([opacity, colour], 1)[None], placed(disparity, own)[None])
+    colour = torch.where(hidden & spread(opacity, 1), guess[:, :, 1:], source)
+    return Planes.of_opacity(torch.cat([opacity, colour], dim=2), placed(disparity, own))
 
 
 def sharpened(disparity: Tensor, reach: int) -> Tensor:
@@ -50,29 +53,41 @@ def sharpened(disparity: Tensor, reach: int) -> Tensor:
 
 
 def placed(disparity: Tensor, own: Tensor) -> Tensor:
-    """Each plane stands at its pixels' mean disparity, but clear of its neighbours."""
-    count = len(own)
+    """(N, S): each plane stands at its pixels' mean disparity, but clear of its neighbours."""
+    count, pixels = own.shape[1], (2, 3, 4)
     centres = 1 - (torch.arange(count, device=own.device) + 0.5) / count
-    offsets = (own * (disparity - centres.view(-1, 1, 1, 1))).sum(dim=(1, 2, 3))
-    offsets /= own.sum(dim=(1, 2, 3)).clamp(min=1)
+    offsets = (disparity - centres.view(-1, 1, 1, 1)).where(own, 0).sum(dim=pixels)
+    offsets /= own.sum(dim=pixels).clamp(min=1)
     return FARTHEST + (1 - FARTHEST) * (centres + offsets.clamp(-0.45 / count, 0.45 / count))
 
 
-def filled(values: Tensor, weight: Tensor) -> Tensor:
-    """Push–pull (Gortler et al., 1996): where `weight` is 0, a mean of the nearest known values."""
-    if max(values.shape[2:]) == 1:
+def filled(sums: Tensor, weight: Tensor) -> Tensor:
+    """Push–pull (Gortler et al., 1996): where `weight` is 0, a mean of the nearest known values.
+
+    Both have been halved already, and `sums` has the known values times their weights.
+    """
+    values, weight = sums / weight.clamp(min=1e-6), (4 * weight).clamp(max=1)
+    if max(values.shape[3:]) == 1:
         return values
-    sums = avg_pool2d(torch.cat([values * weight, weight], dim=1), 2, ceil_mode=True)
-    coarse = filled(sums[:, :-1] / sums[:, -1:].clamp(min=1e-6), (4 * sums[:, -1:]).clamp(max=1))
-    return interpolate(coarse, values.shape[2:], mode="bilinear").lerp(values, weight)
+    coarse = filled(halved(values * weight), halved(weight))
+    return enlarged(coarse, values.shape[3:]).lerp(values, weight)
+
+
+def halved(planes: Tensor) -> Tensor:
+    return avg_pool2d(planes.flatten(1, 2), 2, ceil_mode=True).unflatten(1, planes.shape[1:3])
+
+
+def enlarged(planes: Tensor, size: torch.Size) -> Tensor:
+    """Channels-last, as torch's other kernel goes through the channels one after another."""
+    stacked = planes.flatten(1, 2).contiguous(memory_format=torch.channels_last)
+    return interpolate(stacked, size, mode="bilinear").unflatten(1, planes.shape[1:3])
 
 
 def spread(values: Tensor, reach: int) -> Tensor:
     """The greatest value within `reach` pixels."""
-    for axis in 2, 3:  # several times faster on a CPU than max_pool2d
+    least = -torch.inf if values.is_floating_point() else 0
+    for axis in -2, -1:  # several times faster on a CPU than max_pool2d
         size = values.shape[axis]
-        padded = pad(
-            values, (reach, reach, 0, 0) if axis == 3 else (0, 0, reach, reach), "replicate"
-        )
+        padded = pad(values, (reach, reach) if axis == -1 else (0, 0, reach, reach), value=least)
         values = reduce(torch.maximum, (padded.narrow(axis, n, size) for n in range(2 * reach + 1)))
     return values

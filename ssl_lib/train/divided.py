@@ -1,8 +1,10 @@
 """A backbone whose batches a team divides, with BN over the whole of each.
 
-torch's SyncBatchNorm refuses CPUs, and cannot normalise the parts that MoCo splits a batch into.
+On GPUs that is torch's SyncBatchNorm, whose kernels are fused. It refuses CPUs, and cannot
+normalise the parts that MoCo splits a batch into, so `GlobalNorm` serves for those.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -12,9 +14,11 @@ from torchvision.models import ResNet
 
 from ssl_lib.batch import in_full_precision
 from ssl_lib.methods.split_norm import SplitBatchNorm
-from ssl_lib.train.team import Gathered, Share, Team
+from ssl_lib.train.team import Gathered, Share, Team, exchanging
 
 PIXELS = (2, 3)
+
+Norm = Callable[[Tensor], Tensor]
 
 
 def divide(method: nn.Module, team: Team) -> None:
@@ -30,7 +34,8 @@ class Divided:
         self.share: Share | None = None  # during a pass
         for layer in backbone.modules():
             if isinstance(layer, nn.BatchNorm2d):
-                layer.forward = partial(self.normalise, layer)  # type: ignore[method-assign]
+                across = self.across_workers(layer)
+                layer.forward = partial(self.normalise, layer, across)  # type: ignore[method-assign]
 
     def __call__(self, images: Tensor) -> Tensor:
         if len(images) < self.team.size:  # too few to divide, so each worker takes all
@@ -41,10 +46,16 @@ class Divided:
         finally:
             self.share = None
 
-    def normalise(self, layer: nn.BatchNorm2d, x: Tensor) -> Tensor:
-        if not (layer.training and self.share):
-            return type(layer).forward(layer, x)
-        return GlobalNorm.apply(x, layer.weight, layer.bias, layer, self.share)
+    def normalise(self, layer: nn.BatchNorm2d, across_workers: Norm, x: Tensor) -> Tensor:
+        if layer.training and self.share:
+            return across_workers(x)
+        return type(layer).forward(layer, x)
+
+    def across_workers(self, layer: nn.BatchNorm2d) -> Norm:
+        if layer.weight.is_cuda and not isinstance(layer, SplitBatchNorm):
+            # It shares the layer's parameters and statistics, so checkpoints keep their keys.
+            return exchanging()(nn.SyncBatchNorm.convert_sync_batchnorm(layer).train().forward)
+        return lambda x: GlobalNorm.apply(x, layer.weight, layer.bias, layer, self.share)
 
 
 class GlobalNorm(torch.autograd.Function):

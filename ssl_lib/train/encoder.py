@@ -1,5 +1,6 @@
 """A backbone as evaluation uses it: without gradient, and giving float32 features."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from ssl_lib.precision import autocast
 from ssl_lib.train.feed import Feed
 
 BATCH_SIZE = {"cpu": 128, "cuda": 256}
+IMAGES_A_PART = 16384  # whose features take 134 MB with ResNet-50
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,12 @@ class Encoder:
                     view = centre_view(*feed[chunk], self.crop_size, self.crop_fraction)
                 features.append(self(view))
         return torch.cat(features)
+
+    def in_parts(self, feed: Feed, indices: np.ndarray) -> Iterator[tuple[np.ndarray, Tensor]]:
+        """The same in bounded memory: each part of the indices, with its features."""
+        for start in range(0, len(indices), IMAGES_A_PART):
+            part = indices[start : start + IMAGES_A_PART]
+            yield part, self.of_centres(feed, part)
 
 
 def chunks(indices: np.ndarray, device: torch.device) -> list[np.ndarray]:

@@ -1,5 +1,6 @@
 """The evaluation made during training, on the selection split."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from statistics import fmean
 
@@ -68,8 +69,12 @@ def of_views(encoder: Encoder, feed: Feed, augment: Augmenter) -> Tensor:
 
 
 def knn_top1(
-    queries: Tensor, labels: np.ndarray, bank: Tensor, bank_labels: np.ndarray, settings: Eval
+    queries: Tensor,
+    labels: np.ndarray,
+    bank: Tensor | Iterable[Tensor],
+    bank_labels: np.ndarray,
+    settings: Eval,
 ) -> float:
-    votes = torch.from_numpy(bank_labels).to(bank.device)
+    votes = torch.from_numpy(bank_labels).to(queries.device)
     predicted = knn_predict(queries, bank, votes, settings.knn_k, settings.knn_temperature)
     return float(np.mean(predicted.cpu().numpy() == labels))

@@ -1,5 +1,6 @@
 """The final evaluation of a trial's best encoder. Nothing else reads the test split."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from ssl_lib.backbones import make_backbone
 from ssl_lib.caches.arrays import Images
 from ssl_lib.caches.corruption_arrays import CorruptedImages
 from ssl_lib.caches.dataset import Dataset
+from ssl_lib.caches.shards import arrays_folder
 from ssl_lib.config.settings import Config, Train
 from ssl_lib.evaluate.probe import Probes
 from ssl_lib.precision import choose_precision
@@ -22,6 +24,7 @@ from ssl_lib.storage import Folder
 from ssl_lib.train import checkpoint
 from ssl_lib.train.encoder import Encoder
 from ssl_lib.train.evaluation import knn_top1
+from ssl_lib.train.feature_bank import FeatureBank
 from ssl_lib.train.feed import Feed
 from ssl_lib.train.history import BEST
 from ssl_lib.train.schedule import Schedule
@@ -74,23 +77,32 @@ class Judge:
     def figures(self, images: Images | CorruptedImages) -> dict[str, dict[str, float]]:
         """Each metric, for each kind of depth."""
         feed, figures = Feed(images.load(), self.device), {}
-        bank_labels = self.train.labels[self.train.labelled]
         for depth, encoder in self.encoders.items():
             if isinstance(images, CorruptedImages):
                 encoder = replace(encoder, crop_fraction=1)
-            queries, bank = encoder.of_centres(feed), self._banks[depth]
-            figures[depth] = {
-                "knn_top1": knn_top1(queries, feed.labels, bank, bank_labels, self.config.eval),
-                "top1": self._probe.accuracy(queries, feed.labels, top=1)[0],
-                "top5": self._probe.accuracy(queries, feed.labels, top=5)[0],
-            }
+            right: Counter[str] = Counter()
+            for part, queries in encoder.in_parts(feed, np.arange(len(feed))):
+                accuracies = self._accuracies(queries, feed.labels[part], self._banks[depth])
+                right.update({name: round(each * len(part)) for name, each in accuracies.items()})
+            figures[depth] = {name: count / len(feed) for name, count in right.items()}
         return figures
 
-    @cached_property
-    def _banks(self) -> dict[str, Tensor]:
-        train = self.train
+    def _accuracies(
+        self, queries: Tensor, labels: np.ndarray, bank: FeatureBank
+    ) -> dict[str, float]:
+        bank_labels = self.train.labels[self.train.labelled]
         return {
-            depth: each.of_centres(train, train.labelled) for depth, each in self.encoders.items()
+            "knn_top1": knn_top1(queries, labels, bank, bank_labels, self.config.eval),
+            "top1": self._probe.accuracy(queries, labels, top=1)[0],
+            "top5": self._probe.accuracy(queries, labels, top=5)[0],
+        }
+
+    @cached_property
+    def _banks(self) -> dict[str, FeatureBank]:
+        train, folder = self.train, arrays_folder(self.dataset.train.rgb.shards.cache).path
+        return {
+            depth: FeatureBank((x for _, x in encoder.in_parts(train, train.labelled)), folder)
+            for depth, encoder in self.encoders.items()
         }
 
     @cached_property

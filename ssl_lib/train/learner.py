@@ -1,5 +1,8 @@
 """A method with its optimiser, on a device and in a precision."""
 
+import logging
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -12,9 +15,12 @@ from ssl_lib.methods.base import Method
 from ssl_lib.precision import autocast, choose_precision
 from ssl_lib.train.descent import Descent, seeded
 from ssl_lib.train.divided import divide
-from ssl_lib.train.launching import compile_backbones
-from ssl_lib.train.replay import Replay
+from ssl_lib.train.fast_step import FastStep, Untrusted
+from ssl_lib.train.gpu_step import make_backbones_compilable
+from ssl_lib.train.loader import Inputs
 from ssl_lib.train.team import ALONE, Team
+
+log = logging.getLogger(__name__)
 
 
 class Learner(Descent):
@@ -22,23 +28,32 @@ class Learner(Descent):
         self,
         config: Config,
         device: torch.device,
+        make_batch: Callable[[Inputs], Batch],
         weights: InitialWeights | None = None,
         team: Team = ALONE,
         gpu_step: str = "plain",
     ) -> None:
         self.method, self.embedding_width = make_method(config, weights)
         self.method.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.team, self.gpu_step = team, gpu_step
+        self.make_batch, self.team, self.gpu_step = make_batch, team, gpu_step
         divide(self.method, team)
-        if gpu_step == "compiled":
-            compile_backbones(self.method)
-        self._replay = None if gpu_step == "plain" else Replay(self.backward, self.method)
         precision = choose_precision(config.train.precision, device)
         super().__init__(self.method, config.train, device, precision)
 
-    def step(self, batch: Batch, lr: float, progress: float) -> Tensor:
+        self.why_plain: str | None = None  # if a faster step has been given up
+        self._fast: FastStep | None = None
+        if gpu_step != "plain":
+            make_backbones_compilable(self.method)
+            compiles, is_users = gpu_step == "compiled", config.ssl.code.source is not None
+            self._fast = FastStep(
+                self.method, make_batch, self.backward, precision, compiles, is_users
+            )
+
+    def step(self, inputs: Inputs, lr: float, progress: float) -> Tensor:
         """Learns from one batch. Returns its loss without waiting for the device."""
-        loss = (self._replay or self.backward)(batch)
+        loss = self._fast_backward(inputs)
+        if loss is None:
+            loss = self.backward(self.make_batch(inputs))
         self.team.average_gradients(self._trained.values())
         self.descend(lr)
         with torch.no_grad():
@@ -52,6 +67,15 @@ class Learner(Descent):
             loss = self.method(batch)
         self.scaler.scale(loss).backward()
         return loss.detach()
+
+    def _fast_backward(self, inputs: Inputs) -> Tensor | None:
+        try:
+            return self._fast(inputs) if self._fast else None
+        except Untrusted as reason:
+            self.why_plain = f"The step is plain, and not {self.gpu_step}: {reason}."
+            self.gpu_step, self._fast = "plain", None
+            log.warning("%s", self.why_plain)
+            return None
 
 
 def make_method(config: Config, weights: InitialWeights | None = None) -> tuple[Method, int]:

@@ -4,14 +4,10 @@ import logging
 import math
 import time
 from collections.abc import Collection, Iterator
-from dataclasses import replace
-from itertools import count
+from contextlib import closing
 
-import numpy as np
 import torch
 
-from ssl_lib.augment.views import Augmenter
-from ssl_lib.batch import Batch
 from ssl_lib.caches.catalog import LOCATIONS
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.config.resolve import changed_since, effective_settings
@@ -24,13 +20,11 @@ from ssl_lib.train import checkpoint
 from ssl_lib.train.descent import seeded
 from ssl_lib.train.evaluation import evaluate
 from ssl_lib.train.feed import Feed
+from ssl_lib.train.gpu_step import autotuning, choose_step
 from ssl_lib.train.history import BEST, LAST, Evaluation, best_evaluation
-from ssl_lib.train.labels import kept_labels
-from ssl_lib.train.launching import choose_step
 from ssl_lib.train.learner import Learner
-from ssl_lib.train.replay import made_ahead
-from ssl_lib.train.schedule import CAMERAS, Schedule
-from ssl_lib.train.shots import Shots
+from ssl_lib.train.loader import BatchLoader
+from ssl_lib.train.schedule import Schedule
 from ssl_lib.train.team import ALONE, Team
 
 STEPS_BETWEEN_CHECKS = 100  # reading the loss makes the host wait for the GPU
@@ -59,11 +53,9 @@ class Trial:
         self.corrupted = [Feed(each.load(shared=True), device) for each in dataset.corrupted]
         self.schedule = Schedule(config.train, len(self.train))
         gpu_step = choose_step(config, self.schedule, device, team)
-        self.shots = Shots(config.views, dataset.views, self.train, gpu_step == "compiled")
-        self.augment = Augmenter.of(config)
-        self.labels = kept_labels(self.train.labels, config.ssl.label_fraction)
+        self.loader = BatchLoader(config, self.schedule, self.train, dataset.views)
         weights = find_initial_weights(config.model.init) if config.model.init else None
-        self.learner = Learner(config, device, weights, team, gpu_step)
+        self.learner = Learner(config, device, self.loader.batch, weights, team, gpu_step)
         self.facts = {
             "settings": effective_settings(config),
             "data": dataset.fingerprint,
@@ -102,12 +94,11 @@ class Trial:
         batches = schedule.batches(self.epoch + 1)
         total = torch.zeros((), device=self.learner.device)
         first = self.epoch * len(batches)
-        made: Iterator[Batch] = map(self.batch, batches, count(first))
-        if self.learner.gpu_step != "plain":
-            made = made_ahead(made)
-        with seeded(schedule.torch_seed(self.epoch + 1), self.learner.device):
-            for step, batch in enumerate(made, start=first):
-                total += self.learner.step(batch, schedule.lr(step), step / schedule.steps)
+        seed = schedule.torch_seed(self.epoch + 1)
+        loaded = closing(self.loader.load(batches, first))
+        with seeded(seed, self.learner.device), autotuning(), loaded as steps:
+            for step, inputs in enumerate(steps, start=first):
+                total += self.learner.step(inputs, schedule.lr(step), step / schedule.steps)
                 if (step + 1) % STEPS_BETWEEN_CHECKS == 0 and not total.isfinite():
                     break
         self.epoch += 1
@@ -117,15 +108,9 @@ class Trial:
         rate = batches.size / (time.perf_counter() - started)
         return {"loss": loss, "lr": schedule.lr(step), "images_per_second": rate}
 
-    def batch(self, indices: np.ndarray, step: int) -> Batch:
-        labels = None if self.labels is None else self.labels[indices]
-        shots = self.shots(indices, self.augment.shots, self.schedule.rng(step, CAMERAS))
-        augment = replace(self.augment, size=self.schedule.crop_size(step, self.augment.size))
-        return augment.of_shots(shots, self.train.aspects[indices], self.schedule.rng(step), labels)
-
     def _evaluate(self, figures: Evaluation) -> None:
         feeds = self.train, self.selection, self.corrupted
-        metrics = evaluate(self.learner, *feeds, self.config.eval, self.augment)
+        metrics = evaluate(self.learner, *feeds, self.config.eval, self.loader.augment)
         row = {"epoch": self.epoch, **figures, **metrics}
         self.history.append(row)
         if self.learner.team.leads:

@@ -42,8 +42,8 @@ class Rcnn(Network):
         resizing = GeneralizedRCNNTransform(
             tuple(round(size) for size in sizes.tolist()),
             round(recipe.size * recipe.longest),
-            IMAGENET_MEAN.ravel().tolist(),
-            IMAGENET_STD.ravel().tolist(),
+            IMAGENET_MEAN,
+            IMAGENET_STD,
         )
         heads = Heads(last_stage, width, classes + 1, recipe, masks)
         self.model = GeneralizedRCNN(body, proposer(width // 2, recipe), heads, resizing)

@@ -20,7 +20,7 @@ from ssl_lib.data.items import Item, in_reading_order
 from ssl_lib.errors import InputError, Lost
 from sweep.estimate import raw_bytes
 from sweep.losses import lost_process_errors
-from sweep.resources import Node
+from sweep.resources import Node, require_gpu
 
 SHARD_IMAGES, SHARD_BYTES = 512, 2**28  # the most that one task takes on; its bytes as pixels
 CORRUPTED_IMAGES = 4096  # a few minutes of work, which is published as a shard for each corruption
@@ -80,16 +80,15 @@ def convert(shard: Batch, stage: Stage) -> Batch:
 
 
 def in_actors(stage: DeviceStage, items: list[Item], nodes: list[Node]) -> "ray.data.Dataset":
-    """Decodes in tasks, and computes in an actor for each GPU, or for every few cores.
+    """Decodes and encodes in tasks. Between them is an actor for each GPU, or for every few cores.
 
-    A row stays a whole shard. Ray may fuse the two steps, and then counts an actor's batch in the
-    first step's rows: with a row for each image, one actor would be given all the shards.
+    A row stays a whole shard. Ray may fuse the first two steps, and then counts an actor's batch in
+    the first step's rows: with a row for each image, one actor would be given all the shards.
     """
     has_network = not isinstance(stage, SynthesisStage) or stage.checkpoint
     gpus = int(sum(node.gpus for node in nodes))
-    if gpus:  # its threads only encode, and reserve nothing
-        device, actors, reserved = "cuda", gpus, 0
-        threads = max(1, min(int(node.cpus / node.gpus) for node in nodes if node.gpus))
+    if gpus:  # its one thread only launches kernels, and reserves nothing
+        device, actors, threads, reserved = "cuda", gpus, 1, 0
     else:
         cores = [int(node.cpus) for node in nodes if node.cpus]
         threads = max(1, min(THREADS_A_NETWORK if has_network else 1, *cores))
@@ -111,11 +110,18 @@ def in_actors(stage: DeviceStage, items: list[Item], nodes: list[Node]) -> "ray.
             num_cpus=reserved,
             max_restarts=0,  # Ray would retry for ever what runs out of memory; the caller counts
         )
+        .map_batches(encode, batch_size=1, batch_format="numpy", fn_args=[stage], max_retries=0)
     )
 
 
 def decode(shards: Batch, stage: DeviceStage) -> Batch:
     return {**shards, "inputs": [pickle.dumps(stage.inputs(pickle.loads(shards["items"][0])))]}
+
+
+def encode(shards: Batch, stage: DeviceStage) -> Batch:
+    items, outputs = (pickle.loads(shards[name][0]) for name in ("items", "outputs"))
+    stage.publish(items, outputs)
+    return {"images": [len(items)]}
 
 
 class Actor:
@@ -127,11 +133,13 @@ class Actor:
         import torch
 
         torch.set_num_threads(self.threads)
+        if self.device == "cuda":
+            require_gpu()
         # Loaded here, because an error in an actor's constructor comes back as a dead actor.
         self.model = self.model or self.stage.load(torch.device(self.device))
         items, inputs = (pickle.loads(shards[name][0]) for name in ("items", "inputs"))
-        self.stage.finish(items, inputs, self.model)
-        return {"images": [len(items)]}
+        outputs = self.stage.compute(items, inputs, self.model)
+        return {"items": shards["items"], "outputs": [pickle.dumps(outputs)]}
 
 
 class DptActor(Actor):

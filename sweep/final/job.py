@@ -15,7 +15,7 @@ from ssl_lib.errors import StorageError
 from ssl_lib.train.history import LAST
 from sweep.final.transfers import TransferJob
 from sweep.records import FORMAT, RANKED, Record, read_record, write_record
-from sweep.search.attempt import ERROR, Job, Updates, attempt
+from sweep.search.attempt import ERROR, FAULTS, Job, Updates, attempt
 
 RESULT = "final.json"
 
@@ -67,8 +67,6 @@ class FinalJob:
 
     def train(self, trainer: Trainer) -> str | None:
         record = self._trained(trainer)
-        if record.status == "interrupted":
-            raise StorageError(record.reason)
         return record.reason if record.status == "failed" else None
 
     def evaluate(self, device: str) -> str | None:
@@ -93,12 +91,13 @@ class FinalJob:
         folder.delete(ERROR)
         for update in trainer(self.trial, self.dataset):
             update.enter_into(record)
-            record.status, record.reason = (
-                update.ending or "running",
-                update.ending and update.reason,
-            )
+            fault = FAULTS.get(update.ending or "")
+            record.status = "interrupted" if fault else update.ending or "running"
+            record.reason = update.ending and update.reason
             record.ended = time.time() if update.ending else None
             write_record(folder, record)
+            if fault:
+                raise fault(update.reason)
         if record.status in ("completed", "diverged"):
             folder.delete(LAST)
         return record

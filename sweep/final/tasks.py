@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from ssl_lib.errors import StorageError
+from ssl_lib.errors import DriverError, StorageError
 from sweep.final.job import FinalJob
-from sweep.losses import Losses, lost_process_errors
+from sweep.gpu_sharing import slots_for, with_share
+from sweep.losses import CROWDED_OUT, Losses, crowded_out, lost_process_errors
 from sweep.plan import Plan
 from sweep.resources import Node, Slots, choose_slots, prepare_process
 from sweep.terminal import note
@@ -26,9 +27,24 @@ def in_this_process(jobs: dict[str, FinalJob]) -> Iterator[tuple[str, str | None
 def on_ray(
     plan: Plan, nodes: list[Node], jobs: dict[str, FinalJob]
 ) -> Iterator[tuple[str, str | None] | None]:
+    if plan.assignments:  # fine-tuning fills a GPU, however small the trials were
+        slots = choose_slots(plan.space.strategy.resources, nodes, len(jobs))
+    else:
+        slots = slots_for(plan.space, nodes, len(jobs))
+    crowded: dict[str, FinalJob] = {}
+    for outcome in run_tasks(jobs, slots):
+        if outcome and crowded_out(slots, outcome[1]):
+            note(f"{outcome[0]}: {CROWDED_OUT}.")
+            crowded[outcome[0]] = jobs[outcome[0]]
+        else:
+            yield outcome
+    if crowded:
+        yield from run_tasks(crowded, with_share(plan.space, nodes, len(crowded), 1))
+
+
+def run_tasks(jobs: dict[str, FinalJob], slots: Slots) -> Iterator[tuple[str, str | None] | None]:
     import ray
 
-    slots = choose_slots(plan.space.strategy.resources, nodes, len(jobs))
     reserved = slots if slots.workers == 1 else Slots(slots.count, 0, 0)  # a team has its own
     task, losses = as_task(reserved), Losses()
     waiting = list(jobs)
@@ -44,7 +60,7 @@ def on_ray(
         name = running.pop(ended[0])
         try:
             failure = ray.get(ended[0])
-        except StorageError as error:
+        except (StorageError, DriverError) as error:
             raise getattr(error, "cause", error) from None
         except lost_process_errors() as error:
             failure = losses.reason_to_give_up(name, jobs[name].progress, error)

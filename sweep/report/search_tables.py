@@ -113,8 +113,14 @@ def what_ran(sweep: StoredSweep) -> list[Table]:
 
 
 def describe_device(
-    device: str, precision: str = "", workers: str = "", gpu_step: str = "", **_: str
+    device: str,
+    precision: str = "",
+    workers: str = "",
+    gpu_step: str = "",
+    why_plain: str = "",
+    **_: str,
 ) -> str:
+    gpu_step = why_plain or gpu_step
     details = [f"in {precision}" * bool(precision), f"({gpu_step})" * bool(gpu_step)]
     return " ".join(filter(None, [workers and f"{workers} ×", device, *details]))
 

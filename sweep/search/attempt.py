@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.config.settings import Config
-from ssl_lib.errors import Diverged, Lost, LostShard, StorageError
+from ssl_lib.errors import Diverged, DriverError, Lost, LostShard, StorageError
 from ssl_lib.evaluate.metrics import Metric
 from ssl_lib.storage import Folder
 from ssl_lib.train.history import Evaluation
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from ssl_lib.train.team import Team
 
 ERROR = "error.txt"
+# Endings that are not the trial's own fault: its storage; its node's GPU; its share of that GPU.
+INTERRUPTED, NO_GPU, CROWDED = "interrupted", "no_gpu", "crowded"
+FAULTS = {INTERRUPTED: StorageError, NO_GPU: DriverError}  # these stop the whole sweep
 HEARTBEAT = 5.0  # seconds; epochs without an evaluation are reported no more often
 
 
@@ -36,7 +39,7 @@ class Update:
     epochs: int | None = None
     history: list[Evaluation] | None = None  # all of it, so a lost update costs nothing
     ran_on: dict[str, str] = field(default_factory=dict)
-    ending: str | None = None  # completed, diverged, failed, or interrupted by its storage
+    ending: str | None = None  # completed, diverged, failed, or one of the three below
     reason: str | None = None  # without an ending, something that the user should know
 
     def enter_into(self, record: Record) -> None:
@@ -68,6 +71,8 @@ def attempt(job: Job, dataset: Dataset, device_name: str, team: "Team | None" = 
         ran_on = {"device": device, "precision": trial.learner.precision}
         ran_on |= {"workers": str(team.size)} if team.size > 1 else {}
         ran_on |= {"gpu_step": trial.learner.gpu_step} if device_name == "cuda" else {}
+        why_plain = trial.learner.why_plain
+        ran_on |= {"why_plain": why_plain} if why_plain else {}
         return Update(reported_at - before, trial.epoch, list(trial.history), ran_on)
 
     try:
@@ -80,7 +85,7 @@ def attempt(job: Job, dataset: Dataset, device_name: str, team: "Team | None" = 
     except Diverged as error:
         yield replace(update(), ending="diverged", reason=str(error))
     except (StorageError, LostShard) as error:
-        yield replace(update(), ending="interrupted", reason=str(error))
+        yield replace(update(), ending=INTERRUPTED, reason=str(error))
     except Lost:
         raise
     except Exception as error:

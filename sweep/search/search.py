@@ -2,17 +2,17 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
 from ssl_lib.config.resolve import effective_settings
-from ssl_lib.errors import StorageError
 from ssl_lib.evaluate.metrics import Metric
 from ssl_lib.storage import Folder
 from ssl_lib.train.history import LAST
-from sweep.losses import Losses
+from sweep.losses import CROWDED_OUT, Losses
 from sweep.records import UNFINISHED, Record, load_records, trial_folder, write_record
 from sweep.search.asha import falls_behind
-from sweep.search.attempt import ERROR, Job, Update
+from sweep.search.attempt import CROWDED, ERROR, FAULTS, Job, Update
 from sweep.search.proposer import Proposer
 from sweep.space.space import Space
 
@@ -35,7 +35,9 @@ class Search:
         self._proposer = Proposer(space, metric, self.records)
         self._first_start: float | None = None
         self._losses, self._lost = Losses(), set[str]()
-        self.fault: OSError | None = None  # of the storage; it ends the search, but no trial
+        self.fault: Exception | None = None  # of the storage or a GPU; no trial is blamed for it
+        self.crowded: list[Record] = []  # out of memory on a shared GPU; no other starts meanwhile
+        self._only: set[str] | None = None
 
     @property
     def trials_left(self) -> int | None:
@@ -48,7 +50,9 @@ class Search:
         self._first_start = self._first_start or now
         was_lost = bool(self._waiting) and self._waiting[0].trial in self._lost
         is_late = hours and now - self._first_start > hours * 3600 and not was_lost
-        if self.fault or self.trials_left == 0 or is_late:
+        if self.fault or self.crowded or self.trials_left == 0 or is_late:
+            return None
+        if self._only and not (self._waiting and self._waiting[0].trial in self._only):
             return None
         if self._waiting:
             record = self._waiting.pop(0)
@@ -69,6 +73,17 @@ class Search:
         self._store(record)
         return record
 
+    @contextmanager
+    def only_crowded(self) -> Iterator[None]:
+        """Within it, those trials start again, however late it is, and no others do."""
+        self._waiting[:0], self.crowded = (again := self.crowded), []
+        self._only = {record.trial for record in again}
+        self._lost |= self._only
+        try:
+            yield
+        finally:
+            self._only = None
+
     def job(self, record: Record) -> Job:
         config = self.space.config(record.params)
         if init := self.inits.get(config.model.init or ""):
@@ -79,15 +94,21 @@ class Search:
     def report(self, record: Record, update: Update) -> None:
         """Records a trial's progress. It should go on if its status is still `running`."""
         is_new = len(update.history or ()) > len(record.history)
+        why_plain = update.ran_on.get("why_plain")
+        if why_plain and why_plain != record.ran_on.get("why_plain"):
+            log.warning("Trial %s: %s", record.trial, why_plain)
         update.enter_into(record)
 
         eta = self.space.strategy.early_terminate.eta
         at_rung = is_new and record.history[-1]["epoch"] in self.job(record).rungs
         if update.reason and not update.ending:
             log.warning("%s", update.reason)
-        if update.ending == "interrupted":
-            self.fault = self.fault or StorageError(update.reason)
+        if update.ending in FAULTS:
+            self.fault = self.fault or FAULTS[update.ending](update.reason)
             self._suspend(record, update.reason)
+        elif update.ending == CROWDED:
+            self.crowded.append(record)
+            self._suspend(record, CROWDED_OUT)
         elif update.ending:
             self._end(record, update.ending, update.reason)
         elif at_rung and falls_behind(record, self._rivals(record), self.metric, eta):

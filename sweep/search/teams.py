@@ -3,14 +3,20 @@
 import asyncio
 import tempfile
 import uuid
-from typing import Any
+from contextlib import closing
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import ray
 
 from ssl_lib.caches.dataset import Dataset
-from ssl_lib.errors import Lost
+from ssl_lib.errors import DriverError, Lost
+from sweep.losses import crowded_out
 from sweep.resources import Slots, prepare_process
-from sweep.search.attempt import Job, Update, Updates, attempt
+from sweep.search.attempt import CROWDED, FAULTS, NO_GPU, Job, Update, Updates, attempt
+
+if TYPE_CHECKING:
+    from ssl_lib.train.team import Team
 
 GRACE = 30.0  # seconds for the workers to end when told to
 
@@ -40,8 +46,19 @@ def attempt_on(slots: Slots, job: Job, dataset: Dataset) -> Updates:
     """As `attempt`, from the process in which Ray has placed the trial."""
     if slots.workers > 1:
         return attempt_in_team(slots, job, dataset)
-    prepare_process(slots)
-    return attempt(job, dataset, slots.device)
+    return attempt_here(slots, job, dataset)
+
+
+def attempt_here(slots: Slots, job: Job, dataset: Dataset, team: "Team | None" = None) -> Updates:
+    try:
+        prepare_process(slots)
+    except DriverError as error:
+        yield Update(ending=NO_GPU, reason=str(error))
+        return
+    with closing(attempt(job, dataset, slots.device, team)) as updates:
+        for update in updates:
+            is_crowded = update.ending == "failed" and crowded_out(slots, update.reason)
+            yield replace(update, ending=CROWDED) if is_crowded else update
 
 
 def attempt_in_team(slots: Slots, job: Job, dataset: Dataset) -> Updates:
@@ -92,10 +109,9 @@ def work(given: dict[str, Any]) -> None:
     from ssl_lib.train.team import Team
 
     team, slots = Team.of_process_group(), given["slots"]
-    prepare_process(slots)
-    for update in attempt(given["job"], given["dataset"], slots.device, team):
+    for update in attempt_here(slots, given["job"], given["dataset"], team):
         # A fault may be one worker's alone, while the others wait for it in an exchange.
-        is_fault = update.ending in ("failed", "interrupted")
+        is_fault = update.ending in ("failed", *FAULTS)
         go_on = (team.leads or is_fault) and ray.get(given["relay"].may_go_on.remote(update))
         if is_fault:
             raise RuntimeError(update.reason)  # so that Ray Train ends the others

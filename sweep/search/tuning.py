@@ -12,17 +12,33 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from ssl_lib.caches.dataset import Dataset
+from sweep.gpu_sharing import slots_for, with_share
 from sweep.records import Record, read_record
-from sweep.resources import Slots
+from sweep.resources import Node, Slots
+from sweep.search.attempt import CROWDED
 from sweep.search.search import Search
 from sweep.search.teams import attempt_on
 from sweep.space.space import data_identity
+from sweep.terminal import say
 
 # A team's driver only waits, and leaves all to its workers. Tune wants it to reserve something.
 NEXT_TO_NOTHING = {"memory": 2**20}
 
 
-def run_trials(search: Search, datasets: dict[str, Dataset], slots: Slots) -> None:
+def run_trials(search: Search, datasets: dict[str, Dataset], nodes: list[Node]) -> None:
+    """A trial that its share of a GPU cannot hold waits for the others to end, and runs alone."""
+    slots = slots_for(search.space, nodes, search.trials_left)
+    say("Running", str(slots))
+    run_tuner(search, datasets, slots)
+    while search.crowded and not search.fault:
+        alone = with_share(search.space, nodes, len(search.crowded), 1)
+        with search.only_crowded():
+            run_tuner(search, datasets, alone)
+        if search.trials_left != 0:
+            run_tuner(search, datasets, slots)
+
+
+def run_tuner(search: Search, datasets: dict[str, Dataset], slots: Slots) -> None:
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # failures are in the records
     trainable = tune.with_parameters(ssl_trial, datasets=datasets, slots=slots)
     resources = {"cpu": slots.cpus, "gpu": slots.gpus} if slots.workers == 1 else NEXT_TO_NOTHING
@@ -50,7 +66,7 @@ def ssl_trial(config: dict[str, Any], datasets: dict[str, Dataset], slots: Slots
             tune.report({"update": update})
             if slots.workers > 1 and (own := read_record(job.folder)) and own.status == "pruned":
                 return
-    if update.ending == "failed":
+    if update.ending in ("failed", CROWDED):
         raise RuntimeError(update.reason)  # retires the process, whose CUDA state may be broken
 
 

@@ -1,0 +1,118 @@
+"""A graphed or compiled step, which is trusted only once it has matched the plain one."""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from ssl_lib.batch import Batch
+from ssl_lib.compile import compiling
+from ssl_lib.train.cuda_graph import Backward, CudaGraphStep
+from ssl_lib.train.loader import Inputs
+from ssl_lib.train.method_state import bindings, first_changed, host_random_state, preserving_state
+
+PASSES = 2  # the second reads what the first has left in the buffers, such as a queue
+# Rounding alone moves an untrained network's gradients by a tenth or more in bf16. So the plain
+# step is also run on views that are scaled by one rounding error, and the fast step may differ from
+# it by a multiple of what that changes, plus a small share of each result's size.
+ROUNDING = {"bf16": 2**-8, "fp16": 2**-11, "fp32": 2**-11}  # cuDNN's float32 has 11 bits too
+MULTIPLE, SHARE, LEAST = 2.0, 0.01, 1e-3
+
+Results = dict[str, Tensor]
+log = logging.getLogger(__name__)
+
+
+class Untrusted(Exception):
+    """The fast step cannot stand for the plain one. The message says why."""
+
+
+class FastStep:
+    """Sets the gradients and returns the loss, or raises `Untrusted` having changed nothing."""
+
+    def __init__(
+        self,
+        method: nn.Module,
+        make_batch: Callable[[Inputs], Batch],
+        backward: Callable[[Batch], Tensor],
+        precision: str,
+        compiles: bool,
+        is_users: bool,
+    ) -> None:
+        """A user's method is watched at every step, which takes the host about a millisecond."""
+        self.method, self.make_batch, self.backward = method, make_batch, backward
+        self.rounding, self.compiles, self.is_users = ROUNDING[precision], compiles, is_users
+        self.graph: CudaGraphStep | None = None
+        self.captured: dict[str, object] = {}
+
+    def __call__(self, inputs: Inputs) -> Tensor:
+        if not (self.graph and self.graph.fits(inputs)):
+            self.graph = None  # first, so that two are never in memory together
+            self.graph = self._checked_graph(inputs)
+            self.captured = bindings(self.method)
+        elif self.is_users:
+            check_unchanged(self.captured, self.method)
+        return self.graph(inputs)
+
+    def _checked_graph(self, inputs: Inputs) -> CudaGraphStep:
+        def plain(inputs: Inputs) -> Tensor:
+            return self.backward(self.make_batch(inputs))
+
+        def rounded_otherwise(inputs: Inputs) -> Tensor:
+            return self.backward(scaled(self.make_batch(inputs), 1 + self.rounding))
+
+        def watched(inputs: Inputs) -> Tensor:
+            before, drawn = bindings(self.method), host_random_state()
+            loss = plain(inputs)
+            check_unchanged(before, self.method)
+            if host_random_state() != drawn:
+                raise Untrusted("the method draws random numbers on the host")
+            return loss
+
+        expected, nearby = self._results(watched, inputs), self._results(rounded_otherwise, inputs)
+        try:
+            with preserving_state(self.method, inputs.device), compiling(self.compiles):
+                graph = CudaGraphStep(plain, inputs)
+        except Exception as error:  # the plain step has just run, so the trial can do without this
+            log.debug("The fast step could not be captured.", exc_info=True)
+            cause = f"{type(error).__name__}: {error}".splitlines()[0]
+            raise Untrusted(f"it could not be captured ({cause})") from None
+        compare(self._results(graph, inputs), expected, nearby)
+        return graph
+
+    def _results(self, step: Backward, inputs: Inputs) -> Results:
+        """What some passes give, which then leave no trace."""
+        with preserving_state(self.method, inputs.device):
+            losses = torch.stack([step(inputs) for _ in range(PASSES)])
+            gradients = [p.grad.flatten() for p in self.method.parameters() if p.grad is not None]
+            buffers = {f"buffer {k}": each.clone() for k, each in self.method.named_buffers()}
+            return {"loss": losses, "gradients": torch.cat(gradients), **buffers}
+
+
+def check_unchanged(before: dict[str, object], method: nn.Module) -> None:
+    if name := first_changed(before, bindings(method)):
+        raise Untrusted(
+            f"the method assigns to {name}, and a graph sees only tensors on the GPU that are "
+            "changed in place, as by copy_"
+        )
+
+
+def compare(fast: Results, plain: Results, nearby: Results) -> None:
+    """A result that overflows in the plain step, as fp16's first gradients may, is passed over."""
+    for name, expected in plain.items():
+        if name not in fast or fast[name].shape != expected.shape:
+            raise Untrusted(f"it differs from the plain step in the shape of its {name}")
+        ours, theirs, near = (each[name].float() for each in (fast, plain, nearby))
+        size, difference = float(theirs.norm()), float((ours - theirs).norm())
+        allowed = MULTIPLE * float((near - theirs).norm()) + SHARE * size + LEAST
+        if math.isfinite(allowed) and not difference <= allowed:
+            raise Untrusted(
+                f"it differs from the plain step in its {name}, by {difference:.3g} in {size:.3g}"
+            )
+
+
+def scaled(batch: Batch, factor: float) -> Batch:
+    keys, queries = ([view * factor for view in each] for each in (batch.keys, batch.queries))
+    return replace(batch, keys=keys, queries=queries)

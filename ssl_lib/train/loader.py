@@ -1,0 +1,101 @@
+"""Makes each step's batch: the host reads and draws, and the device does the rest."""
+
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import cache
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from ssl_lib.augment.views import Augmenter, AugmentParams
+from ssl_lib.batch import Batch
+from ssl_lib.caches.view_arrays import Views3d
+from ssl_lib.config.settings import Config
+from ssl_lib.train.feed import Feed
+from ssl_lib.train.labels import kept_labels
+from ssl_lib.train.schedule import CAMERAS, Schedule
+from ssl_lib.train.view_sources import view_source
+from ssl_lib.upload import Array, Packed, pack
+
+STEPS_AHEAD = 3  # that the reading thread may be, of the launching one
+
+
+class StepInputs(NamedTuple):
+    """All that differs from one step to the next."""
+
+    source: Any  # as the view source has read it
+    views: list[AugmentParams]
+    labels: Array | None
+
+
+Inputs = Packed[StepInputs]
+
+
+class BatchLoader:
+    def __init__(
+        self, config: Config, schedule: Schedule, photos: Feed, views: Views3d | None
+    ) -> None:
+        self.schedule, self.photos, self.device = schedule, photos, photos.device
+        self.source = view_source(config.views, views, photos.pictures)
+        self.base_prob = config.views.base_prob if views else None
+        self.augment = Augmenter.of(config)
+        self.labels = kept_labels(photos.labels, config.ssl.label_fraction)
+
+    def read(self, indices: np.ndarray, step: int) -> Inputs:
+        """The host's half, which is a function of the seed and the step."""
+        augment = replace(self.augment, size=self.schedule.crop_size(step, self.augment.size))
+        rng, cameras = self.schedule.rng(step), self.schedule.rng(step, CAMERAS)
+        recoloured = np.ones((augment.crops, len(indices)), bool)
+        if self.base_prob is not None:
+            recoloured = cameras.random(recoloured.shape) < self.base_prob
+        aspects, shape = self.photos.aspects[indices], self.photos.pictures.shape
+        inputs = StepInputs(
+            self.source.read(indices, augment.crops, cameras),
+            [augment.draw(rng, aspects, shape, view, each) for view, each in enumerate(recoloured)],
+            None if self.labels is None else self.labels[indices],
+        )
+        return pack(inputs, self.device)
+
+    def batch(self, uploaded: Inputs) -> Batch:
+        """The device's half."""
+        source, views, labels = uploaded.unpack()
+        return self.augment.apply(self.source.images(source, len(views)), views, labels)
+
+    def load(self, batches: Iterable[np.ndarray], first_step: int) -> Generator[Inputs, None, None]:
+        """The inputs of consecutive steps, on the device."""
+        steps = ((indices, step) for step, indices in enumerate(batches, first_step))
+        if self.device.type == "cuda":
+            return self._prefetch(steps)
+        return (self.read(*each).to(self.device) for each in steps)
+
+    def _prefetch(self, steps: Iterator[tuple[np.ndarray, int]]) -> Generator[Inputs, None, None]:
+        """Reads on a thread and uploads on a stream of their own, while earlier steps run."""
+        main, side = torch.cuda.current_stream(), side_stream(torch.cuda.current_device())
+
+        def read_after(uploaded: torch.cuda.Event, indices: np.ndarray, step: int) -> Inputs:
+            uploaded.synchronize()  # or pinned memory would pile up while the GPU lags behind
+            return self.read(indices, step)
+
+        with ThreadPoolExecutor(1, "batch-reader") as reader:
+            coming: deque[Future[Inputs]] = deque(
+                reader.submit(self.read, *each) for each in islice(steps, STEPS_AHEAD)
+            )
+            side.wait_stream(main)
+            while coming:
+                with torch.cuda.stream(side):
+                    inputs = coming.popleft().result().to(self.device)  # the last is held till now
+                if following := next(steps, None):
+                    coming.append(reader.submit(read_after, side.record_event(), *following))
+                main.wait_stream(side)
+                side.wait_stream(main)  # or the next might land where the last step still reads
+                yield inputs
+
+
+@cache
+def side_stream(device: int) -> torch.cuda.Stream:
+    """One for good, since torch keeps a pool of memory for each."""
+    return torch.cuda.Stream(device)

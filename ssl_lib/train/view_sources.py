@@ -1,0 +1,111 @@
+"""What each view is cut from: the photo, a cached 3D view, or a freshly rendered one.
+
+Each source works in two halves. `read` runs on the host, and may read from disk. `images` takes
+what that returned, once it has been uploaded, and runs on the device alone.
+"""
+
+import math
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ssl_lib.caches.view_arrays import CachedPlanes, CachedViews, LayeredDepth, Views3d
+from ssl_lib.compile import compilable
+from ssl_lib.config.settings import Views
+from ssl_lib.geometry.layered import layered
+from ssl_lib.geometry.planes import Planes
+from ssl_lib.geometry.render import render
+from ssl_lib.train.feed import DeviceArray, Pictures
+
+# Of planes that are held as floats, at about 100 bytes each, beside the batch's finished views.
+PIXELS_AT_ONCE = {"cpu": 2**19, "cuda": 2**25}
+
+
+class ViewSource(Protocol):
+    def read(self, indices: np.ndarray, count: int, rng: np.random.Generator) -> Any:
+        """What the device needs to make `count` pictures of each of these images."""
+
+    def images(self, uploaded: Any, count: int) -> list[Tensor]:
+        """`count` batches (N, C, S, S) in [0, 1]."""
+
+
+def view_source(settings: Views, views: Views3d | None, photos: Pictures) -> ViewSource:
+    if isinstance(views, CachedViews):
+        return SampledViews(views, settings, photos.rgb.device)
+    if isinstance(views, CachedPlanes):
+        layers, disparity = (DeviceArray(each, photos.rgb.device) for each in views.unpack())
+        return RenderedViews(render_planes, (layers, disparity), views, settings)
+    if isinstance(views, LayeredDepth):
+        depth = DeviceArray(views.unpack(), photos.rgb.device)
+        return RenderedViews(render_layered, (photos.rgb, depth), views, settings)
+    return Photos(photos)
+
+
+class Photos:
+    def __init__(self, pictures: Pictures) -> None:
+        self.pictures = pictures
+
+    def read(self, indices: np.ndarray, count: int, rng: np.random.Generator) -> Any:
+        return self.pictures.read(indices)
+
+    def images(self, uploaded: Any, count: int) -> list[Tensor]:
+        return [self.pictures.rows(uploaded)] * count
+
+
+class SampledViews:
+    """Any of an image's first k cached views, independently each time."""
+
+    def __init__(self, views: CachedViews, settings: Views, device: torch.device) -> None:
+        self.pictures = Pictures(*views.load(settings.reach), device)
+        self.stored, self.k = views.sets[settings.reach].count, settings.count
+
+    def read(self, indices: np.ndarray, count: int, rng: np.random.Generator) -> Any:
+        numbers = rng.integers(self.k, size=(count, len(indices)))
+        return self.pictures.read((indices * self.stored + numbers).ravel())
+
+    def images(self, uploaded: Any, count: int) -> list[Tensor]:
+        return list(self.pictures.rows(uploaded).chunk(count))
+
+
+class RenderedViews:
+    """A view from a new camera each time, which `renderer` draws from the rows of two arrays."""
+
+    def __init__(
+        self,
+        renderer: Any,
+        arrays: tuple[DeviceArray, DeviceArray],
+        views: CachedPlanes | LayeredDepth,
+        settings: Views,
+    ) -> None:
+        self.renderer, self.arrays, self.reach = renderer, arrays, settings.reach
+        self.planes, self.with_depth = views.count, views.with_depth
+        pixels = PIXELS_AT_ONCE[arrays[0].device.type]
+        self.at_once = max(1, pixels // (views.count * views.size**2))
+
+    def read(self, indices: np.ndarray, count: int, rng: np.random.Generator) -> Any:
+        moves = rng.uniform(-1, 1, (len(indices), count, 3)) * self.reach
+        return [array.read(indices) for array in self.arrays], moves
+
+    def images(self, uploaded: Any, count: int) -> list[Tensor]:
+        read, moves = uploaded
+        rows = [array.rows(each) for array, each in zip(self.arrays, read, strict=True)]
+        parts = (each.chunk(math.ceil(len(moves) / self.at_once)) for each in (*rows, moves))
+        views = [
+            self.renderer(*part, self.planes, self.with_depth).transpose(0, 1)
+            for part in zip(*parts, strict=True)
+        ]
+        return list(torch.cat(views, dim=1))
+
+
+@compilable
+def render_planes(layers: Tensor, disparity: Tensor, moves: Tensor, *_: object) -> Tensor:
+    return render(Planes.of_opacity(layers / 255, disparity), moves)
+
+
+@compilable
+def render_layered(
+    rgb: Tensor, depth: Tensor, moves: Tensor, planes: int, with_depth: bool
+) -> Tensor:
+    return render(layered(torch.cat([rgb / 255, depth], dim=1), planes, with_depth), moves)
