@@ -2,17 +2,20 @@
 
 Lavin and Gray, arXiv:1509.09308: for a tile d of the input and a kernel g, the output's tile is
 Aᵀ[(G g Gᵀ) ⊙ (Bᵀ d B)]A. Summed over the channels, each ⊙ is a matrix product. On a small map,
-so is each transform, with the padding and the tiling folded in. torch has no such kernel for CPUs.
+so is the transform of each axis, with the padding and the tiling folded in. torch has no such
+kernel for CPUs.
 """
 
+import math
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 # Elsewhere the transforms cost more than they save. The kernels' is made anew at each call.
-SIDES, LEAST_CHANNELS, LEAST_IMAGES = (2, 3, 4, 7, 8), 128, 32
+SIDES, LEAST_CHANNELS, LEAST_IMAGES = (2, 3, 4, 7, 8, 12, 14, 16), 128, 32
 
 # Bᵀ, G and Aᵀ of the paper's F(4, 3).
 TILE_OF_4 = (
@@ -53,27 +56,54 @@ def pays(x: Tensor) -> bool:
 def convolve(x: Tensor, weight: Tensor) -> Tensor:
     """`conv2d(x, weight, padding=1)` of square maps, channels-last."""
     count, channels, side, _ = x.shape
-    of_input, of_kernel, to_output = transforms(side, x.dtype)
-    terms = len(of_kernel)
+    down, across, of_kernel, up, back = transforms(side, x.dtype)
+    lines, terms = len(down), len(of_kernel)
     g = of_kernel @ weight.permute(2, 3, 0, 1).reshape(9, -1)  # (terms, K · C)
-    d = of_input.expand(count, -1, -1).bmm(x.flatten(2).mT)  # (N, tiles · terms, C)
-    m = d.view(-1, terms, channels).transpose(0, 1) @ g.view(terms, -1, channels).mT
-    y = to_output.expand(count, -1, -1).bmm(m.transpose(0, 1).reshape(count, -1, len(weight)))
-    return y.view(count, side, side, -1).permute(0, 3, 1, 2)
+    d = down @ x.permute(2, 3, 0, 1).reshape(side, -1)  # (lines, W · N · C)
+    d = across.expand(lines, -1, -1).bmm(d.view(lines, side, -1))  # (lines, lines, N · C)
+    tiles = math.isqrt(lines**2 // terms)  # along each axis
+    m = Products.apply(d.view(tiles, terms, -1, channels), g.view(terms, -1, channels))
+    y = back.expand(lines, -1, -1).bmm(m.view(lines, lines, -1))  # (lines, W, N · K)
+    y = (up @ y.view(lines, -1)).view(side, side, count, -1)
+    return y.permute(2, 3, 0, 1).contiguous(memory_format=torch.channels_last)
+
+
+class Products(torch.autograd.Function):
+    """`d @ g.mT`, without the copies of g and of its gradient that broadcasting would make."""
+
+    @staticmethod
+    def forward(ctx: Any, d: Tensor, g: Tensor) -> Tensor:
+        ctx.save_for_backward(d, g)
+        m = d.new_empty(*d.shape[:-1], g.shape[1])
+        for row, product in zip(d, m, strict=True):
+            torch.bmm(row, g.mT, out=product)
+        return m
+
+    @staticmethod
+    def backward(ctx: Any, dm: Tensor) -> tuple[Tensor, Tensor | None]:
+        d, g = ctx.saved_tensors
+        dg = None
+        if ctx.needs_input_grad[1]:
+            dg = dm[0].mT @ d[0]
+            for row in range(1, len(d)):
+                dg.baddbmm_(dm[row].mT, d[row])
+        return Products.apply(dm, g.mT), dg
 
 
 @cache
 @torch.inference_mode(False)  # or what is cached under it could never be trained with
-def transforms(side: int, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
-    """For flattened maps: (tiles · terms, side²), (terms, 9) and (side², tiles · terms)."""
+def transforms(side: int, dtype: torch.dtype) -> list[Tensor]:
+    """Of the input's rows and columns, of the kernel, and of the output's rows and columns.
+
+    Rows are listed tile by tile and columns term by term. So a row of tiles has all its terms
+    together, each with its tiles side by side.
+    """
     algorithm = WHOLE_OF_2 if side <= 2 else TILE_OF_4
     b, g, a = (torch.tensor(each, dtype=torch.float64) for each in algorithm)
     tile = len(a)
     padded = pad(torch.eye(side, dtype=b.dtype), (0, 0, 1, 1 + -side % tile))  # picks each pixel
-    inward = b @ padded.unfold(0, tile + 2, tile).mT  # (tiles, terms, side), along one axis
+    inward = b @ padded.unfold(0, tile + 2, tile).mT  # (tiles, terms, side)
     outward = a.T @ padded[1:-1].unfold(0, tile, tile).mT
-
-    def along_both(one: Tensor) -> Tensor:
-        return torch.einsum("tai,ubj->tuabij", one, one).reshape(-1, side**2).to(dtype)
-
-    return along_both(inward), torch.kron(g, g).to(dtype), along_both(outward).T.contiguous()
+    down, up = (each.flatten(0, 1) for each in (inward, outward))
+    across, back = (each.transpose(0, 1).flatten(0, 1) for each in (inward, outward))
+    return [each.to(dtype).contiguous() for each in (down, across, torch.kron(g, g), up.T, back.T)]

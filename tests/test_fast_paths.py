@@ -22,7 +22,7 @@ def error(ours, exact):
     return float((ours.double() - exact).norm() / exact.double().norm())
 
 
-@pytest.mark.parametrize("side", range(1, 10))
+@pytest.mark.parametrize("side", [*range(1, 10), 12, 14, 16])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-13), (torch.float32, 1e-5)])
 def test_winograd_and_its_gradients_are_torchs_convolution(side, dtype, tolerance):
     torch.manual_seed(side)
