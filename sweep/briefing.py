@@ -216,7 +216,9 @@ def tell_resources(space: Space, address: str | None) -> None:
     try:
         if space.strategy.resources.gpus_per_trial != 0:
             check_driver()
-        slots = slots_for(space, [this_machine()], space.run_cap)
+        slots = slots_for(
+            space.strategy.resources, space.all_configs, [this_machine()], space.run_cap
+        )
         say("Resources", f"on this machine, {slots}")
     except InputError as error:  # the plan may be meant for another machine
         note(f"On this machine the sweep would be refused: {error}")

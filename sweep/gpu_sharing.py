@@ -9,7 +9,7 @@ import math
 from ssl_lib.config.settings import Config
 from sweep.estimate import step_flops
 from sweep.resources import Node, Slots, choose_slots
-from sweep.space.space import Space
+from sweep.space.strategy import Resources
 
 SMALL_STEP = 0.8e12  # FLOPs; BYOL on ResNet-18 at batch 256 takes 0.6e12 at 64 px, 2.4e12 at 128
 MOST_TRIALS, CPUS_A_TRIAL = 4, 2  # a trial has a launching thread and a reading one
@@ -19,8 +19,10 @@ ACTIVATIONS = {"resnet18": 450, "resnet34": 650, "resnet50": 1750}  # bytes a pi
 FIXED_MEMORY, RENDERING_MEMORY = 3e9, 4e9  # CUDA itself, weights, evaluation; online views
 
 
-def slots_for(space: Space, nodes: list[Node], trials: int | None) -> Slots:
-    asked = space.strategy.resources
+def slots_for(
+    asked: Resources, configs: list[Config], nodes: list[Node], trials: int | None
+) -> Slots:
+    """As `choose_slots`, but trials whose steps are all small get a share of a GPU each."""
     slots = choose_slots(asked, nodes, trials)
     if asked.gpus_per_trial is not None or slots.gpus != 1:
         return slots
@@ -30,14 +32,13 @@ def slots_for(space: Space, nodes: list[Node], trials: int | None) -> Slots:
         MOST_TRIALS,
         wanted / sum(node.gpus for node in with_gpus),  # so that no GPU is left idle
         *(node.cpus / node.gpus / (asked.cpus_per_trial or CPUS_A_TRIAL) for node in with_gpus),
-        *(trials_that_fit(config, with_gpus) for config in space.all_configs),
+        *(trials_that_fit(config, with_gpus) for config in configs),
     ]
-    return with_share(space, nodes, trials, 100 // max(1, int(min(limits))) / 100)
+    return with_share(asked, 100 // max(1, int(min(limits))) / 100, nodes, trials)
 
 
-def with_share(space: Space, nodes: list[Node], trials: int | None, share: float) -> Slots:
-    asked = space.strategy.resources.model_copy(update={"gpus_per_trial": share})
-    return choose_slots(asked, nodes, trials)
+def with_share(asked: Resources, share: float, nodes: list[Node], trials: int | None) -> Slots:
+    return choose_slots(asked.model_copy(update={"gpus_per_trial": share}), nodes, trials)
 
 
 def trials_that_fit(config: Config, nodes: list[Node]) -> float:

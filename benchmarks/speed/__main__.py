@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.speed.bench import Bench
 
-PARTS = ("training", "costs", "recipe", "images", "slots", "search", "trials", "depth")
+PARTS = ("training", "costs", "recipe", "images", "peer", "slots", "search", "trials", "depth")
 
 
 def main() -> None:

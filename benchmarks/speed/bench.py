@@ -1,10 +1,10 @@
 """What the parts share: the options, the machine, the photos and their caches."""
 
 import os
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import product
+from itertools import cycle, islice, product
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -14,15 +14,18 @@ import torch
 from PIL import Image
 
 from ssl_lib import make_config
+from ssl_lib.caches.arrays import Cached, Images
 from ssl_lib.caches.catalog import Catalog
+from ssl_lib.caches.dataset import Dataset
 from ssl_lib.caches.needs import needs
 from ssl_lib.caches.shards import open_cache
+from ssl_lib.caches.view_arrays import CachedViews
 from ssl_lib.data.scenes.scene import SHAPES, Scene
 from ssl_lib.precision import choose_precision, default_device
 
 SIDE, OF_A_CLASS = 160, {"train": 43, "val": 4}  # enough for a batch of 256
-# With so few photos, this is as many steps as the recipe has, and a GPU chooses the same step.
-RECIPE = {"train.epochs": 30_000, "train.gpu_step": "auto", "eval.protocol": "paper"}
+RECIPE = {"eval.protocol": "paper"}
+IMAGENETTE = 9469  # its training images
 SHARD = 256
 CORES = len(os.sched_getaffinity(0))
 
@@ -68,15 +71,41 @@ class Bench:
         """The `imagenette` recipe on the photos, with its caches made in this process."""
         photos, maps = self.photos
         given = {"data.source": photos, "depth.source": maps or "dpt"} | RECIPE
-        return filled(Catalog(make_config(given | settings), open_cache(self.cache)))
+        return filled(Catalog(make_config(given | settings), open_cache(self.cache)), CORES)
 
 
-def filled(catalog: Catalog) -> Catalog:
+def filled(catalog: Catalog, threads: int = 1) -> Catalog:
     for stage, items in needs([catalog], with_test=False):
         missing = stage.missing(items)
-        for start in range(0, len(missing), SHARD):
-            stage.build(missing[start : start + SHARD])
+        shards = [missing[start : start + SHARD] for start in range(0, len(missing), SHARD)]
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(stage.build, shards))
     return catalog
+
+
+def enlarged(dataset: Dataset, count: int = IMAGENETTE) -> Dataset:
+    """With its training images and their views repeated, so that it fills what a real one would."""
+    views = dataset.views
+    if isinstance(views, CachedViews):
+        views = replace(views, keys=cycled(views.keys, count))
+    elif views:
+        views = replace(views, rows=more_rows(views.rows, count))
+    dataset = replace(dataset, train=repeated(dataset.train, count), views=views)
+    dataset.unpack()
+    return dataset
+
+
+def repeated(images: Images, count: int) -> Images:
+    rgb, depth = (each and more_rows(each, count) for each in (images.rgb, images.depth))
+    return replace(images, rgb=rgb, depth=depth, labels=cycled(images.labels, count))
+
+
+def more_rows(rows: Cached, count: int) -> Cached:
+    return replace(rows, keys=cycled(rows.keys, count))
+
+
+def cycled(values: list[Any], count: int) -> list[Any]:
+    return list(islice(cycle(values), count))
 
 
 def write_scene(root: Path, name: tuple[str, str, int], number: int) -> None:

@@ -3,7 +3,7 @@
 import tempfile
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, repeat
 from pathlib import Path
 
@@ -13,15 +13,20 @@ from torch import Tensor
 from torch.utils.data import DataLoader, RandomSampler
 from torchvision.datasets import ImageFolder
 
+from benchmarks.speed.bench import CORES
 from benchmarks.speed.turns import Turn
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.config.settings import Config
 from ssl_lib.evaluate.metrics import default_metric
+from ssl_lib.gpu import limit_memory
 from ssl_lib.heap import keep_freed_memory
 from ssl_lib.precision import autocast, choose_precision, default_device
 from ssl_lib.storage import Folder
 from ssl_lib.train.schedule import Schedule
 from ssl_lib.train.trial import Trial
+from sweep.gpu_sharing import slots_for
+from sweep.resources import Slots, this_machine
+from sweep.space.strategy import Resources
 
 EXAMPLE_WORKERS = 8
 
@@ -37,11 +42,14 @@ class Lightly:
     tuned: bool = False  # mixed precision, channels-last, cuDNN's fastest kernels and a fused SGD
     workers: int = EXAMPLE_WORKERS
     bare: bool = False  # forward and backward alone, on one batch that is ready
+    threads: int | None = None  # of one job among several, which also gets our allocator settings
 
     def __call__(self) -> Turn:
         from benchmarks.lightly_peer import Byol, byol_views, resnet18
 
         device = default_device()
+        if self.threads:
+            prepare(self.threads)
         precision = choose_precision("auto", device) if self.tuned else "fp32"
         layout = torch.channels_last if self.tuned else torch.contiguous_format
         torch.backends.cudnn.benchmark = self.tuned
@@ -87,17 +95,19 @@ class Ours:
     steps: int
     threads: int
     bare: bool = False
+    gpu_share: float = 1
 
     def __call__(self) -> Turn:
-        torch.set_num_threads(self.threads)
-        if default_device().type == "cpu":
-            keep_freed_memory()
+        prepare(self.threads)
+        if default_device().type == "cuda":
+            limit_memory(self.gpu_share)
         with tempfile.TemporaryDirectory() as scratch:
             folder, metric = Folder(scratch), default_metric(True)
             trial = Trial(self.config, self.dataset, folder, metric, default_device())
         images = self.steps * trial.schedule.batch_size
         trial.schedule = Cycling(self.config.train, images, len(trial.train))
-        ready = trial.batch(trial.schedule.batches(1)[0], 0)
+        first = trial.loader.read(trial.schedule.batches(1)[0], 0)
+        ready = trial.loader.batch(first.to(default_device()))
 
         def turn() -> int:
             if not self.bare:
@@ -107,6 +117,26 @@ class Ours:
             return images
 
         return turn
+
+
+def prepare(threads: int) -> None:
+    torch.set_num_threads(threads)
+    if default_device().type == "cpu":
+        keep_freed_memory()
+
+
+def slots_of(config: Config) -> Slots:
+    """How a sweep of such trials would use this machine, or one of its GPUs."""
+    machine = this_machine()
+    return slots_for(Resources(), [config], [replace(machine, gpus=min(1, machine.gpus))], None)
+
+
+def packed(one: Lightly | Ours, slots: Slots) -> list[Lightly | Ours]:
+    """Jobs side by side. On CPUs a loader's workers would only take their own job's cores."""
+    job = replace(one, threads=max(1, int(slots.cpus)))
+    if isinstance(job, Ours):
+        return [replace(job, gpu_share=slots.gpus)] * slots.count
+    return [replace(job, workers=CORES // slots.count if slots.gpus else 0)] * slots.count
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from benchmarks.speed.bench import CORES, Bench
+from benchmarks.speed.bench import CORES, IMAGENETTE, Bench, enlarged
 from benchmarks.speed.contestants import Ours
 from benchmarks.speed.figures import heading, ratios, show
 from benchmarks.speed.turns import race
@@ -16,11 +16,11 @@ EXTRAS = {  # with the most that each may add
 
 def measure(bench: Bench) -> None:
     batch, steps = (256, 32) if bench.on_gpu else (64, 2)
-    heading(f"More time a step, at 128 px and batch {batch}")
+    heading(f"More time a step, at 128 px and batch {batch}, with {IMAGENETTE:,} images")
 
     def entry(settings: dict[str, object]) -> Ours:
         catalog = bench.cached({"train.batch_size": batch, "data.limit": batch} | settings)
-        return Ours(catalog.config, catalog.cached_dataset(), steps, CORES)
+        return Ours(catalog.config, enlarged(catalog.cached_dataset()), steps, CORES)
 
     contestants = {name: [entry(settings)] for name, (settings, _) in EXTRAS.items()}
     contestants |= {"plain": [entry({})], "bare": [replace(entry({}), bare=True)]}

@@ -2,9 +2,18 @@
 
 from collections.abc import Sequence
 from statistics import median
+from typing import Any
+
+shown: list[dict[str, Any]] = []  # all that this process has printed, for `make gpu-check`
+
+
+def warn(text: str) -> None:
+    shown.append({"warning": text})
+    print(f"  Warning: {text}", flush=True)
 
 
 def heading(text: str) -> None:
+    shown.append({"heading": text})
     print(f"\n{text}", flush=True)
 
 
@@ -23,6 +32,7 @@ def show(
         verdict = f"at least {form.format(least)}: {'met' if middle >= least else 'MISSED'}"
     if most is not None:
         verdict = f"at most {form.format(most)}: {'met' if middle <= most else 'MISSED'}"
+    shown.append({"name": name, "median": middle, "values": list(values), "target": verdict})
     print(f"  {name:<48} {figure:<34} {verdict}".rstrip(), flush=True)
 
 

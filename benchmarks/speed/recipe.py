@@ -3,17 +3,16 @@
 import tempfile
 import time
 from dataclasses import replace
-from itertools import cycle, islice, pairwise
+from itertools import islice, pairwise
 
-from benchmarks.speed.bench import Bench
+from benchmarks.speed.bench import IMAGENETTE, Bench, repeated
 from benchmarks.speed.figures import heading, show
-from ssl_lib.caches.arrays import Images
 from ssl_lib.evaluate.metrics import default_metric
 from ssl_lib.precision import default_device
 from ssl_lib.storage import Folder
 from ssl_lib.train.trial import Trial
 
-TRAIN, VAL = 9469, 3925
+VAL = 3925
 MINUTES_ON_AN_H100 = 8
 
 
@@ -21,9 +20,11 @@ def measure(bench: Bench) -> None:
     heading("The 800-epoch Imagenette recipe")
     if not bench.on_gpu:
         return print("  It is timed only on a GPU.")
-    catalog = bench.cached({"train.epochs": 800})
+    catalog = bench.cached({})
     config, few = catalog.config, catalog.cached_dataset()
-    dataset = replace(few, train=repeated(few.train, TRAIN), selection=repeated(few.selection, VAL))
+    dataset = replace(
+        few, train=repeated(few.train, IMAGENETTE), selection=repeated(few.selection, VAL)
+    )
     dataset.unpack()
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -38,8 +39,3 @@ def measure(bench: Bench) -> None:
     totals = [(ends[-1] + left / every * span) / 60 for span in spans]
     name = f"projected from {len(ends)} epochs" if left else "all of it"
     show(name, totals if left else totals[:1], "{:.1f} min", most=MINUTES_ON_AN_H100)
-
-
-def repeated(images: Images, count: int) -> Images:
-    keys, labels = (list(islice(cycle(each), count)) for each in (images.rgb.keys, images.labels))
-    return replace(images, rgb=replace(images.rgb, keys=keys), labels=labels)

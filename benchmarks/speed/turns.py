@@ -4,16 +4,19 @@ Between its turns a contestant is frozen with its loader's workers. They can the
 another's time, nor fill their queue for nothing.
 """
 
+import logging
 import os
 import signal
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing
+from logging.handlers import BufferingHandler
 from multiprocessing import get_context, set_start_method
 from multiprocessing.connection import Connection
 
 import torch
 
+from benchmarks.speed.figures import warn
 from ssl_lib.heap import keep_freed_memory
 
 TRAIN, GIVE_BACK = range(2)
@@ -78,12 +81,14 @@ class Runner:
 
     def finish(self) -> int:
         try:
-            images = self.pipe.recv()
+            images, warnings = self.pipe.recv()
         except EOFError:
             raise ChildProcessError(
                 "A contestant died: of no memory, if it printed no error."
             ) from None
         os.killpg(self.process.pid, signal.SIGSTOP)
+        for text in warnings:  # such as that a fast step has been given up
+            warn(text)
         return images
 
     def close(self) -> None:
@@ -97,11 +102,13 @@ class Runner:
 def serve(entry: Entry, pipe: Connection) -> None:
     os.setpgid(0, 0)
     set_start_method("fork", force=True)  # for a loader's workers, as in a script on Linux
+    logging.getLogger("ssl_lib").addHandler(logged := BufferingHandler(capacity=1000))
     turn, images = entry(), 0
     while True:
         if torch.cuda.is_available():
             torch.cuda.synchronize()
-        pipe.send(images)
+        pipe.send((images, [record.getMessage() for record in logged.buffer]))
+        logged.flush()
         if pipe.recv() == TRAIN:
             images = turn()
         else:

@@ -27,10 +27,11 @@ def in_this_process(jobs: dict[str, FinalJob]) -> Iterator[tuple[str, str | None
 def on_ray(
     plan: Plan, nodes: list[Node], jobs: dict[str, FinalJob]
 ) -> Iterator[tuple[str, str | None] | None]:
+    asked = plan.space.strategy.resources
     if plan.assignments:  # fine-tuning fills a GPU, however small the trials were
-        slots = choose_slots(plan.space.strategy.resources, nodes, len(jobs))
+        slots = choose_slots(asked, nodes, len(jobs))
     else:
-        slots = slots_for(plan.space, nodes, len(jobs))
+        slots = slots_for(asked, [job.trial.config for job in jobs.values()], nodes, len(jobs))
     crowded: dict[str, FinalJob] = {}
     for outcome in run_tasks(jobs, slots):
         if outcome and crowded_out(slots, outcome[1]):
@@ -39,7 +40,7 @@ def on_ray(
         else:
             yield outcome
     if crowded:
-        yield from run_tasks(crowded, with_share(plan.space, nodes, len(crowded), 1))
+        yield from run_tasks(crowded, with_share(asked, 1, nodes, len(crowded)))
 
 
 def run_tasks(jobs: dict[str, FinalJob], slots: Slots) -> Iterator[tuple[str, str | None] | None]:

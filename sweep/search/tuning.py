@@ -27,11 +27,12 @@ NEXT_TO_NOTHING = {"memory": 2**20}
 
 def run_trials(search: Search, datasets: dict[str, Dataset], nodes: list[Node]) -> None:
     """A trial that its share of a GPU cannot hold waits for the others to end, and runs alone."""
-    slots = slots_for(search.space, nodes, search.trials_left)
+    asked = search.space.strategy.resources
+    slots = slots_for(asked, search.space.all_configs, nodes, search.trials_left)
     say("Running", str(slots))
     run_tuner(search, datasets, slots)
     while search.crowded and not search.fault:
-        alone = with_share(search.space, nodes, len(search.crowded), 1)
+        alone = with_share(asked, 1, nodes, len(search.crowded))
         with search.only_crowded():
             run_tuner(search, datasets, alone)
         if search.trials_left != 0:
