@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo bench test test-gpu test-cluster drill lint docs
+.PHONY: install demo bench gpu-kit gpu-check test test-gpu test-cluster drill lint docs
 
 install: .venv/installed
 
@@ -15,6 +15,13 @@ demo: install
 
 bench: install
 	$(BIN)/python -m benchmarks.speed $(BENCH)
+
+gpu-kit: install
+	$(BIN)/python -m benchmarks.gpu_check.kit $(KIT)
+
+# It installs nothing, since a GPU host may have no network.
+gpu-check:
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m benchmarks.gpu_check $(CHECK)
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2

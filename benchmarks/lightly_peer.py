@@ -17,7 +17,6 @@ from lightly.loss import NegativeCosineSimilarity, NTXentLoss, SwaVLoss
 from lightly.models import modules as heads
 from lightly.models.utils import batch_shuffle, batch_unshuffle, update_momentum
 from lightly.transforms.utils import IMAGENET_NORMALIZE
-from lightly.utils.benchmarking import knn_predict
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from torchvision import datasets, models, transforms
@@ -117,6 +116,8 @@ def on_device(images: Tensor) -> Tensor:
 
 @torch.no_grad()
 def knn_top1(backbone: nn.Module, photos: Path) -> float:
+    from lightly.utils.benchmarking import knn_predict  # it loads Lightning, which takes seconds
+
     centre = transforms.Compose(
         [
             transforms.Resize(round(CROP / 0.875)),

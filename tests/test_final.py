@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import torch
 import torchvision
 from samples import SCENES, cached, trial_of
@@ -45,7 +46,7 @@ def test_top_k_on_a_hand_worked_case_with_fewer_than_five_classes():
     assert accuracies == [[0.25, 0], [0.75, 0], [1, 0]]
 
 
-def test_the_rate_is_chosen_without_the_test_split(shared_cache, tmp_path, device):
+def test_the_rate_is_chosen_without_the_test_split(shared_cache, tmp_path, device, monkeypatch):
     settings = SCENES | {"data.limit": 96, "train.epochs": 1, "eval.probe_epochs": 8}
     settings["eval.probe_lrs"] = [1e-6, 0.05, 30]
     trial = trial_of("scenes", shared_cache, tmp_path, settings, device)
@@ -64,6 +65,11 @@ def test_the_rate_is_chosen_without_the_test_split(shared_cache, tmp_path, devic
     figures = judge.figures(test)
     assert figures["given"]["top1"] < figures["given"]["top5"]
     assert figures["zero"] != figures["given"]
+    monkeypatch.setattr("ssl_lib.train.encoder.IMAGES_A_PART", 40)
+    monkeypatch.setattr("ssl_lib.train.feature_bank.BYTES_IN_MEMORY", 1)
+    in_parts = Judge(catalog.config, dataset, trial.folder, device).figures(test)
+    assert in_parts["given"] == pytest.approx(figures["given"], abs=1.5 / len(test.labels))
+
     rgb_only = torchvision.models.resnet18().to(device)
     rgb_only.fc, weights = nn.Identity(), judge.encoder.backbone.state_dict()
     rgb_only.load_state_dict(weights | {"conv1.weight": weights["conv1.weight"][:, :3]})

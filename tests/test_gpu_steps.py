@@ -16,6 +16,7 @@ from ssl_lib import compile as compile_module
 from ssl_lib import make_config
 from ssl_lib.caches.rows import Rows
 from ssl_lib.compile import compilable, compiling
+from ssl_lib.gpu import free_memory, limit_memory
 from ssl_lib.methods import METHODS
 from ssl_lib.train import feed
 from ssl_lib.train.cuda_graph import refusing_waits
@@ -226,6 +227,7 @@ IN_PLACE = "self.centre.lerp_(mean, 0.5)"
     ("forward", "after_step", "cause"),
     [
         (IN_PLACE, "pass", None),
+        (IN_PLACE, "self.zero_grad()", None),
         ("self.centre = (self.centre + mean) / 2", "pass", "assigns to self.centre"),
         ("self.weight *= 2", "pass", "assigns to self.weight"),
         (IN_PLACE, "self.weight = 1.0 if progress < 0.5 else 9.0", "assigns to self.weight"),
@@ -234,7 +236,6 @@ IN_PLACE = "self.centre.lerp_(mean, 0.5)"
         ("self.centre += float(torch.rand(()))", "pass", "random numbers on the host"),
         ("random.random()", "pass", "random numbers on the host"),
     ],
-    ids=["in place", "buffer", "number", "late", "parameter", "wait", "torch's draw", "Python's"],
 )
 def test_a_method_that_a_graph_would_get_wrong_says_so_and_runs_plain(
     forward, after_step, cause, against_plain, tmp_path, caplog
@@ -276,6 +277,19 @@ def test_cudnn_is_tuned_while_training_and_left_as_it_was(trial):
     )
     ours.train_epoch()
     assert (ours.learner.gpu_step, seen, torch.backends.cudnn.benchmark) == ("plain", [True], False)
+
+
+@pytest.mark.gpu
+@pytest.mark.real_gpu
+def test_a_share_cannot_take_its_neighbours_memory():
+    gpu, total = torch.device("cuda"), torch.cuda.get_device_properties().total_memory
+    try:
+        limit_memory(0.1)
+        assert free_memory(gpu) < 0.1 * total
+        with pytest.raises(torch.OutOfMemoryError, match="CUDA out of memory"):
+            torch.empty(total // 10, dtype=torch.uint8, device=gpu)
+    finally:
+        limit_memory(1)
 
 
 def test_all_that_a_gpu_compiles_is_traced_whole(trial, monkeypatch):

@@ -8,6 +8,7 @@ from torch.nn.functional import normalize
 from ssl_lib.evaluate.agreement import diversity, invariance
 from ssl_lib.evaluate.knn import knn_predict
 from ssl_lib.evaluate.spread import embedding_std, rankme
+from ssl_lib.train import feature_bank
 
 
 @pytest.mark.parametrize("k", [1, 20, 200])
@@ -49,3 +50,28 @@ def test_invariance_and_diversity_on_a_hand_worked_case():
     views = torch.tensor([[east, north], [north, north], [west, north]])  # 3 views of 2 images
     assert invariance(views, torch.tensor([east, north])) == pytest.approx((1 + 0 - 1 + 3) / 6)
     assert diversity(views) == pytest.approx((1 + 1 + math.e**2 + 3 * math.e**-2) / 6)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_knn_is_the_same_however_the_bank_is_divided(seed, device, tmp_path, monkeypatch):
+    monkeypatch.setattr(feature_bank, "BYTES_IN_MEMORY", 1000)  # so that it lies in a file
+    torch.manual_seed(seed)
+    bank, queries, labels = torch.randn(400, 8), torch.randn(90, 8), torch.arange(400) % 5
+    theirs = lightly_knn(normalize(queries), normalize(bank).T, labels, 5, 30, 0.1)[:, 0]
+    cuts = (torch.randperm(399)[:20] + 1).sort().values  # most parts are smaller than k
+    parts = feature_bank.FeatureBank(bank.to(device).tensor_split(cuts.tolist()), str(tmp_path))
+    for _ in range(2):
+        ours = knn_predict(queries.to(device), parts, labels.to(device), 30, 0.1)
+        assert torch.equal(ours.cpu(), theirs)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.gpu
+@pytest.mark.real_gpu
+def test_knn_at_imagenets_size_takes_under_a_gigabyte_of_the_gpu():
+    part, labels = torch.randn(16384, 2048), torch.arange(79 * 16384, device="cuda") % 1000
+    queries = part.cuda()
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    assert len(knn_predict(queries, [part] * 79, labels, 200, 0.1)) == len(queries)
+    assert torch.cuda.max_memory_allocated() - before < 1e9

@@ -9,14 +9,14 @@ from statistics import median
 import torch
 
 from benchmarks.speed.bench import CORES, Bench
+from benchmarks.speed.dpt import bare_rates
 from benchmarks.speed.figures import heading, show
 from benchmarks.speed.images import apart, write_copies
 from ssl_lib import make_config
 from ssl_lib.caches.catalog import Catalog
 from ssl_lib.caches.shards import open_cache
 from ssl_lib.caches.stages import DptStage
-from ssl_lib.geometry.dpt import BATCH_SIZE
-from ssl_lib.precision import autocast, default_device
+from ssl_lib.precision import default_device
 from sweep.caches.pipelines import THREADS_A_NETWORK, build
 from sweep.cluster import connect
 from sweep.resources import Node
@@ -35,14 +35,14 @@ def measure(bench: Bench) -> None:
         catalog = Catalog(
             make_config(settings | {"depth.channel": True}), open_cache(Path(tmp, "c"))
         )
-        bare = apart(bare_rates, catalog.depth, bench.rounds)
+        bare = apart(alone, catalog.depth, bench.rounds)
         with connect("local"):
             one_actor = [Node(THREADS, bench.on_gpu)]
             started = time.perf_counter()
             shards = [
                 (time.perf_counter(), n) for n in build(catalog.depth, catalog.items, one_actor)
             ]
-        bare += apart(bare_rates, catalog.depth, bench.rounds)
+        bare += apart(alone, catalog.depth, bench.rounds)
 
     steady = [images / (end - start) for (start, _), (end, images) in pairwise(shards)]
     later = sum(images for _, images in shards[1:]) / (shards[-1][0] - shards[0][0])
@@ -54,17 +54,6 @@ def measure(bench: Bench) -> None:
     show("loading", [whole - count / later], "{:.0f} s")
 
 
-@torch.inference_mode()
-def bare_rates(stage: DptStage, rounds: int) -> list[float]:
-    """transformers' own forward pass, all of it in the device's fastest precision."""
+def alone(stage: DptStage, rounds: int) -> list[float]:
     torch.set_num_threads(THREADS)
-    device, side = default_device(), stage.input_size
-    dpt = stage.load(device)
-    dpt.model.head = dpt.head
-    pixels, rates = torch.randn(BATCH_SIZE[device.type], 3, side, side, device=device), []
-    for _ in range(rounds + 1):
-        started = time.perf_counter()
-        with autocast(device, dpt.precision):
-            dpt.model(pixels).predicted_depth.sum().item()
-        rates.append(len(pixels) / (time.perf_counter() - started))
-    return rates[1:]
+    return bare_rates(stage.load(default_device()), stage.input_size, rounds)

@@ -1,6 +1,7 @@
 """Prints a measurement with its spread, and whether its median meets its target."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from statistics import median
 from typing import Any
 
@@ -34,6 +35,16 @@ def show(
         verdict = f"at most {form.format(most)}: {'met' if middle <= most else 'MISSED'}"
     shown.append({"name": name, "median": middle, "values": list(values), "target": verdict})
     print(f"  {name:<48} {figure:<34} {verdict}".rstrip(), flush=True)
+
+
+def rates(work: Callable[[], None], images: int, rounds: int) -> list[float]:
+    """Images a second, in each of several rounds of the same work."""
+    measured = []
+    for _ in range(rounds):
+        started = time.perf_counter()
+        work()
+        measured.append(images / (time.perf_counter() - started))
+    return measured
 
 
 def ratios(ours: Sequence[float], theirs: Sequence[float]) -> list[float]:

@@ -46,14 +46,18 @@ class FastStep:
         self.rounding, self.compiles, self.is_users = ROUNDING[precision], compiles, is_users
         self.graph: CudaGraphStep | None = None
         self.captured: dict[str, object] = {}
+        self.gradients: list[tuple[Tensor, Tensor | None]] = []  # which the graph writes to
 
     def __call__(self, inputs: Inputs) -> Tensor:
         if not (self.graph and self.graph.fits(inputs)):
-            self.graph = None  # first, so that two are never in memory together
+            self.graph, self.gradients = None, []  # so that two are never in memory together
             self.graph = self._checked_graph(inputs)
             self.captured = bindings(self.method)
+            self.gradients = [(each, each.grad) for each in self.method.parameters()]
         elif self.is_users:
             check_unchanged(self.captured, self.method)
+            for parameter, gradient in self.gradients:  # `after_step` may have cleared them
+                parameter.grad = gradient
         return self.graph(inputs)
 
     def _checked_graph(self, inputs: Inputs) -> CudaGraphStep:

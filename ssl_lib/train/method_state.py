@@ -62,4 +62,6 @@ def preserving_state(method: nn.Module, device: torch.device) -> Iterator[None]:
             table.clear()
             table.update(before)
         for tensor, memory, values in saved:
-            tensor.data = memory.copy_(values)
+            if not torch.equal(memory, values):  # a constant may be an expanded view
+                memory.copy_(values)
+            tensor.data = memory

@@ -94,7 +94,7 @@ def cuda_functions(gpu):
         "Stream": Stream,
         "current_stream": Stream,
         "stream": lambda _: nullcontext(),
-        "CUDAGraph": lambda: Graph(gpu),
+        "CUDAGraph": type("CUDAGraph", (Graph,), {"gpu": gpu}),
         "graph": lambda graph, **_: capturing(graph),
         "is_current_stream_capturing": lambda: gpu.graph is not None,
     }

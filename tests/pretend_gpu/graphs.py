@@ -31,8 +31,10 @@ class Address:
 
 
 class Graph:
-    def __init__(self, gpu):
-        self.gpu, self.operations = gpu, []
+    gpu = None  # each pretend GPU has a subclass of its own
+
+    def __init__(self):
+        self.operations = []
         self.pool = {}  # the memory that was allocated during capture
         self.before = {}  # the rest, with what it held
 
