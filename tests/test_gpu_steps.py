@@ -259,7 +259,7 @@ def test_a_wrong_compilation_is_not_trusted(fault, precision, trial, monkeypatch
             result = function(*arguments)
             if function.__name__ == "augment":
                 return [view.flip(3) for view in result] if fault == "views" else result
-            return 3 * result - 2 * result.detach() if fault == "gradient" else result
+            return result.detach() + 0 * result if fault == "gradient" else result
 
         return call
 

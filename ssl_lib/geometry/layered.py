@@ -25,7 +25,7 @@ def layered(rgbd: Tensor, count: int, with_depth: bool = True) -> Planes:
     # What lies beside a nearer thing's outline is tinged by it, so no fill starts from there.
     beside_nearer = -spread(-level, 1) < plane - EDGE * count
     known = ~hidden & ~beside_nearer
-    known |= ~hidden & ~known.any(dim=(3, 4), keepdim=True)
+    known = known | (~hidden & ~known.any(dim=(3, 4), keepdim=True))
     source, weight = rgbd[:, None, : 3 + with_depth], known.float()
     values = torch.cat([halved((own & known).float()), halved(source * weight)], dim=2)
     guess = enlarged(filled(values, halved(weight)), rgbd.shape[2:])
@@ -85,6 +85,8 @@ def enlarged(planes: Tensor, size: torch.Size) -> Tensor:
 
 def spread(values: Tensor, reach: int) -> Tensor:
     """The greatest value within `reach` pixels."""
+    if values.dtype == torch.bool:  # torch.compile cannot pad those on every device
+        return spread(values.byte(), reach).bool()
     least = -torch.inf if values.is_floating_point() else 0
     for axis in -2, -1:  # several times faster on a CPU than max_pool2d
         size = values.shape[axis]

@@ -15,11 +15,12 @@ from ssl_lib.train.loader import Inputs
 from ssl_lib.train.method_state import bindings, first_changed, host_random_state, preserving_state
 
 PASSES = 2  # the second reads what the first has left in the buffers, such as a queue
-# Rounding alone moves an untrained network's gradients by a tenth or more in bf16. So the plain
+# Rounding alone moves an untrained network's gradients by half their size in bf16. So the plain
 # step is also run on views that are scaled by one rounding error, and the fast step may differ from
-# it by a multiple of what that changes, plus a small share of each result's size.
+# it by a multiple of what that changes. Sizes are steadier than directions, and are compared too.
 ROUNDING = {"bf16": 2**-8, "fp16": 2**-11, "fp32": 2**-11}  # cuDNN's float32 has 11 bits too
-MULTIPLE, SHARE, LEAST = 2.0, 0.01, 1e-3
+MULTIPLE = 2
+VALUES_SHARE, SIZE_SHARE, LEAST_ROUNDINGS = 0.01, 0.25, 5  # what is allowed besides
 
 Results = dict[str, Tensor]
 log = logging.getLogger(__name__)
@@ -83,7 +84,7 @@ class FastStep:
             log.debug("The fast step could not be captured.", exc_info=True)
             cause = f"{type(error).__name__}: {error}".splitlines()[0]
             raise Untrusted(f"it could not be captured ({cause})") from None
-        compare(self._results(graph, inputs), expected, nearby)
+        compare(self._results(graph, inputs), expected, nearby, self.rounding)
         return graph
 
     def _results(self, step: Backward, inputs: Inputs) -> Results:
@@ -103,18 +104,21 @@ def check_unchanged(before: dict[str, object], method: nn.Module) -> None:
         )
 
 
-def compare(fast: Results, plain: Results, nearby: Results) -> None:
+def compare(fast: Results, plain: Results, nearby: Results, rounding: float) -> None:
     """A result that overflows in the plain step, as fp16's first gradients may, is passed over."""
     for name, expected in plain.items():
         if name not in fast or fast[name].shape != expected.shape:
             raise Untrusted(f"it differs from the plain step in the shape of its {name}")
-        ours, theirs, near = (each[name].float() for each in (fast, plain, nearby))
-        size, difference = float(theirs.norm()), float((ours - theirs).norm())
-        allowed = MULTIPLE * float((near - theirs).norm()) + SHARE * size + LEAST
-        if math.isfinite(allowed) and not difference <= allowed:
-            raise Untrusted(
-                f"it differs from the plain step in its {name}, by {difference:.3g} in {size:.3g}"
-            )
+        values = [each[name].float() for each in (fast, plain, nearby)]
+        sizes = [each.norm() for each in values]
+        for (ours, theirs, near), share in (values, VALUES_SHARE), (sizes, SIZE_SHARE):
+            size, difference = float(theirs.norm()), float((ours - theirs).norm())
+            allowed = MULTIPLE * float((near - theirs).norm())
+            allowed += share * size + LEAST_ROUNDINGS * rounding
+            if math.isfinite(allowed) and not difference <= allowed:
+                raise Untrusted(
+                    f"it differs from the plain one in its {name}, by {difference:.3g} in {size:.3g}"
+                )
 
 
 def scaled(batch: Batch, factor: float) -> Batch:
