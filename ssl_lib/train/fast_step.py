@@ -116,9 +116,8 @@ def compare(fast: Results, plain: Results, nearby: Results, rounding: float) -> 
             allowed = MULTIPLE * float((near - theirs).norm())
             allowed += share * size + LEAST_ROUNDINGS * rounding
             if math.isfinite(allowed) and not difference <= allowed:
-                raise Untrusted(
-                    f"it differs from the plain one in its {name}, by {difference:.3g} in {size:.3g}"
-                )
+                amount = f"by {difference:.3g} in {size:.3g}"
+                raise Untrusted(f"it differs from the plain step in its {name}, {amount}")
 
 
 def scaled(batch: Batch, factor: float) -> Batch:
