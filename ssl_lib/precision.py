@@ -1,15 +1,27 @@
 """The device to compute on, and the number format that is fastest there."""
 
+import logging
+from functools import cache
+
 import torch
 
+from ssl_lib.errors import DriverError
 from ssl_lib.gpu import check_driver
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 
 
 def default_device() -> torch.device:
-    check_driver()
+    warn_of_driver()
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@cache
+def warn_of_driver() -> None:
+    try:
+        check_driver()
+    except DriverError as error:
+        logging.getLogger(__name__).warning("Using the CPUs. %s", error)
 
 
 def choose_precision(setting: str, device: torch.device) -> str:

@@ -11,6 +11,7 @@ from ssl_lib.transfer.assignment import Assignment
 from ssl_lib.transfer.recipes import MODELS
 from sweep import estimate
 from sweep.cluster import Cluster, running_cluster
+from sweep.gpu_nodes import check_own_gpu
 from sweep.gpu_sharing import slots_for
 from sweep.plan import Plan
 from sweep.resources import this_machine
@@ -208,14 +209,11 @@ def tell_online(config: Config, images: int) -> None:
 
 
 def tell_resources(space: Space, address: str | None) -> None:
-    from ssl_lib.gpu import check_driver
-
     if cluster := running_cluster(address):
         say("Resources", f"what the cluster at {cluster} has")
         return
     try:
-        if space.strategy.resources.gpus_per_trial != 0:
-            check_driver()
+        check_own_gpu(space.strategy.resources.wants_gpus)
         slots = slots_for(
             space.strategy.resources, space.all_configs, [this_machine()], space.run_cap
         )

@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 from ssl_lib.errors import InputError
 from ssl_lib.heap import ONE_ARENA
-from sweep.gpu_nodes import checked_machine, checked_nodes
+from sweep.gpu_nodes import check_own_gpu, checked_machine, checked_nodes
 from sweep.nodes import largest_cluster
 from sweep.resources import Node
 
@@ -104,10 +104,7 @@ def private_home() -> tempfile.TemporaryDirectory[str]:
 @contextmanager
 def connect(address: str | None, wants_gpus: bool = True) -> Iterator[Cluster]:
     address = running_cluster(address)
-    if wants_gpus and address is None:
-        from ssl_lib.gpu import check_driver
-
-        check_driver()
+    check_own_gpu(wants_gpus and address is None)
     settings = dict(FOR_ANY_CLUSTER)
     if address is None:
         settings["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # listen on loopback only
@@ -123,7 +120,10 @@ def connect(address: str | None, wants_gpus: bool = True) -> Iterator[Cluster]:
             dashboard = join(address) if address else start_embedded()
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray has just set its own
             nodes = largest_cluster(is_embedded=address is None)
-            nodes = checked_nodes(nodes) if address else [checked_machine(nodes[0])]
+            if address is None:
+                nodes = [checked_machine(nodes[0])]
+            elif wants_gpus:
+                nodes = checked_nodes(nodes)
             yield Cluster(
                 f"the cluster at {address}" if address else "embedded, on loopback only",
                 dashboard and f"http://{dashboard}",

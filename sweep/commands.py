@@ -17,6 +17,7 @@ from sweep.checks import check, dry_run
 from sweep.cluster import Cluster, connect
 from sweep.final.tasks import in_this_process, on_ray
 from sweep.folder import SPACE, claim, opened_space, with_stored_defaults
+from sweep.gpu_nodes import check_own_gpu
 from sweep.plan import PathLike, Plan, Request, Scope
 from sweep.records import UNFINISHED, Record, finished_trial, load_records
 from sweep.resources import choose_slots
@@ -110,6 +111,7 @@ def train(request: Request) -> Summary:
         note("`train` computes no caches; `ssl-sweep cache` does any that are listed below.")
         dry_run(plan, "local", "run")
         return {}
+    check_own_gpu(space.strategy.resources.wants_gpus)
     plan.catalog.cached_dataset()  # first, as the rest may depend on which images are readable
     check(plan, "run")
     read = require(Listed().new(plan.search_needs("run")))
@@ -195,8 +197,7 @@ def preview(request: Request) -> None:
 
 @contextmanager
 def ray_with_caches(plan: Plan, request: Request, scope: Scope) -> Iterator[tuple[Cluster, Filler]]:
-    wants_gpus = plan.space.strategy.resources.gpus_per_trial != 0
-    with connect(request.address, wants_gpus) as cluster:
+    with connect(request.address, plan.space.strategy.resources.wants_gpus) as cluster:
         from sweep.visibility import check_visible
 
         briefing.tell_cluster(cluster)

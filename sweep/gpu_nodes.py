@@ -10,6 +10,13 @@ from sweep.resources import Node, require_gpu, this_machine
 log = logging.getLogger(__name__)
 
 
+def check_own_gpu(wants_gpus: bool) -> None:
+    from ssl_lib.gpu import check_driver
+
+    if wants_gpus:
+        check_driver()
+
+
 def checked_machine(node: Node) -> Node:
     """Of an embedded Ray, which counts Apple's and Intel's GPUs too, and does not ask torch."""
     if not node.gpus:

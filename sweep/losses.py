@@ -15,7 +15,9 @@ ATTEMPTS, NODES = 3, 20  # deaths in a row: of a process; of a whole node, which
 OUT_OF_MEMORY = "Ray ended its process, as its node was running out of memory"
 KEEPS_DYING = "its process kept dying without getting further, perhaps because memory ran out"
 SAYS_MEMORY = re.compile("low on memory|OutOfMemoryError")
-SAYS_GPU_MEMORY = re.compile("CUDA.* out of memory|CU(BLAS|DNN)_STATUS_ALLOC_FAILED")
+SAYS_GPU_MEMORY = re.compile(
+    "CUDA.* out of memory|CU(BLAS|DNN)_STATUS_.*ALLOC|unable to find an engine"
+)
 CROWDED_OUT = "it ran out of its share of a GPU's memory, and is tried again with a whole GPU"
 SAYS_NODE = re.compile("node (has died|was terminated|.* is dead)|NodeDiedError|preempted")
 

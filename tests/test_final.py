@@ -48,6 +48,8 @@ def test_top_k_on_a_hand_worked_case_with_fewer_than_five_classes():
 
 def test_the_rate_is_chosen_without_the_test_split(shared_cache, tmp_path, device, monkeypatch):
     settings = SCENES | {"data.limit": 96, "train.epochs": 1, "eval.probe_epochs": 8}
+    settings["train.precision"] = "fp32"
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     settings["eval.probe_lrs"] = [1e-6, 0.05, 30]
     trial = trial_of("scenes", shared_cache, tmp_path, settings, device)
     list(trial.run())

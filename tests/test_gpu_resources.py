@@ -106,11 +106,11 @@ def test_a_sweep_shares_its_gpu_and_retries_alone_what_a_share_cannot_hold(tmp_p
 
     assert "2 at a time, each with 2 CPU and 0.5 GPU" in output
     assert output.count("tried again with a whole GPU") == 2  # in the search, and on a fresh seed
-    assert "Trial 0000: The step is plain, and not graphed: the method assigns to" in output
+    assert "Trial 0000: The step is plain, and not graphed: the method changes" in output
     records = load_records(Folder(tmp_path / "out"))
     assert [(x.status, x.ran_on["gpu_step"]) for x in records] == [("completed", "plain")] * 2
     assert len(list((tmp_path / "out").glob("confirm/**/final.json"))) == 2
-    assert "assigns to self.calls" in (tmp_path / "out/report.html").read_text()
+    assert "changes self.calls" in (tmp_path / "out/report.html").read_text()
 
 
 def test_a_stored_sweep_keeps_the_step_that_was_its_default(tmp_path):
@@ -150,6 +150,10 @@ def driver(tmp_path):
     return install
 
 
+def run_python(script, env):
+    return subprocess.run([sys.executable, "-c", script], env=env, capture_output=True, text=True)
+
+
 def test_a_driver_that_is_too_old_stops_a_sweep(driver, tmp_path):
     folders = "--out", tmp_path / "out", "--cache", tmp_path / "cache"
     output = finish(launch("dropout", "--demo", *folders, env=driver(0)), status=2)
@@ -158,11 +162,16 @@ def test_a_driver_that_is_too_old_stops_a_sweep(driver, tmp_path):
     assert not (tmp_path / "out/trials").exists()
 
 
-@pytest.mark.parametrize(("status", "variables"), [(100, {}), (0, {"CUDA_VISIBLE_DEVICES": ""})])
-def test_an_old_driver_does_not_matter_without_a_gpu_to_use(status, variables, driver):
+@pytest.mark.parametrize(
+    ("status", "variables", "warning"),
+    [(100, {}, ""), (0, {"CUDA_VISIBLE_DEVICES": ""}, ""), (0, {}, "Using the CPUs. torch")],
+    ids=["no GPU", "hidden", "too old"],
+)
+def test_outside_a_sweep_an_old_driver_gets_a_warning(status, variables, warning, driver):
     script = "from ssl_lib.precision import default_device; print(default_device())"
-    environment = driver(status) | variables
-    assert subprocess.check_output([sys.executable, "-c", script], env=environment) == b"cpu\n"
+    ended = run_python(script, driver(status) | variables)
+    assert ended.stdout == "cpu\n" and warning in ended.stderr
+    assert ("Update the driver" in ended.stderr) == bool(warning)
 
 
 def test_each_node_of_a_cluster_is_asked_about_its_driver(driver):
@@ -176,9 +185,6 @@ with connect("local", wants_gpus=False):
     print(ray.get(ray.remote(lambda: os.environ["NCCL_SOCKET_IFNAME"]).remote()))
     checked_nodes(largest_cluster(is_embedded=True))
 """
-    environment = driver(0) | {"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}'}
-    ended = subprocess.run(
-        [sys.executable, "-c", script], env=environment, capture_output=True, text=True
-    )
+    ended = run_python(script, driver(0) | {"RAY_OVERRIDE_RESOURCES": '{"GPU": 1}'})
     assert ended.stdout == "lo\n"
     assert "DriverError: The node 127.0.0.1: torch" in ended.stderr and "too old" in ended.stderr

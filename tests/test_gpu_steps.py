@@ -18,7 +18,7 @@ from ssl_lib.caches.rows import Rows
 from ssl_lib.compile import compilable, compiling
 from ssl_lib.gpu import free_memory, limit_memory
 from ssl_lib.methods import METHODS
-from ssl_lib.train import feed
+from ssl_lib.train import fast_step, feed
 from ssl_lib.train.cuda_graph import refusing_waits
 from ssl_lib.train.gpu_step import choose_step, make_backbones_compilable
 from ssl_lib.train.schedule import Schedule
@@ -50,9 +50,10 @@ def test_the_views_are_the_released_ones(case, device, trial):
         (each.cpu().numpy() * direction).sum() / direction.size**0.5
         for each, direction in zip(tensors, directions, strict=True)
     ]
-    # That release rounded `layered`'s planes to 8 bits.
+    # Cached views are rounded to 8 bits, as that release's planes were.
     assert ours == pytest.approx(
-        RELEASED[case]["projections"], abs=3e-3 if case == "online" else 5e-5
+        RELEASED[case]["projections"],
+        abs=3e-3 if "views.mode" in RELEASED[case]["settings"] else 5e-5,
     )
 
 
@@ -183,7 +184,7 @@ def against_plain(trial, monkeypatch):
 @pytest.mark.parametrize("method", CASES, ids=[*list(CASES)[:-1], "own"])
 def test_a_graphed_trial_is_a_plain_one(method, against_plain):
     learner = against_plain(CASES[method] | {"ssl.method": method}, "graphed")
-    assert (learner.gpu_step, learner.why_plain) == ("graphed", None)
+    assert (learner.gpu_step, learner.why_slower) == ("graphed", None)
 
 
 @pytest.mark.gpu
@@ -191,13 +192,15 @@ def test_a_graphed_trial_is_a_plain_one(method, against_plain):
 def test_a_compiled_trial_is_a_plain_one(against_plain):
     settings = {"ssl.method": "moco", "ssl.options.queue_size": 40, "ssl.options.bn_splits": 2}
     learner = against_plain(settings | ONLINE, "compiled")
-    assert (learner.gpu_step, learner.why_plain) == ("compiled", None)
+    assert (learner.gpu_step, learner.why_slower) == ("compiled", None)
 
 
 CENTRED = """
-import random, torch
+import random, numpy, torch
 from torch import nn
 from ssl_lib import Method
+
+RNG, SEEN = numpy.random.default_rng(0), []
 
 class Centred(Method):
     class Options(Method.Options):
@@ -208,6 +211,7 @@ class Centred(Method):
         super().__init__()
         self.backbone, self.projector = backbone, nn.Linear(width, 8)
         self.centre, self.weight = nn.Buffer(torch.zeros(8)), 1.0
+        self.own = random.Random(0)
 
     def forward(self, batch):
         a, b = (self.projector(self.backbone(view)) for view in batch.keys)
@@ -228,13 +232,17 @@ IN_PLACE = "self.centre.lerp_(mean, 0.5)"
     [
         (IN_PLACE, "pass", None),
         (IN_PLACE, "self.zero_grad()", None),
-        ("self.centre = (self.centre + mean) / 2", "pass", "assigns to self.centre"),
-        ("self.weight *= 2", "pass", "assigns to self.weight"),
-        (IN_PLACE, "self.weight = 1.0 if progress < 0.5 else 9.0", "assigns to self.weight"),
+        ("self.centre = (self.centre + mean) / 2", "pass", "changes self.centre"),
+        ("self.weight *= 2", "pass", "changes self.weight"),
+        (IN_PLACE, "self.weight = 1.0 if progress < 0.5 else 9.0", "changes self.weight"),
         (IN_PLACE, "self.projector.bias.data = self.projector.bias + 1", "self.projector.bias"),
         ("self.centre += mean.mean().item()", "pass", "synchronizing"),
         ("self.centre += float(torch.rand(()))", "pass", "random numbers on the host"),
         ("random.random()", "pass", "random numbers on the host"),
+        ("self.own.random()", "pass", "changes self.own"),
+        ("RNG.random()", "pass", "changes RNG"),
+        (IN_PLACE, "SEEN.append(progress)", "changes SEEN"),
+        (IN_PLACE, "self.projector.bias.requires_grad_(False)", "changes self.projector.bias"),
     ],
 )
 def test_a_method_that_a_graph_would_get_wrong_says_so_and_runs_plain(
@@ -245,7 +253,7 @@ def test_a_method_that_a_graph_would_get_wrong_says_so_and_runs_plain(
         learner = against_plain({"ssl.method": f"{file}:Centred", "data.crop_size": 16}, "graphed")
     assert learner.gpu_step == ("plain" if cause else "graphed")
     if cause:
-        assert cause in learner.why_plain and learner.why_plain in caplog.text
+        assert cause in learner.why_slower and learner.why_slower in caplog.text
 
 
 @pytest.mark.gpu
@@ -265,8 +273,33 @@ def test_a_wrong_compilation_is_not_trusted(fault, precision, trial, monkeypatch
 
     monkeypatch.setattr(compile_module, "compiled", miscompiled)
     ours = trial({"train.gpu_step": "compiled", "train.precision": precision, "data.limit": 16})
-    assert np.isfinite(ours.train_epoch()["loss"]) and ours.learner.gpu_step == "plain"
-    assert ("Python.h" if fault == "compiler" else "differs") in ours.learner.why_plain
+    assert np.isfinite(ours.train_epoch()["loss"])
+    assert ours.learner.gpu_step == ("graphed" if fault == "compiler" else "plain")
+    assert ("Python.h" if fault == "compiler" else "differs") in ours.learner.why_slower
+
+
+@pytest.mark.gpu
+def test_a_graph_gives_way_to_an_evaluation_that_needs_its_memory(trial):
+    ours = trial({"train.gpu_step": "graphed", "train.precision": "fp32", "data.limit": 16})
+
+    def run_out(backbone, _):
+        if not backbone.training and ours.learner.gpu_step == "graphed":
+            raise torch.OutOfMemoryError
+
+    ours.learner.method.backbone.register_forward_pre_hook(run_out)
+    assert list(ours.run()) == [1, 2] and "too little for evaluation" in ours.learner.why_slower
+
+
+@pytest.mark.gpu
+def test_gradients_that_overflow_in_fp16_are_checked_later(trial, monkeypatch):
+    monkeypatch.setattr(fast_step, "STEPS_TO_SETTLE", 2)
+    checks, compare = [], fast_step.compare
+    monkeypatch.setattr(fast_step, "compare", lambda *x: checks.append(compare(*x)) or checks[-1])
+    ours = trial({"train.gpu_step": "graphed", "train.precision": "fp16", "data.limit": 16})
+    ours.learner.scaler = torch.amp.GradScaler("cuda", 2.0**30, backoff_factor=2.0**-15)
+    for step in range(5):
+        ours.learner.step(inputs_of(ours, range(8), step), 0.01, 0)
+    assert (checks, ours.learner.gpu_step) == ([False, True], "graphed")
 
 
 @pytest.mark.gpu

@@ -2,7 +2,7 @@
 
 import socket
 from contextlib import nullcontext
-from unittest.mock import patch
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -12,11 +12,12 @@ from samples import OWN_METHOD, SCENES, cached, figures
 from torch import distributed as dist
 from torch import nn
 
+from ssl_lib.errors import Lost
 from ssl_lib.evaluate.metrics import METRICS
 from ssl_lib.methods import METHODS
 from ssl_lib.storage import Folder
 from ssl_lib.train import learner
-from ssl_lib.train.team import ALONE, Team
+from ssl_lib.train.team import ALONE, Team, exchanging
 from ssl_lib.train.trial import Trial
 
 # 17 images divide unevenly, between the workers and among MoCo's BN parts.
@@ -127,6 +128,14 @@ def test_a_team_resumes_exactly_and_one_process_opens_its_checkpoint(teamwork):
     alone = trial_for(catalogs["moco"], root / "alone", ALONE)
     next(alone.run())
     assert figures(alone)[0] == pytest.approx(figures(whole)[0], rel=0.02, abs=1e-3)
+
+
+def test_only_an_error_in_an_exchange_counts_as_a_lost_worker():
+    with pytest.raises(RuntimeError, match="must match"), exchanging():
+        torch.ones(2) + torch.ones(3)
+    peer_has_died = Mock(**{"allreduce.side_effect": RuntimeError("Connection closed by peer")})
+    with pytest.raises(Lost, match="closed by peer"), exchanging():
+        dist.all_reduce(torch.ones(1), group=peer_has_died)
 
 
 def test_shares_cover_any_batch_evenly():

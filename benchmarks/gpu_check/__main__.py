@@ -22,6 +22,7 @@ from typing import Any
 ROOT = Path(__file__).parents[2]
 STAGES = ("tests", "steps", "packed", "actors", "online", "recipe")  # in order of value
 LEAST_SECONDS, TO_STOP = 20, 10  # worth starting a stage for; for one to end when told to
+FIRST_TRY = 0.4  # the share of the time that one may take, so that a slow one starves no other
 FAILED, UNFINISHED = 1, 3  # exit statuses
 
 
@@ -46,14 +47,17 @@ def main() -> None:
 
     code = digest_of_code() + "-rehearsed" * options.rehearse
     asked = [name for name in STAGES if name in options.stages]
-    left = [name for name in STAGES if result_of(out, name, code)["status"] != "passed"]
-    for stage in asked or left:
+    before = {name: result_of(out, name, code)["status"] for name in STAGES}
+    left = [name for name in STAGES if before[name] != "passed"]
+    for stage in asked or sorted(left, key=lambda name: before[name] != "not run"):
         if time.time() + LEAST_SECONDS < deadline:
             result = out / f"{stage}.json"
             result.unlink(missing_ok=True)
             given = {"stage": stage, "result": str(result), "work": str(work), "code": code}
             given |= {"kit": str(options.kit.absolute()), "rehearse": options.rehearse}
-            run(given | {"deadline": deadline}, environment)
+            is_limited = before[stage] == "not run" and not asked and stage != STAGES[-1]
+            limit = time.time() + 60 * options.minutes * FIRST_TRY if is_limited else deadline
+            run(given | {"deadline": min(limit, deadline)}, environment)
 
     statuses = {stage: result_of(out, stage, code)["status"] for stage in asked or STAGES}
     print()
@@ -83,7 +87,7 @@ def environment_with(kit: Path, work: Path) -> dict[str, str]:
 
 
 def why_not_ready(environment: dict[str, str], rehearse: bool) -> str | None:
-    script = "import ssl_lib.precision as p; print(p.default_device().type)"
+    script = "import ssl_lib.precision as p; p.check_driver(); print(p.default_device().type)"
     probe = subprocess.run(
         [sys.executable, "-c", script], env=environment, capture_output=True, text=True
     )

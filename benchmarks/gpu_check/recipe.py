@@ -49,8 +49,8 @@ def measure(check: Check) -> None:
 
 
 def report(trial: Trial, times: list[float]) -> None:
-    if trial.learner.why_plain:
-        warn(trial.learner.why_plain)
+    if trial.learner.why_slower:
+        warn(trial.learner.why_slower)
     if not trial.history:
         return
     epochs, knn = trial.history[-1]["epoch"], [100 * row["knn_top1"] for row in trial.history]

@@ -163,7 +163,8 @@ def probe_view(images: Tensor, aspects: np.ndarray, size: int, rng: np.random.Ge
 
 
 def plain_view(images: Tensor, boxes: np.ndarray, flips: np.ndarray, size: int) -> Tensor:
-    view = resized_crop(images, *upload((boxes, flips), images.device), size)
+    on_device = upload((boxes, flips), images.device)
+    view = resized_crop(images, on_device[0], on_device[1], size)
     return for_network(normalize(view))
 
 

@@ -39,7 +39,7 @@ class Dpt:
     @torch.inference_mode()
     def __call__(self, images: np.ndarray) -> np.ndarray:
         """(N, S, S, 3) uint8 → (N, S, S) float32, of any scale, larger being nearer."""
-        uploaded = torch.tensor(images).to(self.device)
+        uploaded = torch.tensor(images, device=self.device)
         for precision in dict.fromkeys([self.precision, "fp32"]):  # fp16 overflows at 65,504
             batches = uploaded.split(BATCH_SIZE[self.device.type])
             maps = torch.cat([self._estimate(batch, precision) for batch in batches])

@@ -1,5 +1,6 @@
 """A step's augmentation, forward and backward passes, launched as one CUDA graph."""
 
+import gc
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,10 @@ from torch import Tensor
 from ssl_lib.train.loader import Inputs, side_stream
 
 Backward = Callable[[Inputs], Tensor]  # sets the gradients, and returns the loss
+
+
+class BrokenCapture(RuntimeError):
+    """CUDA has refused a capture halfway, which leaves the process unfit to go on training."""
 
 
 class CudaGraphStep:
@@ -32,8 +37,7 @@ class CudaGraphStep:
         finally:
             main.wait_stream(side)
         self.graph = torch.cuda.CUDAGraph()
-        # thread_local lets the reading thread go on allocating pinned memory.
-        with torch.cuda.graph(self.graph, capture_error_mode="thread_local"):
+        with capturing(self.graph):
             self.loss = backward(self.inputs)
 
     def fits(self, inputs: Inputs) -> bool:
@@ -44,6 +48,33 @@ class CudaGraphStep:
             fixed.copy_(new)
         self.graph.replay()
         return self.loss.clone()
+
+
+@contextmanager
+def capturing(graph: torch.cuda.CUDAGraph) -> Iterator[None]:
+    gc.collect()
+    was_collecting, failure = gc.isenabled(), None
+    gc.disable()  # freeing an earlier trial's graph in mid-capture would spoil this one
+    try:
+        # thread_local lets the reading thread go on allocating pinned memory. The outer context
+        # restores the stream, which torch does not after a refusal.
+        with (
+            torch.cuda.stream(torch.cuda.current_stream()),
+            torch.cuda.graph(graph, capture_error_mode="thread_local"),
+        ):
+            try:
+                yield
+            except Exception as error:
+                failure = error
+    except RuntimeError as error:
+        raise BrokenCapture(
+            f"CUDA could not capture the step: {failure or error}. Set train.gpu_step=plain."
+        ) from error
+    finally:
+        if was_collecting:
+            gc.enable()
+    if failure:
+        raise failure
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from torchvision.models import ResNet
 
 from ssl_lib.batch import in_full_precision
 from ssl_lib.methods.split_norm import SplitBatchNorm
-from ssl_lib.train.team import Gathered, Share, Team, exchanging
+from ssl_lib.train.team import Gathered, Share, Team
 
 PIXELS = (2, 3)
 
@@ -54,7 +54,7 @@ class Divided:
     def across_workers(self, layer: nn.BatchNorm2d) -> Norm:
         if layer.weight.is_cuda and not isinstance(layer, SplitBatchNorm):
             # It shares the layer's parameters and statistics, so checkpoints keep their keys.
-            return exchanging()(nn.SyncBatchNorm.convert_sync_batchnorm(layer).train().forward)
+            return nn.SyncBatchNorm.convert_sync_batchnorm(layer).train()
         return lambda x: GlobalNorm.apply(x, layer.weight, layer.bias, layer, self.share)
 
 

@@ -10,11 +10,12 @@ from torch import Tensor, nn
 
 from ssl_lib.batch import Batch
 from ssl_lib.compile import compiling
-from ssl_lib.train.cuda_graph import Backward, CudaGraphStep
+from ssl_lib.train.cuda_graph import Backward, BrokenCapture, CudaGraphStep
 from ssl_lib.train.loader import Inputs
 from ssl_lib.train.method_state import bindings, first_changed, host_random_state, preserving_state
 
 PASSES = 2  # the second reads what the first has left in the buffers, such as a queue
+STEPS_TO_SETTLE = 32  # in which fp16's loss scale comes down, if the gradients overflow
 # Rounding alone moves an untrained network's gradients by half their size in bf16. So the plain
 # step is also run on views that are scaled by one rounding error, and the fast step may differ from
 # it by a multiple of what that changes. Sizes are steadier than directions, and are compared too.
@@ -30,6 +31,10 @@ class Untrusted(Exception):
     """The fast step cannot stand for the plain one. The message says why."""
 
 
+class NotCaptured(Untrusted):
+    pass
+
+
 class FastStep:
     """Sets the gradients and returns the loss, or raises `Untrusted` having changed nothing."""
 
@@ -42,15 +47,17 @@ class FastStep:
         compiles: bool,
         is_users: bool,
     ) -> None:
-        """A user's method is watched at every step, which takes the host about a millisecond."""
+        """A user's method is watched at every step, which takes the host a few milliseconds."""
         self.method, self.make_batch, self.backward = method, make_batch, backward
         self.rounding, self.compiles, self.is_users = ROUNDING[precision], compiles, is_users
         self.graph: CudaGraphStep | None = None
+        self.steps_left: float = 0  # until the graph is made and checked again
         self.captured: dict[str, object] = {}
         self.gradients: list[tuple[Tensor, Tensor | None]] = []  # which the graph writes to
 
     def __call__(self, inputs: Inputs) -> Tensor:
-        if not (self.graph and self.graph.fits(inputs)):
+        self.steps_left -= 1
+        if not (self.graph and self.graph.fits(inputs) and self.steps_left > 0):
             self.graph, self.gradients = None, []  # so that two are never in memory together
             self.graph = self._checked_graph(inputs)
             self.captured = bindings(self.method)
@@ -80,11 +87,15 @@ class FastStep:
         try:
             with preserving_state(self.method, inputs.device), compiling(self.compiles):
                 graph = CudaGraphStep(plain, inputs)
+            results = self._results(graph, inputs)
+        except BrokenCapture:
+            raise
         except Exception as error:  # the plain step has just run, so the trial can do without this
             log.debug("The fast step could not be captured.", exc_info=True)
             cause = f"{type(error).__name__}: {error}".splitlines()[0]
-            raise Untrusted(f"it could not be captured ({cause})") from None
-        compare(self._results(graph, inputs), expected, nearby, self.rounding)
+            raise NotCaptured(f"it could not be captured ({cause})") from None
+        is_complete = compare(results, expected, nearby, self.rounding)
+        self.steps_left = math.inf if is_complete else STEPS_TO_SETTLE
         return graph
 
     def _results(self, step: Backward, inputs: Inputs) -> Results:
@@ -99,13 +110,14 @@ class FastStep:
 def check_unchanged(before: dict[str, object], method: nn.Module) -> None:
     if name := first_changed(before, bindings(method)):
         raise Untrusted(
-            f"the method assigns to {name}, and a graph sees only tensors on the GPU that are "
-            "changed in place, as by copy_"
+            f"the method changes {name}, and a graph sees only tensors on the GPU that are changed "
+            "in place, as by copy_"
         )
 
 
-def compare(fast: Results, plain: Results, nearby: Results, rounding: float) -> None:
-    """A result that overflows in the plain step, as fp16's first gradients may, is passed over."""
+def compare(fast: Results, plain: Results, nearby: Results, rounding: float) -> bool:
+    """Returns whether all could be compared, which a result that overflows cannot."""
+    is_complete = True
     for name, expected in plain.items():
         if name not in fast or fast[name].shape != expected.shape:
             raise Untrusted(f"it differs from the plain step in the shape of its {name}")
@@ -115,9 +127,12 @@ def compare(fast: Results, plain: Results, nearby: Results, rounding: float) -> 
             size, difference = float(theirs.norm()), float((ours - theirs).norm())
             allowed = MULTIPLE * float((near - theirs).norm())
             allowed += share * size + LEAST_ROUNDINGS * rounding
-            if math.isfinite(allowed) and not difference <= allowed:
+            if not math.isfinite(allowed):
+                is_complete = False
+            elif not difference <= allowed:
                 amount = f"by {difference:.3g} in {size:.3g}"
                 raise Untrusted(f"it differs from the plain step in its {name}, {amount}")
+    return is_complete
 
 
 def scaled(batch: Batch, factor: float) -> Batch:

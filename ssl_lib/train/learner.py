@@ -15,10 +15,10 @@ from ssl_lib.methods.base import Method
 from ssl_lib.precision import autocast, choose_precision
 from ssl_lib.train.descent import Descent, seeded
 from ssl_lib.train.divided import divide
-from ssl_lib.train.fast_step import FastStep, Untrusted
+from ssl_lib.train.fast_step import FastStep, NotCaptured, Untrusted
 from ssl_lib.train.gpu_step import make_backbones_compilable
 from ssl_lib.train.loader import Inputs
-from ssl_lib.train.team import ALONE, Team
+from ssl_lib.train.team import ALONE, Team, exchanging
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Learner(Descent):
         precision = choose_precision(config.train.precision, device)
         super().__init__(self.method, config.train, device, precision)
 
-        self.why_plain: str | None = None  # if a faster step has been given up
+        self.why_slower: str | None = None  # if the step that was chosen has been given up
         self._fast: FastStep | None = None
         if gpu_step != "plain":
             make_backbones_compilable(self.method)
@@ -51,9 +51,8 @@ class Learner(Descent):
 
     def step(self, inputs: Inputs, lr: float, progress: float) -> Tensor:
         """Learns from one batch. Returns its loss without waiting for the device."""
-        loss = self._fast_backward(inputs)
-        if loss is None:
-            loss = self.backward(self.make_batch(inputs))
+        with exchanging():
+            loss = self._set_gradients(inputs)
         self.team.average_gradients(self._trained.values())
         self.descend(lr)
         with torch.no_grad():
@@ -68,14 +67,25 @@ class Learner(Descent):
         self.scaler.scale(loss).backward()
         return loss.detach()
 
-    def _fast_backward(self, inputs: Inputs) -> Tensor | None:
-        try:
-            return self._fast(inputs) if self._fast else None
-        except Untrusted as reason:
-            self.why_plain = f"The step is plain, and not {self.gpu_step}: {reason}."
-            self.gpu_step, self._fast = "plain", None
-            log.warning("%s", self.why_plain)
-            return None
+    def fall_back(self, gpu_step: str, reason: object) -> None:
+        """Goes on with a slower kind of step, and says so."""
+        self.why_slower = f"The step is {gpu_step}, and not {self.gpu_step}: {reason}."
+        log.warning("%s", self.why_slower)
+        self.gpu_step = gpu_step
+        if self._fast and gpu_step == "graphed":
+            self._fast.compiles = False
+        else:
+            self._fast = None
+            self.optimizer.zero_grad()  # the gradients would hold the graph's memory
+
+    def _set_gradients(self, inputs: Inputs) -> Tensor:
+        while self._fast:
+            try:
+                return self._fast(inputs)
+            except Untrusted as reason:
+                may_be_compiler = isinstance(reason, NotCaptured) and self.gpu_step == "compiled"
+                self.fall_back("graphed" if may_be_compiler else "plain", reason)
+        return self.backward(self.make_batch(inputs))
 
 
 def make_method(config: Config, weights: InitialWeights | None = None) -> tuple[Method, int]:

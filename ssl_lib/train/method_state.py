@@ -1,9 +1,13 @@
 """The part of a method's state that a CUDA graph would freeze, and a way to undo trial steps."""
 
+import logging
+import pickle
 import random
-from collections.abc import Iterator
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from numbers import Number
+from types import FunctionType, ModuleType
 
 import numpy as np
 import torch
@@ -13,26 +17,58 @@ TORCHS_OWN = frozenset(vars(nn.Module())) - {"training"}  # hooks, and the table
 
 
 def bindings(method: nn.Module) -> dict[str, object]:
-    """Each tensor's address, and each number that its modules keep in Python.
+    """Each tensor's address, and all that the method and its file keep in Python.
 
     A graph holds these as they were when it was captured, so it is wrong once any has changed.
     """
     found: dict[str, object] = {}
+    seen: set[int] = set()
 
     def visit(name: str, value: object) -> None:
-        if isinstance(value, Tensor):
-            found[name] = value.data_ptr() if value.is_cuda else value.tolist()
-        elif isinstance(value, Number | str | np.ndarray | None):
-            found[name] = value.tobytes() if isinstance(value, np.ndarray) else repr(value)
-        elif isinstance(value, list | tuple | dict):
-            for key, each in value.items() if isinstance(value, dict) else enumerate(value):
-                visit(f"{name}[{key!r}]", each)
+        if (summary := summary_of(value)) is not None:
+            found[name] = summary
+        elif id(value) not in seen:
+            seen.add(id(value))
+            for suffix, member in members_of(value):
+                visit(name + suffix, member)
 
-    for prefix, module in method.named_modules(prefix="self"):
-        for name, value in (module._parameters | module._buffers | vars(module)).items():
-            if name not in TORCHS_OWN:
-                visit(f"{prefix}.{name}", value)
+    visit("self", method)
+    for name, value in vars(sys.modules[type(method).__module__]).items():
+        if not name.startswith("__"):
+            visit(name, value)
     return found
+
+
+def summary_of(value: object) -> object:
+    """Something that changes when a tensor is replaced, or a number or a generator changes."""
+    match value:
+        case None | str() | int() | float() | np.generic():
+            return repr(value)
+        case Tensor():
+            return value.data_ptr() if value.is_cuda else value.tolist(), value.requires_grad
+        case np.ndarray():
+            return value.tobytes()
+        case random.Random():
+            return value.getstate()
+        case np.random.Generator() | np.random.RandomState():
+            return pickle.dumps(value)
+        case torch.Generator():
+            return value.get_state().tolist()
+    return None
+
+
+def members_of(value: object) -> Iterable[tuple[str, object]]:
+    match value:
+        case nn.Module():
+            members = {**value._parameters, **value._buffers, **value._modules, **vars(value)}
+            return ((f".{k}", each) for k, each in members.items() if k not in TORCHS_OWN)
+        case dict():
+            return ((f"[{k!r}]", each) for k, each in value.items())
+        case list() | tuple() | set() | deque():
+            return ((f"[{k}]", each) for k, each in enumerate(value))
+        case type() | ModuleType() | FunctionType() | logging.Logger():
+            return ()
+    return ((f".{k}", each) for k, each in getattr(value, "__dict__", {}).items())
 
 
 def first_changed(before: dict[str, object], now: dict[str, object]) -> str | None:

@@ -5,6 +5,7 @@ whole batch, runs its own rows through the backbone, and is given everyone's fea
 heads, loss, queues and mixing partners see the global batch without knowing that there is a team.
 """
 
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -97,7 +98,8 @@ def exchanging() -> Iterator[None]:
     """gloo reports a peer's death as a plain RuntimeError, which would count as the trial's own."""
     try:
         yield
-    except torch.OutOfMemoryError:
-        raise
     except RuntimeError as error:
+        files = (frame.filename for frame in traceback.extract_tb(error.__traceback__))
+        if isinstance(error, torch.OutOfMemoryError) or dist.distributed_c10d.__file__ not in files:
+            raise
         raise Lost(str(error)) from None

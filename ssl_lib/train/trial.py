@@ -109,14 +109,22 @@ class Trial:
         return {"loss": loss, "lr": schedule.lr(step), "images_per_second": rate}
 
     def _evaluate(self, figures: Evaluation) -> None:
-        feeds = self.train, self.selection, self.corrupted
-        metrics = evaluate(self.learner, *feeds, self.config.eval, self.loader.augment)
-        row = {"epoch": self.epoch, **figures, **metrics}
+        row = {"epoch": self.epoch, **figures, **self._metrics()}
         self.history.append(row)
         if self.learner.team.leads:
             state = {"history": self.history, "scaler": self.learner.scaler.state_dict()}
             checkpoint.save(self.folder, LAST, self.learner.tensors(), self.facts | state)
             self._keep_if_best()
+
+    def _metrics(self) -> dict[str, float | None]:
+        feeds = self.train, self.selection, self.corrupted
+        while True:
+            try:
+                return evaluate(self.learner, *feeds, self.config.eval, self.loader.augment)
+            except torch.OutOfMemoryError:
+                if self.learner.gpu_step == "plain":
+                    raise
+            self.learner.fall_back("plain", "the graph's memory left too little for evaluation")
 
     def _keep_if_best(self) -> None:
         if best_evaluation(self.history, self.metric) is (row := self.history[-1]):

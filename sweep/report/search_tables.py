@@ -117,10 +117,10 @@ def describe_device(
     precision: str = "",
     workers: str = "",
     gpu_step: str = "",
-    why_plain: str = "",
+    why_slower: str = "",
     **_: str,
 ) -> str:
-    gpu_step = why_plain or gpu_step
+    gpu_step = why_slower or gpu_step
     details = [f"in {precision}" * bool(precision), f"({gpu_step})" * bool(gpu_step)]
     return " ".join(filter(None, [workers and f"{workers} ×", device, *details]))
 

@@ -71,8 +71,8 @@ def attempt(job: Job, dataset: Dataset, device_name: str, team: "Team | None" = 
         ran_on = {"device": device, "precision": trial.learner.precision}
         ran_on |= {"workers": str(team.size)} if team.size > 1 else {}
         ran_on |= {"gpu_step": trial.learner.gpu_step} if device_name == "cuda" else {}
-        why_plain = trial.learner.why_plain
-        ran_on |= {"why_plain": why_plain} if why_plain else {}
+        why_slower = trial.learner.why_slower
+        ran_on |= {"why_slower": why_slower} if why_slower else {}
         return Update(reported_at - before, trial.epoch, list(trial.history), ran_on)
 
     try:

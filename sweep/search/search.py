@@ -94,9 +94,9 @@ class Search:
     def report(self, record: Record, update: Update) -> None:
         """Records a trial's progress. It should go on if its status is still `running`."""
         is_new = len(update.history or ()) > len(record.history)
-        why_plain = update.ran_on.get("why_plain")
-        if why_plain and why_plain != record.ran_on.get("why_plain"):
-            log.warning("Trial %s: %s", record.trial, why_plain)
+        why_slower = update.ran_on.get("why_slower")
+        if why_slower and why_slower != record.ran_on.get("why_slower"):
+            log.warning("Trial %s: %s", record.trial, why_slower)
         update.enter_into(record)
 
         eta = self.space.strategy.early_terminate.eta

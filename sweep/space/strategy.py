@@ -54,6 +54,10 @@ class Resources(Section):
     workers_per_trial: int = setting(1, "Processes that divide a trial's batches", ge=1, le=1024)
     max_concurrent: int | None = setting(None, "At most this many trials at once", ge=1)
 
+    @property
+    def wants_gpus(self) -> bool:
+        return self.gpus_per_trial != 0
+
     def check(self) -> None:
         gpus, workers = self.gpus_per_trial, self.workers_per_trial
         if gpus and gpus != workers and max(gpus, workers) > 1:

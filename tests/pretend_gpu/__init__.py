@@ -120,8 +120,8 @@ def mixed_precision():
 
         return call
 
-    def make_scaler(self, device="cuda", **options):
-        scaler(self, "cpu", **options)
+    def make_scaler(self, device="cuda", *args, **kwargs):
+        scaler(self, "cpu", *args, **kwargs)
         self.is_cuda = device == "cuda"
 
     def make_autocast(self, device_type, *args, **kwargs):
