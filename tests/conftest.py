@@ -115,8 +115,9 @@ def gpu_if_marked(request):
             yield
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def s3_server(tmp_path_factory):
+    """Not for the session: left running, SeaweedFS has been seen to keep a core busy."""
     if not shutil.which("weed"):
         pytest.skip("SeaweedFS's `weed` is not on the PATH")
     with S3Server(tmp_path_factory.mktemp("s3")) as server:

@@ -72,7 +72,7 @@ def trained(*modules):
 
 def test_byols_steps_match_lightlys_on_a_resnet():
     settings = {"ssl.options": {"hidden_dim": 64, "momentum": 0.9}, "train.precision": "fp32"}
-    learner = Learner(make_config(settings), torch.device("cpu"))
+    learner = Learner(make_config(settings), torch.device("cpu"), make_batch=lambda ready: ready)
     ours = learner.method
     projector = twin(heads.BYOLProjectionHead(512, 64, 256), ours.projector)
     predictor = twin(heads.BYOLPredictionHead(256, 64, 256), ours.predictor)
@@ -127,7 +127,7 @@ def test_swav_matches_lightly(large, small):
 
 def test_swavs_adam_steps_match_torchs_and_leave_unit_prototypes():
     settings = {"ssl.method": "swav", "ssl.options.prototypes": 9, "train.precision": "fp32"}
-    learner = Learner(make_config(settings), torch.device("cpu"))
+    learner = Learner(make_config(settings), torch.device("cpu"), make_batch=lambda ready: ready)
     other = copy.deepcopy(learner.method)
     optimizer = torch.optim.Adam(other.parameters(), 1e-3, weight_decay=1e-6)
     for _ in range(2):
