@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo bench gpu-kit gpu-check test test-gpu test-cluster drill lint docs
+.PHONY: install demo bench gpu-kit gpu-check test test-slow test-gpu test-cluster drill lint docs
 
 install: .venv/installed
 
@@ -25,6 +25,9 @@ gpu-check:
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2
+
+test-slow: install
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 -m slow
 
 test-gpu: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist load -m gpu

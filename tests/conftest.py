@@ -27,6 +27,12 @@ from ssl_lib.addresses import connection
 from ssl_lib.caches.shards import open_cache
 
 LONG = ("test_sweeps", "test_buckets", "test_faults", "test_confirmation", "test_teams")
+SLOW = ("test_sweeps", "test_buckets", "test_gpu_resources", "test_bare_host")
+
+
+def pytest_itemcollected(item):
+    if item.path.stem in SLOW:
+        item.add_marker("slow")
 
 
 def pytest_collection_modifyitems(items):

@@ -22,6 +22,7 @@ from ssl_lib.digests import digest
 
 UNLABELLED = -1
 BYTES_AT_ONCE = 2**25
+NPY_HEADER = 256  # bytes, at most
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class Cached:
     def path(self, dtype: np.dtype) -> Path:
         name = digest(self.shards.identity, self.keys, str(dtype))
         return Path(arrays_folder(self.shards.cache).path, f"{name}.npy")
+
+    def file(self, dtype: np.dtype) -> dict[Path, int]:
+        """Its path and size, before it has been unpacked."""
+        return {self.path(dtype): NPY_HEADER + len(self.keys) * dtype.itemsize}
 
     def unpack(self, dtype: np.dtype, convert: Callable[[Row], object]) -> np.ndarray:
         """A record for each key, in a file that every process on this machine shares."""

@@ -1,6 +1,7 @@
 """What training makes its 3D views from, as memory-mapped arrays."""
 
 import zlib
+from collections import ChainMap
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,8 +57,7 @@ class CachedViews:
 
     def files(self) -> dict[Path, int]:
         """The arrays' files, and their sizes."""
-        record, rows = self._record, map(self._rows, self.sets)
-        return {each.path(record): len(each.keys) * record.itemsize for each in rows}
+        return dict(ChainMap(*(self._rows(reach).file(self._record) for reach in self.sets)))
 
     @property
     def _record(self) -> np.dtype:
@@ -88,7 +88,7 @@ class CachedPlanes:
         return records["layers"], records["disparity"]
 
     def files(self) -> dict[Path, int]:
-        return {self.rows.path(self._record): len(self.rows.keys) * self._record.itemsize}
+        return self.rows.file(self._record)
 
     @property
     def _record(self) -> np.dtype:
@@ -114,7 +114,7 @@ class LayeredDepth:
         return self.rows.unpack(self._record, disparity)["disparity"]
 
     def files(self) -> dict[Path, int]:
-        return {self.rows.path(self._record): len(self.rows.keys) * self._record.itemsize}
+        return self.rows.file(self._record)
 
     @property
     def _record(self) -> np.dtype:
