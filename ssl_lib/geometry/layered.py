@@ -74,7 +74,10 @@ def filled(sums: Tensor, weight: Tensor) -> Tensor:
 
 
 def halved(planes: Tensor) -> Tensor:
-    return avg_pool2d(planes.flatten(1, 2), 2, ceil_mode=True).unflatten(1, planes.shape[1:3])
+    if planes.shape[3] % 2 or planes.shape[4] % 2:
+        return avg_pool2d(planes.flatten(1, 2), 2, ceil_mode=True).unflatten(1, planes.shape[1:3])
+    rows = planes[..., ::2, :] + planes[..., 1::2, :]  # the same, and several times faster
+    return (rows[..., ::2] + rows[..., 1::2]).div_(4)
 
 
 def enlarged(planes: Tensor, size: torch.Size) -> Tensor:

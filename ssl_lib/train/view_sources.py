@@ -20,7 +20,7 @@ from ssl_lib.geometry.render import render
 from ssl_lib.train.feed import DeviceArray, Pictures
 
 # Of planes that are held as floats, at about 100 bytes each, beside the batch's finished views.
-PIXELS_AT_ONCE = {"cpu": 2**19, "cuda": 2**25}
+PIXELS_AT_ONCE = {"cpu": 2**21, "cuda": 2**25}
 
 
 class ViewSource(Protocol):
