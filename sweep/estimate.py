@@ -173,12 +173,16 @@ def render_flops(planes: int, size: int) -> float:
     return RENDER_FLOPS * planes * size**2
 
 
+def full_size_views(config: Config) -> float:
+    """Of one image, with each small crop counted by its area."""
+    return config.ssl.num_views + config.augment.small_crops * config.augment.small_crop_size**2
+
+
 def step_flops(config: Config) -> float:
     """Of the network, for one image at an average step."""
-    small = config.augment.small_crops * config.augment.small_crop_size**2
     full = config.data.crop_size
     area = mean((size / full) ** 2 for size in Schedule(config.train, 1).crop_sizes(full))
-    passes = (config.ssl.num_views + small) * config.ssl.code.load()._passes
+    passes = full_size_views(config) * config.ssl.code.load()._passes
     return passes * area * forward_flops(config)
 
 

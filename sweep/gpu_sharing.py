@@ -7,7 +7,7 @@ thresholds are estimates; the `packed` stage of `make gpu-check` measures the ga
 import math
 
 from ssl_lib.config.settings import Config
-from sweep.estimate import step_flops
+from sweep.estimate import full_size_views, step_flops
 from sweep.resources import Node, Slots, choose_slots
 from sweep.space.strategy import Resources
 
@@ -42,11 +42,11 @@ def with_share(asked: Resources, share: float, nodes: list[Node], trials: int | 
 
 
 def trials_that_fit(config: Config, nodes: list[Node]) -> float:
-    batch, augment = config.train.batch_size, config.augment
+    batch = config.train.batch_size
     if batch * step_flops(config) > SMALL_STEP:
         return 1
-    views = config.ssl.num_views + augment.small_crops * augment.small_crop_size**2
-    activations = batch * views * config.data.crop_size**2 * ACTIVATIONS[config.model.backbone]
+    pixels = batch * full_size_views(config) * config.data.crop_size**2
+    activations = pixels * ACTIVATIONS[config.model.backbone]
     rendering = RENDERING_MEMORY * (config.views.mode == "online")
     memory = min(node.gpu_memory or ASSUMED_MEMORY for node in nodes)
     return memory / (FIXED_MEMORY + 2 * activations + rendering)  # a graph has a pool of its own

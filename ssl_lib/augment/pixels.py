@@ -1,14 +1,8 @@
-"""Brings host draws to a batch's device, and pixels to the scale that the network sees."""
+"""Brings pixels to the scale that the network sees."""
 
-import numpy as np
-import torch
 from torch import Tensor
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-
-
-def beside(tensor: Tensor, values: np.ndarray) -> Tensor:
-    return torch.from_numpy(values).to(tensor.device, non_blocking=True)
 
 
 def normalize(view: Tensor) -> Tensor:

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ssl_lib.augment.pixels import beside
 from ssl_lib.augment.views import probe_view
 from ssl_lib.backbones import make_backbone
 from ssl_lib.caches.arrays import Images
@@ -28,6 +27,7 @@ from ssl_lib.train.feature_bank import FeatureBank
 from ssl_lib.train.feed import Feed
 from ssl_lib.train.history import BEST
 from ssl_lib.train.schedule import Schedule
+from ssl_lib.upload import upload
 
 PROBE = "probe.safetensors"
 PROBE_BATCH = 256
@@ -122,4 +122,5 @@ def probe_steps(
     batches = (batch for epoch in range(epochs) for batch in schedule.batches(epoch + 1))
     for step, batch in enumerate(batches):
         view = probe_view(*train[labelled[batch]], encoder.crop_size, schedule.rng(step))
-        yield encoder(view), beside(view, train.labels[labelled[batch]]), schedule.lr(step)
+        labels = upload(train.labels[labelled[batch]], train.device)
+        yield encoder(view), labels, schedule.lr(step)

@@ -39,7 +39,7 @@ class Update:
     epochs: int | None = None
     history: list[Evaluation] | None = None  # all of it, so a lost update costs nothing
     ran_on: dict[str, str] = field(default_factory=dict)
-    ending: str | None = None  # completed, diverged, failed, or one of the three below
+    ending: str | None = None  # completed, diverged, failed, INTERRUPTED, NO_GPU or CROWDED
     reason: str | None = None  # without an ending, something that the user should know
 
     def enter_into(self, record: Record) -> None:
