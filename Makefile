@@ -33,7 +33,7 @@ test-gpu: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist load -m gpu
 
 test-cluster: install
-	unshare --pid --net --mount-proc --kill-child $(BIN)/python -m pytest -m cluster -s tests/test_cluster.py
+	unshare --pid --net --mount-proc --kill-child $(BIN)/python -m pytest -m cluster -s tests/sweep/cluster/test_cluster.py
 
 drill: install
 	$(BIN)/python -m pytest -m drill -s

@@ -14,9 +14,9 @@ import torch
 from direct_renderer import render_directly
 from torch import Tensor
 
+from ssl_lib.device.precision import default_device
 from ssl_lib.geometry.planes import Planes
 from ssl_lib.geometry.render import render
-from ssl_lib.precision import default_device
 
 CASES = (64, 256, 384), (64, 160, 160), (16, 160, 160)  # planes, height, width
 

@@ -9,9 +9,9 @@ from ssl_lib.errors import Diverged, InputError
 from ssl_lib.train.standalone import train_trial
 
 if TYPE_CHECKING:
-    from ssl_lib.batch import Batch
+    from ssl_lib.augment.batch import Batch
+    from ssl_lib.encoders.encoder import load_encoder
     from ssl_lib.methods.base import Method
-    from ssl_lib.trained.encoder import load_encoder
 
 __all__ = [
     "Batch",
@@ -27,7 +27,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """These need torch, which takes seconds to import."""
-    homes = {"Batch": "batch", "Method": "methods.base", "load_encoder": "trained.encoder"}
+    homes = {"Batch": "augment.batch", "Method": "methods.base", "load_encoder": "encoders.encoder"}
     if name in homes:
         return getattr(import_module(f"ssl_lib.{homes[name]}"), name)
     raise AttributeError(f"module 'ssl_lib' has no attribute {name!r}")

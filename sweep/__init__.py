@@ -1,5 +1,5 @@
 """The orchestration of ssl-sweep. Only the names in `__all__` are public."""
 
-from sweep.commands import run_sweep
+from sweep.pipeline.execute import run_sweep
 
 __all__ = ["run_sweep"]

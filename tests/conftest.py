@@ -19,12 +19,11 @@ os.environ.update(
 )
 os.environ.pop("SSL_SWEEP_STORAGE", None)
 
-from pretend_gpu import pretend_gpu
-from s3_server import S3Server
-from samples import write_photos
-
-from ssl_lib.addresses import connection
 from ssl_lib.caches.shards import open_cache
+from ssl_lib.io.addresses import connection
+from tests.support.s3_server import S3Server
+from tests.support.samples import write_photos
+from tests.support.simulated_gpu import simulated_gpu
 
 LONG = ("test_sweeps", "test_buckets", "test_faults", "test_confirmation", "test_teams")
 SLOW = ("test_sweeps", "test_buckets", "test_gpu_resources", "test_bare_host")
@@ -93,7 +92,7 @@ def tiny_dpt(tmp_path_factory):
 @pytest.fixture(scope="session")
 def adampi_checkpoint(tmp_path_factory):
     """Four planes, and synthetic weights."""
-    from adampi_weights import write_checkpoint
+    from tests.support.adampi_weights import write_checkpoint
 
     return write_checkpoint(tmp_path_factory.mktemp("adampi") / "adampi_4p.pth", 4)
 
@@ -104,9 +103,9 @@ def device(request):
 
 
 @pytest.fixture
-def pretend():
-    """The pretend GPU, even beside a real one."""
-    with pretend_gpu() as gpu:
+def simulated():
+    """The simulated GPU, even beside a real one."""
+    with simulated_gpu() as gpu:
         yield gpu
 
 
@@ -117,7 +116,7 @@ def gpu_if_marked(request):
     elif request.node.get_closest_marker("real_gpu"):
         pytest.skip("it needs a real GPU")
     else:
-        with pretend_gpu():
+        with simulated_gpu():
             yield
 
 

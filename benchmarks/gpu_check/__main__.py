@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("--kit", type=Path, default=ROOT / "gpu-kit", help="from `make gpu-kit`")
     parser.add_argument("--out", type=Path, help="default: runs/gpu-check or runs/gpu-rehearsal")
     parser.add_argument("--minutes", type=float, default=9.5, help="end within this long")
-    parser.add_argument("--rehearse", action="store_true", help="tiny, on the pretend GPU")
+    parser.add_argument("--rehearse", action="store_true", help="tiny, on the simulated GPU")
     options = parser.parse_args()
     if unknown := set(options.stages) - set(STAGES):
         parser.error(f"{min(unknown)} is not a stage. Allowed: {', '.join(STAGES)}.")
@@ -75,7 +75,7 @@ def main() -> None:
 
 def environment_with(kit: Path, work: Path) -> dict[str, str]:
     """The kit's wheels are unpacked, and not installed, as the host's Python may be read-only."""
-    paths = [ROOT, ROOT / "tests"]
+    paths = [ROOT]
     for wheel in sorted(kit.glob("wheels/*.whl")):
         if not (unpacked := work / "wheels" / wheel.stem).exists():
             with zipfile.ZipFile(wheel) as archive:

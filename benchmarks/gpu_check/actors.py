@@ -9,7 +9,6 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from adampi_weights import write_checkpoint
 from transformers import DPTConfig, DPTForDepthEstimation, DPTImageProcessor
 
 from benchmarks.gpu_check.check import Check
@@ -19,7 +18,8 @@ from benchmarks.speed.figures import heading, rates, show
 from ssl_lib import make_config
 from ssl_lib.caches.catalog import Catalog
 from ssl_lib.caches.shards import open_cache
-from ssl_lib.precision import default_device
+from ssl_lib.device.precision import default_device
+from tests.support.adampi_weights import write_checkpoint
 
 DPT_LARGE = {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16}
 DPT_LARGE |= {"intermediate_size": 4096, "backbone_out_indices": [5, 11, 17, 23]}

@@ -66,14 +66,14 @@ class Pretending:
     entry: Callable[[], Turn]
 
     def __call__(self) -> Turn:
-        pretend()
+        simulated()
         return self.entry()
 
 
-def pretend() -> None:
-    """Gives this process the pretend GPU, unless it has a real one."""
+def simulated() -> None:
+    """Gives this process the simulated GPU, unless it has a real one."""
     if not torch.cuda.is_available():
-        from pretend_gpu import pretend_gpu
+        from tests.support.simulated_gpu import simulated_gpu
 
-        _for_good.enter_context(pretend_gpu())
+        _for_good.enter_context(simulated_gpu())
         atexit.register(_for_good.close)

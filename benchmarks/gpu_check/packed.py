@@ -3,7 +3,7 @@
 from benchmarks.gpu_check.check import Check
 from benchmarks.speed.contestants import packed, slots_of
 from benchmarks.speed.figures import heading, ratios, show
-from sweep.resources import Slots
+from sweep.cluster.resources import Slots
 
 
 def measure(check: Check) -> None:

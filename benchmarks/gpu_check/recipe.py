@@ -10,9 +10,9 @@ from benchmarks.speed.recipe import MINUTES_ON_AN_H100
 from ssl_lib import make_config
 from ssl_lib.caches.catalog import Catalog
 from ssl_lib.caches.shards import open_cache
-from ssl_lib.evaluate.metrics import default_metric
-from ssl_lib.precision import default_device
-from ssl_lib.storage import Folder
+from ssl_lib.device.precision import default_device
+from ssl_lib.evaluate.metrics.base import default_metric
+from ssl_lib.io.storage import Folder
 from ssl_lib.train.trial import Trial
 
 LIGHTLYS_KNN = 88.7  # published, as the best of its evaluations

@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from benchmarks.gpu_check.check import Check, Unfinished, pretend
+from benchmarks.gpu_check.check import Check, Unfinished, simulated
 from benchmarks.speed import figures
 
 
@@ -17,7 +17,7 @@ def main(stage: str, result: str, work: str, code: str, kit: str, **rest: Any) -
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     check, started = Check(Path(work), Path(kit), code, **rest), time.time()
     if check.rehearse:
-        pretend()
+        simulated()
     report = {"status": "passed", "code": code, "machine": check.bench.machine}
     print(report["machine"], "A rehearsal's figures mean nothing." * check.rehearse)
     try:

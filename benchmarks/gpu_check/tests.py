@@ -17,7 +17,7 @@ HAS_GPU_TESTS = re.compile(r"mark\.gpu|def test_\w+\([^)]*\bdevice\b")
 
 
 def measure(check: Check) -> None:
-    files = [x for x in sorted(TESTS.glob("test_*.py")) if HAS_GPU_TESTS.search(x.read_text())]
+    files = [x for x in sorted(TESTS.rglob("test_*.py")) if HAS_GPU_TESTS.search(x.read_text())]
     report = check.work / "tests.xml"
     report.unlink(missing_ok=True)
     command = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", "--tb=short", *files]

@@ -21,7 +21,7 @@ from ssl_lib.caches.needs import needs
 from ssl_lib.caches.shards import open_cache
 from ssl_lib.caches.view_arrays import CachedViews
 from ssl_lib.data.scenes.scene import SHAPES, Scene
-from ssl_lib.precision import choose_precision, default_device
+from ssl_lib.device.precision import choose_precision, default_device
 
 SIDE, OF_A_CLASS = 160, {"train": 43, "val": 4}  # enough for a batch of 256
 RECIPE = {"eval.protocol": "paper"}

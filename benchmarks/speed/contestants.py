@@ -17,15 +17,15 @@ from benchmarks.speed.bench import CORES
 from benchmarks.speed.turns import Turn
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.config.settings import Config
-from ssl_lib.evaluate.metrics import default_metric
-from ssl_lib.gpu import limit_memory
-from ssl_lib.heap import keep_freed_memory
-from ssl_lib.precision import autocast, choose_precision, default_device
-from ssl_lib.storage import Folder
+from ssl_lib.device.gpu import limit_memory
+from ssl_lib.device.heap import keep_freed_memory
+from ssl_lib.device.precision import autocast, choose_precision, default_device
+from ssl_lib.evaluate.metrics.base import default_metric
+from ssl_lib.io.storage import Folder
 from ssl_lib.train.schedule import Schedule
 from ssl_lib.train.trial import Trial
-from sweep.gpu_sharing import slots_for
-from sweep.resources import Slots, this_machine
+from sweep.cluster.gpu_sharing import slots_for
+from sweep.cluster.resources import Slots, this_machine
 from sweep.space.strategy import Resources
 
 EXAMPLE_WORKERS = 8

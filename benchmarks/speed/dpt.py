@@ -3,8 +3,8 @@
 import torch
 
 from benchmarks.speed.figures import rates
+from ssl_lib.device.precision import autocast
 from ssl_lib.geometry.dpt import BATCH_SIZE, Dpt
-from ssl_lib.precision import autocast
 
 
 @torch.inference_mode()

@@ -19,8 +19,8 @@ from ssl_lib.caches.catalog import Catalog
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.caches.shards import open_cache
 from ssl_lib.config.settings import Config
-from ssl_lib.evaluate.metrics import default_metric
-from ssl_lib.storage import Folder
+from ssl_lib.evaluate.metrics.base import default_metric
+from ssl_lib.io.storage import Folder
 from ssl_lib.train.trial import Trial
 
 FEW, MANY = 800, 8000

@@ -13,8 +13,8 @@ from benchmarks.speed.bench import Bench
 from benchmarks.speed.contestants import Lightly, packed, slots_of
 from benchmarks.speed.figures import heading, ratios, show
 from benchmarks.speed.turns import race
-from ssl_lib.storage import Folder
-from sweep.records import load_records
+from ssl_lib.io.storage import Folder
+from sweep.records.trials import load_records
 
 SIZE, BATCH, OVER_THE_PEER = 64, 128, 1.3
 EPOCHS = 5  # the first warms up, and in the last another trial may have ended

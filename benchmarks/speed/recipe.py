@@ -7,9 +7,9 @@ from itertools import islice, pairwise
 
 from benchmarks.speed.bench import IMAGENETTE, Bench, repeated
 from benchmarks.speed.figures import heading, show
-from ssl_lib.evaluate.metrics import default_metric
-from ssl_lib.precision import default_device
-from ssl_lib.storage import Folder
+from ssl_lib.device.precision import default_device
+from ssl_lib.evaluate.metrics.base import default_metric
+from ssl_lib.io.storage import Folder
 from ssl_lib.train.trial import Trial
 
 VAL = 3925

@@ -8,11 +8,11 @@ from typing import Any
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.figures import heading, show
 from benchmarks.speed.slots import GRID, command
-from ssl_lib.evaluate.metrics import METRICS
-from ssl_lib.storage import Folder
-from sweep.records import Record, load_records
-from sweep.search.attempt import Update
+from ssl_lib.evaluate.metrics.base import METRICS
+from ssl_lib.io.storage import Folder
+from sweep.records.trials import Record, load_records
 from sweep.search.search import Search
+from sweep.search.worker import Update
 from sweep.space.loading import load_space
 
 METRIC, SEEDS, SHARE = METRICS["knn_top1"], 51, 1 / 4

@@ -10,9 +10,9 @@ from statistics import mean
 
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.figures import heading, show
-from ssl_lib.storage import Folder
-from sweep.records import Record, load_records
-from sweep.resources import choose_slots, this_machine
+from ssl_lib.io.storage import Folder
+from sweep.cluster.resources import choose_slots, this_machine
+from sweep.records.trials import Record, load_records
 from sweep.space.strategy import Resources
 
 GRID = Path(__file__).with_name("grid.yaml")

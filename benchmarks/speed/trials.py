@@ -14,12 +14,12 @@ import numpy as np
 
 from benchmarks.speed.bench import Bench, filled
 from benchmarks.speed.figures import heading, ratios, show
-from sweep.conduct import Workshop, conduct
 from sweep.final.tasks import in_this_process
-from sweep.folder import claim
-from sweep.plan import Plan, Request
-from sweep.search.attempt import Update
+from sweep.pipeline.executors import Workshop, conduct
+from sweep.planning.plan import Plan, Request
+from sweep.records.folder import claim
 from sweep.search.search import Search
+from sweep.search.worker import Update
 
 FEW, MANY = 100, 1000
 SETTINGS = {"data.limit": 48, "depth.channel": True, "eval.finalists": 0, "baseline": None}

@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection
 import torch
 
 from benchmarks.speed.figures import warn
-from ssl_lib.heap import keep_freed_memory
+from ssl_lib.device.heap import keep_freed_memory
 
 TRAIN, GIVE_BACK = range(2)
 Turn = Callable[[], int]  # trains for some steps, and returns how many images they had

@@ -9,7 +9,7 @@ from ssl_lib.augment.colour import each
 from ssl_lib.augment.masks import erasing_boxes, paste, square_boxes
 from ssl_lib.augment.pixels import normalize
 from ssl_lib.config.settings import Augment
-from ssl_lib.upload import Array, Noise
+from ssl_lib.device.upload import Array, Noise
 
 
 class MaskParams(NamedTuple):

@@ -14,11 +14,11 @@ import numpy as np
 from filelock import FileLock
 from PIL import Image
 
-from ssl_lib.addresses import faults_of
 from ssl_lib.caches.rows import Rows
 from ssl_lib.caches.shards import Row, Shards, arrays_folder
-from ssl_lib.caches.stages import resize_map
-from ssl_lib.digests import digest
+from ssl_lib.caches.stages.base import resize_map
+from ssl_lib.io.addresses import faults_of
+from ssl_lib.io.digests import digest
 
 UNLABELLED = -1
 BYTES_AT_ONCE = 2**25

@@ -6,24 +6,24 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypedDict
 
-from ssl_lib.addresses import full_address, is_remote
-from ssl_lib.caches import stages
 from ssl_lib.caches.arrays import UNLABELLED, Cached, Images
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.caches.depth_catalog import DepthMaps
+from ssl_lib.caches.stages import base
 from ssl_lib.caches.view_arrays import Views3d
 from ssl_lib.caches.view_catalog import ImportedViews, RenderedViews, ViewCounts
 from ssl_lib.config.resolve import effective_settings
 from ssl_lib.config.settings import NO_RANGE, Config
 from ssl_lib.data.classes import of_classes
 from ssl_lib.data.folders import ImageFile
-from ssl_lib.data.hashes import Hashes
 from ssl_lib.data.items import HELD_OUT, Item
 from ssl_lib.data.sources import list_source
 from ssl_lib.data.splits import Splits, limited, make_splits
-from ssl_lib.digests import digest
 from ssl_lib.errors import InputError, StorageError, some
-from ssl_lib.storage import REQUESTS, Folder
+from ssl_lib.io.addresses import full_address, is_remote
+from ssl_lib.io.digests import digest
+from ssl_lib.io.hashes import Hashes
+from ssl_lib.io.storage import REQUESTS, Folder
 
 MAX_SELECTION = 10_000
 # These say where data is kept. What is kept there is compared by fingerprint instead.
@@ -35,7 +35,7 @@ RANGE_KEYS = ("views.x", "views.y", "views.z", "views.xy")
 # Trials that differ in these share a catalog, which has the views of every range and count.
 SHARE_DATA = ("data.crop_size", "depth.dropout", "views.count", "views.base_prob", *RANGE_KEYS)
 
-Need = tuple[stages.Stage, list[Item]]  # a stage, and the items that it must hold
+Need = tuple[base.Stage, list[Item]]  # a stage, and the items that it must hold
 
 
 class Skipped(TypedDict):
@@ -84,7 +84,7 @@ class Catalog:
             except OSError as error:
                 self._unopened.append({"path": item.name, "reason": error.strerror or str(error)})
 
-        self.images = stages.image_stage(cache, data.image_size)
+        self.images = base.image_stage(cache, data.image_size)
         self.maps: DepthMaps | None = None
         if config.needs_depth:
             photos = [x for x in self.items if config.depth.channel or x.split not in HELD_OUT]

@@ -9,7 +9,7 @@ from ssl_lib.caches.arrays import Arrays, Cached, Images, contents_of, pixels
 from ssl_lib.caches.shards import Row
 from ssl_lib.config.corruptions import CROP_FRACTION
 from ssl_lib.data.decode import decode, square
-from ssl_lib.digests import digest
+from ssl_lib.io.digests import digest
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import product
 
-from ssl_lib.addresses import local_path
 from ssl_lib.caches.arrays import Cached
 from ssl_lib.caches.catalog import Catalog, Need
 from ssl_lib.caches.corruption_arrays import CorruptedImages
@@ -17,7 +16,7 @@ from ssl_lib.caches.corruption_stages import (
 )
 from ssl_lib.caches.depth_catalog import DepthMaps
 from ssl_lib.caches.shards import Shards
-from ssl_lib.caches.stages import DptStage, Stage
+from ssl_lib.caches.stages.base import DptStage, Stage
 from ssl_lib.config.corruptions import (
     BENCHMARK_OF,
     CROP_FRACTION,
@@ -30,8 +29,9 @@ from ssl_lib.config.settings import Depth
 from ssl_lib.corruptions.archive import Archive, photo_id
 from ssl_lib.data.items import Item
 from ssl_lib.data.splits import stratified
-from ssl_lib.digests import digest
 from ssl_lib.errors import InputError, some
+from ssl_lib.io.addresses import local_path
+from ssl_lib.io.digests import digest
 
 VERSION = 1  # raise it with any change to a corruption, so that old caches are not read
 MAX_TUNING = 2500  # selection images; under four corruptions, as many as a clean evaluation has

@@ -12,12 +12,12 @@ from PIL import Image
 from ssl_lib.caches.arrays import pixels
 from ssl_lib.caches.corruption_arrays import centre, centre_of_map
 from ssl_lib.caches.shards import Row, Shards
-from ssl_lib.caches.stages import DptStage, Stage, depth_row, resize_map, unchanged
+from ssl_lib.caches.stages.base import DptStage, Stage, depth_row, resize_map, unchanged
 from ssl_lib.config.corruptions import SIDE
 from ssl_lib.data.decode import Unreadable, decode, square, unit_range
-from ssl_lib.data.hashes import Hashes
 from ssl_lib.data.items import Item
 from ssl_lib.errors import InputError
+from ssl_lib.io.hashes import Hashes
 
 JPEG_QUALITY = 85  # ImageNet-C's own
 

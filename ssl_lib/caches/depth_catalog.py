@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
-from ssl_lib.addresses import local_path
-from ssl_lib.caches import stages
+from ssl_lib.caches.stages import base
 from ssl_lib.config.settings import Depth
-from ssl_lib.data.hashes import Hashes
 from ssl_lib.data.items import Item
-from ssl_lib.digests import digest
 from ssl_lib.errors import InputError, some
 from ssl_lib.geometry.dpt_weights import find_weights
 from ssl_lib.geometry.own_maps import find_maps
-from ssl_lib.storage import Folder
+from ssl_lib.io.addresses import local_path
+from ssl_lib.io.digests import digest
+from ssl_lib.io.hashes import Hashes
+from ssl_lib.io.storage import Folder
 
 GOOD_DPT_SIZE = 256
 
@@ -25,18 +25,16 @@ class DepthMaps:
         self.notes: list[str] = []
         self._own: dict[Item, Item] = {}
         if depth.source == "scenes":
-            self.stage = stages.exact_depth_stage(cache)
+            self.stage = base.exact_depth_stage(cache)
         elif depth.source == "dpt":
-            self.stage = stages.dpt_stage(
-                cache, find_weights(depth.model, hashes), depth.input_size
-            )
+            self.stage = base.dpt_stage(cache, find_weights(depth.model, hashes), depth.input_size)
             if depth.input_size < GOOD_DPT_SIZE:
                 self.notes.append(
                     f"depth.input_size is {depth.input_size}. Below {GOOD_DPT_SIZE}, DPT's depth "
                     "departs quickly from what it gives at 384."
                 )
         else:
-            self.stage = stages.own_maps_stage(cache, size, depth.larger_is_nearer)
+            self.stage = base.own_maps_stage(cache, size, depth.larger_is_nearer)
             for file in find_maps(local_path(depth.source, "depth.source"), photos):
                 try:
                     key = digest(file.photo.key, file.key(hashes))

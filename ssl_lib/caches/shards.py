@@ -13,9 +13,9 @@ import platformdirs
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ssl_lib.digests import digest
 from ssl_lib.errors import LostShard, StorageError
-from ssl_lib.storage import REQUESTS, Folder
+from ssl_lib.io.digests import digest
+from ssl_lib.io.storage import REQUESTS, Folder
 
 FORMAT = 1
 STORAGE = "SSL_SWEEP_STORAGE"  # names the folder that holds cache/ and runs/ by default

@@ -9,7 +9,7 @@ import numpy as np
 
 from ssl_lib.caches.arrays import Cached, pixels
 from ssl_lib.caches.shards import Row, Shards
-from ssl_lib.caches.stages import resize_map
+from ssl_lib.caches.stages.base import resize_map
 from ssl_lib.config.settings import Reach
 from ssl_lib.data.decode import unit_range
 

@@ -5,21 +5,21 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ssl_lib.addresses import local_path
 from ssl_lib.caches.arrays import Cached
 from ssl_lib.caches.shards import Shards
-from ssl_lib.caches.stages import Stage
+from ssl_lib.caches.stages.base import Stage
 from ssl_lib.caches.view_arrays import ImportedSet, LayeredDepth, Views3d, ViewSet
 from ssl_lib.caches.view_stages import ImportStage, PlanesStage, RenderStage, Subject
 from ssl_lib.config.settings import NO_RANGE, Config, Reach
 from ssl_lib.data.folders import ImageFile
-from ssl_lib.data.hashes import Hashes
 from ssl_lib.data.items import Item
-from ssl_lib.digests import digest
 from ssl_lib.errors import InputError, some
 from ssl_lib.geometry.own_maps import is_readable
 from ssl_lib.geometry.own_views import find_views
-from ssl_lib.storage import Folder
+from ssl_lib.io.addresses import local_path
+from ssl_lib.io.digests import digest
+from ssl_lib.io.hashes import Hashes
+from ssl_lib.io.storage import Folder
 
 VERSION = 1  # raise it with any change to what is rendered, so that old caches are not read
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from ssl_lib.caches.arrays import Cached, pixels
 from ssl_lib.caches.shards import Row, Shards
-from ssl_lib.caches.stages import (
+from ssl_lib.caches.stages.base import (
     DeviceStage,
     Stage,
     depth_row,

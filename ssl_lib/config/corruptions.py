@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ssl_lib.declare import spelled_as
+from ssl_lib.config.declare import spelled_as
 from ssl_lib.errors import InputError, nearest
 
 SIDE = 224  # severities are in pixels of a picture of this size

@@ -12,10 +12,10 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
+from ssl_lib.config.declare import BESIDE_TRIALS, Allowed, OnlyWhen, Section, spelled_as
+from ssl_lib.config.method_code import MethodCode
 from ssl_lib.config.settings import Config
-from ssl_lib.declare import BESIDE_TRIALS, Allowed, OnlyWhen, Section, spelled_as
 from ssl_lib.errors import InputError, nearest
-from ssl_lib.methods.code import MethodCode
 
 OPTIONS = "ssl.options."
 BOUNDS = {

@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import Any
 
 from ssl_lib.config.keys import KEYS, OPTIONS, Key, keys_for
+from ssl_lib.config.method_code import MethodCode
 from ssl_lib.config.recipes import DEFAULT_RECIPE, FOR_METHOD, RECIPES
 from ssl_lib.methods import METHODS
-from ssl_lib.methods.code import MethodCode
 
 Departures = Mapping[str, Mapping[str, Any]]  # a recipe or method → its own defaults
 

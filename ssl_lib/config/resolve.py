@@ -6,11 +6,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from ssl_lib.config.keys import KEYS, flatten, keys_for, nest, parse_all
+from ssl_lib.config.method_code import MethodCode
 from ssl_lib.config.recipes import DEFAULT_RECIPE, FOR_METHOD, RECIPES
 from ssl_lib.config.settings import Config, Ssl, Views
-from ssl_lib.digests import digest_bytes
 from ssl_lib.errors import InputError
-from ssl_lib.methods.code import MethodCode
+from ssl_lib.io.digests import digest_bytes
 
 METHOD = KEYS["ssl.method"]
 XY = ("views.x", "views.y")

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, InstanceOf, SerializeAsAny
 
 from ssl_lib.config.corruptions import BENCHMARK_OF, NEED_DEPTH, SEVERITIES, corruptions_named
-from ssl_lib.declare import (
+from ssl_lib.config.declare import (
     BESIDE_TRIALS,
     ONE_OR_MORE,
     Allowed,
@@ -19,8 +19,8 @@ from ssl_lib.declare import (
     setting,
     share,
 )
+from ssl_lib.config.method_code import MethodCode, method_name
 from ssl_lib.methods import METHODS
-from ssl_lib.methods.code import MethodCode, method_name
 
 AS_A_SET = AfterValidator(lambda values: tuple(sorted(set(values))))
 Names = Annotated[tuple[str, ...], ONE_OR_MORE, AS_A_SET]

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from importlib.resources import files
 
+from ssl_lib.config.declare import spelled_as
 from ssl_lib.data.items import Item
-from ssl_lib.declare import spelled_as
 from ssl_lib.errors import InputError, nearest, some
 
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ssl_lib.addresses import Stamp, is_remote, opened, stamp_of
-from ssl_lib.data.hashes import Hashes
 from ssl_lib.data.items import HELD_OUT, SPLIT_NAMES, Item, Listing, split_named_in
 from ssl_lib.errors import InputError, some
-from ssl_lib.storage import Folder
+from ssl_lib.io.addresses import Stamp, is_remote, opened, stamp_of
+from ssl_lib.io.hashes import Hashes
+from ssl_lib.io.storage import Folder
 
 # HEIC cannot be decoded. It is here so that such photos are reported, not passed over.
 IMAGE_SUFFIXES = {

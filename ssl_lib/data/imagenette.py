@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from ssl_lib.errors import InputError
-from ssl_lib.storage import Folder
+from ssl_lib.io.storage import Folder
 
 FOLDER = "imagenette2-320"
 UPLOADED = f"{FOLDER}.complete"  # a bucket's folder cannot be renamed into place

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from ssl_lib.data.hashes import Hashes
-from ssl_lib.digests import digest
+from ssl_lib.io.digests import digest
+from ssl_lib.io.hashes import Hashes
 
 SPLIT_NAMES = {
     "train": "train",

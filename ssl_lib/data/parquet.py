@@ -13,11 +13,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ssl_lib.addresses import Stamp, opened, stamp
-from ssl_lib.data.hashes import Hashes
 from ssl_lib.data.items import Item, Listing, split_named_in
-from ssl_lib.digests import digest_bytes
 from ssl_lib.errors import InputError, StorageError, some
+from ssl_lib.io.addresses import Stamp, opened, stamp
+from ssl_lib.io.digests import digest_bytes
+from ssl_lib.io.hashes import Hashes
 
 LABEL_COLUMNS = ("label", "labels")
 # A row group can only be read whole. It is shuffled into shards as this many runs of rows: more

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from pyarrow.fs import FileType
 
-from ssl_lib.addresses import info
 from ssl_lib.config.settings import Data
 from ssl_lib.data.folders import (
     IMAGE_SUFFIXES,
@@ -20,7 +19,8 @@ from ssl_lib.data.items import Listing
 from ssl_lib.data.parquet import has_images, list_parquet
 from ssl_lib.data.scenes.source import list_scenes
 from ssl_lib.errors import InputError
-from ssl_lib.storage import Folder
+from ssl_lib.io.addresses import info
+from ssl_lib.io.storage import Folder
 
 BUILT_IN = ("scenes", "imagenette")
 

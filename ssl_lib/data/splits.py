@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from ssl_lib.data.items import HELD_OUT, Item
-from ssl_lib.digests import digest
 from ssl_lib.errors import InputError, some
+from ssl_lib.io.digests import digest
 
 
 @dataclass

@@ -7,9 +7,9 @@ import torch
 import transformers
 from transformers import DPTForDepthEstimation, DPTImageProcessor
 
+from ssl_lib.device.precision import autocast, choose_precision
 from ssl_lib.errors import InputError, some
 from ssl_lib.geometry.dpt_weights import DptWeights
-from ssl_lib.precision import autocast, choose_precision
 
 # The first fusion layer has no skip input, so the released weights leave these out.
 NEVER_USED = "neck.fusion_stage.layers.0.residual_layer1."

@@ -4,11 +4,11 @@ import json
 import os
 from dataclasses import dataclass
 
-from ssl_lib.addresses import local_path
-from ssl_lib.data.hashes import Hashes, hash_file
-from ssl_lib.digests import digest
 from ssl_lib.errors import InputError
-from ssl_lib.hub import hub_file
+from ssl_lib.io.addresses import local_path
+from ssl_lib.io.digests import digest
+from ssl_lib.io.hashes import Hashes, hash_file
+from ssl_lib.io.hub import hub_file
 
 WEIGHT_SUFFIXES = (".safetensors", ".bin")
 

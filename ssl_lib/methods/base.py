@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from ssl_lib.batch import Batch
-from ssl_lib.declare import Section
+from ssl_lib.augment.batch import Batch
+from ssl_lib.config.declare import Section
 
 
 class Method(nn.Module):

@@ -5,8 +5,8 @@ import math
 
 from torch import Tensor, nn
 
-from ssl_lib.batch import Batch
-from ssl_lib.declare import probability, setting
+from ssl_lib.augment.batch import Batch
+from ssl_lib.config.declare import probability, setting
 from ssl_lib.methods.base import Method
 from ssl_lib.methods.parts import follow, mlp, negative_cosine
 

@@ -12,13 +12,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from ssl_lib.batch import Batch, in_full_precision
-from ssl_lib.declare import probability, setting
+from ssl_lib.augment.batch import Batch, in_full_precision
+from ssl_lib.config.declare import probability, setting
 from ssl_lib.errors import InputError
 from ssl_lib.methods.base import Method
 from ssl_lib.methods.parts import follow
 from ssl_lib.methods.queue import Queue
-from ssl_lib.methods.split_norm import split_norms
+from ssl_lib.models.batch_norm import split_norms
 
 
 class Moco(Method):

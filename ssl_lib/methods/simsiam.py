@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from ssl_lib.batch import Batch
-from ssl_lib.declare import setting
+from ssl_lib.augment.batch import Batch
+from ssl_lib.config.declare import setting
 from ssl_lib.methods.base import Method
 from ssl_lib.methods.parts import hidden_layer, mlp, negative_cosine
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
-from ssl_lib.batch import Batch, in_full_precision
-from ssl_lib.declare import setting
+from ssl_lib.augment.batch import Batch, in_full_precision
+from ssl_lib.config.declare import setting
 from ssl_lib.methods.base import Method
 from ssl_lib.methods.parts import mlp
 

@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from ssl_lib.errors import InputError
-from ssl_lib.storage import Folder
+from ssl_lib.io.storage import Folder
 
 FORMAT = 1
 CAUSES = {FileNotFoundError: "it is missing", KeyError: "ssl-sweep did not write it"}

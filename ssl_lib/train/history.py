@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ssl_lib.evaluate.metrics import Metric
+from ssl_lib.evaluate.metrics.base import Metric
 
 LAST = "last.safetensors"  # all that is needed to go on training
 BEST = "best.safetensors"  # the encoder alone, at its best evaluation

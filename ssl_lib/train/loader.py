@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from ssl_lib.augment.views import Augmenter, AugmentParams
-from ssl_lib.batch import Batch
+from ssl_lib.augment.augmenter import Augmenter, AugmentParams
+from ssl_lib.augment.batch import Batch
+from ssl_lib.caches.device_arrays import Feed
 from ssl_lib.caches.view_arrays import Views3d
 from ssl_lib.config.settings import Config
-from ssl_lib.train.feed import Feed
+from ssl_lib.device.upload import Array, Packed, pack
 from ssl_lib.train.labels import kept_labels
 from ssl_lib.train.schedule import CAMERAS, Schedule
 from ssl_lib.train.view_sources import view_source
-from ssl_lib.upload import Array, Packed, pack
 
 STEPS_AHEAD = 3  # that the reading thread may be, of the launching one
 

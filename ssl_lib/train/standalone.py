@@ -6,8 +6,8 @@ from typing import Any
 from ssl_lib.caches.catalog import Catalog
 from ssl_lib.caches.shards import open_cache
 from ssl_lib.config.settings import Config
-from ssl_lib.evaluate.metrics import default_metric
-from ssl_lib.storage import Folder
+from ssl_lib.evaluate.metrics.base import default_metric
+from ssl_lib.io.storage import Folder
 
 
 def train_trial(
@@ -18,7 +18,7 @@ def train_trial(
     Checkpoints go into `out`; called again, it continues from them. Raises `InputError` if the
     caches are incomplete, and `Diverged` if the loss is not finite or the embeddings collapse.
     """
-    from ssl_lib.precision import default_device
+    from ssl_lib.device.precision import default_device
     from ssl_lib.train.trial import Trial
 
     folder = Folder.for_writing(out, "out")

@@ -10,22 +10,22 @@ import torch
 
 from ssl_lib.caches.catalog import LOCATIONS
 from ssl_lib.caches.dataset import Dataset
+from ssl_lib.caches.device_arrays import Feed
 from ssl_lib.config.resolve import changed_since, effective_settings
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import Diverged, InputError, some
-from ssl_lib.evaluate.metrics import Metric
-from ssl_lib.initial_weights import find_initial_weights
-from ssl_lib.storage import Folder
+from ssl_lib.evaluate.metrics.base import Metric
+from ssl_lib.evaluate.selection import evaluate
+from ssl_lib.io.storage import Folder
+from ssl_lib.models.initial_weights import find_initial_weights
 from ssl_lib.train import checkpoint
-from ssl_lib.train.descent import seeded
-from ssl_lib.train.evaluation import evaluate
-from ssl_lib.train.feed import Feed
-from ssl_lib.train.gpu_step import autotuning, choose_step
+from ssl_lib.train.distributed import ALONE, Team
+from ssl_lib.train.graphs.gpu_step import autotuning, choose_step
 from ssl_lib.train.history import BEST, LAST, Evaluation, best_evaluation
-from ssl_lib.train.learner import Learner
 from ssl_lib.train.loader import BatchLoader
+from ssl_lib.train.optimizer_state import seeded
 from ssl_lib.train.schedule import Schedule
-from ssl_lib.train.team import ALONE, Team
+from ssl_lib.train.trainer import Learner
 
 STEPS_BETWEEN_CHECKS = 100  # reading the loss makes the host wait for the GPU
 

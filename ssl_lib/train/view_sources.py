@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ssl_lib.caches.device_arrays import DeviceArray, Pictures
 from ssl_lib.caches.view_arrays import CachedPlanes, CachedViews, LayeredDepth, Views3d
-from ssl_lib.compile import compilable
 from ssl_lib.config.settings import Views
+from ssl_lib.device.compile import compilable
 from ssl_lib.geometry.layered import layered
 from ssl_lib.geometry.planes import Planes
 from ssl_lib.geometry.render import render
-from ssl_lib.train.feed import DeviceArray, Pictures
 
 # Of planes that are held as floats, at about 100 bytes each, beside the batch's finished views.
 PIXELS_AT_ONCE = {"cpu": 2**21, "cuda": 2**25}

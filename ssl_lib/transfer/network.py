@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 from torch import Tensor, nn
 
-from ssl_lib.precision import autocast
+from ssl_lib.device.precision import autocast
 from ssl_lib.transfer.data.benchmark import Photo
 
 

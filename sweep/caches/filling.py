@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from ssl_lib.caches.catalog import Need
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.caches.needs import Listed
-from ssl_lib.caches.stages import Stage
+from ssl_lib.caches.stages.base import Stage
 from ssl_lib.data.items import Item
 from ssl_lib.errors import Lost, LostShard
 from sweep import terminal
-from sweep.losses import Losses, lost_process_errors
-from sweep.plan import Plan
-from sweep.resources import Node
+from sweep.cluster.resources import Node
+from sweep.cluster.retries import Losses, lost_process_errors
+from sweep.planning.plan import Plan
 
 Counts = dict[str, dict[str, int]]  # stage → computed and reused
 

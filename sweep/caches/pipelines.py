@@ -14,13 +14,13 @@ import ray
 from ray.exceptions import RayError
 
 from ssl_lib.caches.corruption_stages import CorruptionStage
-from ssl_lib.caches.stages import DeviceStage, DptStage, Stage
+from ssl_lib.caches.stages.base import DeviceStage, DptStage, Stage
 from ssl_lib.caches.view_stages import SynthesisStage
 from ssl_lib.data.items import Item, in_reading_order
 from ssl_lib.errors import InputError, Lost
-from sweep.estimate import raw_bytes
-from sweep.losses import lost_process_errors
-from sweep.resources import Node, require_gpu
+from sweep.cluster.resources import Node, require_gpu
+from sweep.cluster.retries import lost_process_errors
+from sweep.planning.cost import raw_bytes
 
 SHARD_IMAGES, SHARD_BYTES = 512, 2**28  # the most that one task takes on; its bytes as pixels
 CORRUPTED_IMAGES = 4096  # a few minutes of work, which is published as a shard for each corruption

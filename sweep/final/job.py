@@ -14,8 +14,8 @@ from ssl_lib.config.resolve import effective_settings
 from ssl_lib.errors import StorageError
 from ssl_lib.train.history import LAST
 from sweep.final.transfers import TransferJob
-from sweep.records import FORMAT, RANKED, Record, read_record, write_record
-from sweep.search.attempt import ERROR, FAULTS, Job, Updates, attempt
+from sweep.records.trials import FORMAT, RANKED, Record, read_record, write_record
+from sweep.search.worker import ERROR, FAULTS, Job, Updates, attempt
 
 RESULT = "final.json"
 
@@ -105,7 +105,7 @@ class FinalJob:
     def _evaluate(self, record: Record, device: str) -> None:
         import torch
 
-        from ssl_lib.train.final import PROBE, Judge
+        from ssl_lib.encoders.final_evaluator import PROBE, Judge
 
         folder, started = self.trial.folder, time.monotonic()
         judge = Judge(self.trial.config, self.dataset, folder, torch.device(device))

@@ -10,7 +10,7 @@ from ssl_lib.config.corruptions import FOR_TUNING, GROUPS, MEMBERS, SEVERITIES
 from ssl_lib.transfer.recipes import METRIC_NAMES, TASKS
 from sweep.final.intervals import Estimate, difference_of, mean_of
 
-METRICS = ("knn_top1", "top1", "top5")
+FINAL_METRICS = ("knn_top1", "top1", "top5")
 USUAL = tuple(name for name in MEMBERS["c"] if name not in FOR_TUNING)
 MEANS = {  # benchmark → group → its corruptions
     "c": {"all": MEMBERS["c"], "usual": USUAL, "tuning": FOR_TUNING, **GROUPS["c"]},
@@ -63,7 +63,7 @@ class Means:
         figures = (
             Figure(metric, benchmark, group, without_depth=zero)
             for zero, (benchmark, group), metric in product(
-                (False, True), [("clean", None), *groups], METRICS
+                (False, True), [("clean", None), *groups], FINAL_METRICS
             )
         )
         return [figure for figure in figures if self.has(figure)] + self.of_transfer

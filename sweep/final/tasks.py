@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any
 
 from ssl_lib.errors import DriverError, StorageError
+from sweep.cluster.gpu_sharing import slots_for, with_share
+from sweep.cluster.resources import Node, Slots, choose_slots, prepare_process
+from sweep.cluster.retries import CROWDED_OUT, Losses, crowded_out, lost_process_errors
 from sweep.final.job import FinalJob
-from sweep.gpu_sharing import slots_for, with_share
-from sweep.losses import CROWDED_OUT, Losses, crowded_out, lost_process_errors
-from sweep.plan import Plan
-from sweep.resources import Node, Slots, choose_slots, prepare_process
+from sweep.planning.plan import Plan
 from sweep.terminal import note
 
 PULSE = 5.0  # seconds
@@ -19,7 +19,7 @@ Evaluator = Callable[[dict[str, FinalJob]], Iterator[tuple[str, str | None] | No
 
 
 def in_this_process(jobs: dict[str, FinalJob]) -> Iterator[tuple[str, str | None]]:
-    from ssl_lib.precision import default_device
+    from ssl_lib.device.precision import default_device
 
     return ((name, job.run(default_device().type)) for name, job in jobs.items())
 
@@ -84,7 +84,7 @@ def final_evaluation(job: FinalJob, slots: Slots) -> str | None:
     """A team trains the encoder, if it is a team's trial, and one worker evaluates it."""
     import ray
 
-    from sweep.search.teams import attempt_on
+    from sweep.search.ray_train import attempt_on
 
     if slots.workers == 1:
         prepare_process(slots)

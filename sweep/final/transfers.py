@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ssl_lib.errors import Diverged
-from ssl_lib.storage import Folder
+from ssl_lib.io.storage import Folder
 from ssl_lib.train.history import BEST, LAST
-from ssl_lib.transfer.assignment import STATE, Assignment
-from sweep.search.attempt import Job
+from ssl_lib.transfer.spec import STATE, Assignment
+from sweep.search.worker import Job
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,8 @@ class TransferJob:
     def run(self, device: str) -> None:
         import torch
 
-        from ssl_lib.trained.stored import read_encoder
-        from ssl_lib.transfer.tuning import FineTuning
+        from ssl_lib.encoders.stored import read_encoder
+        from ssl_lib.transfer.finetune import FineTuning
 
         encoder, train = read_encoder(self.trial.folder.path_of(BEST)), self.trial.config.train
         with suppress(Diverged):  # its state says so

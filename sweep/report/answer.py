@@ -10,10 +10,10 @@ from typing import Any
 
 from ssl_lib.caches.catalog import MAX_SELECTION
 from ssl_lib.errors import some
-from ssl_lib.evaluate.metrics import ROBUST
-from sweep.estimate import standard_error
+from ssl_lib.evaluate.metrics.base import ROBUST
 from sweep.final.intervals import Estimate
-from sweep.records import Record
+from sweep.planning.cost import standard_error
+from sweep.records.trials import Record
 from sweep.report.stored import StoredSweep
 from sweep.space.loading import RECORDED
 from sweep.terminal import count, show_params

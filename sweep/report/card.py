@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ssl_lib.evaluate.metrics import METRICS
-from sweep.records import Record
+from ssl_lib.evaluate.metrics.base import METRICS
+from sweep.records.trials import Record
 from sweep.report import final_tables, search_tables, transfer_tables
 from sweep.report.answer import cautions_of
 from sweep.report.formats import Table, as_markdown, markdown

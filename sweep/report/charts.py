@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ssl_lib.config.corruptions import BENCHMARKS
-from ssl_lib.evaluate.metrics import METRICS, Metric
+from ssl_lib.evaluate.metrics.base import METRICS, Metric
 from sweep.final.intervals import Estimate
 from sweep.final.means import Figure
-from sweep.records import Record, pareto_front
+from sweep.records.trials import Record, pareto_front
 from sweep.report.final_tables import shown_entrants
 from sweep.report.stored import StoredSweep
 from sweep.space.strategy import EarlyTerminate

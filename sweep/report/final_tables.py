@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from ssl_lib.config.corruptions import BENCHMARKS, MEMBERS
-from sweep.estimate import standard_error
 from sweep.final.intervals import Estimate
 from sweep.final.means import MEANS, Figure
+from sweep.planning.cost import standard_error
 from sweep.report.answer import points, span, verdict
 from sweep.report.formats import Table
 from sweep.report.stored import TUNED, StoredSweep

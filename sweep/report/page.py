@@ -4,9 +4,9 @@ import base64
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ssl_lib.storage import Folder
-from ssl_lib.transfer.assignment import PICTURE
+from ssl_lib.io.storage import Folder
 from ssl_lib.transfer.recipes import TASKS
+from ssl_lib.transfer.spec import PICTURE
 from sweep.report import charts, final_tables, search_tables, transfer_tables
 from sweep.report.answer import answer_of
 from sweep.report.charts import Chart

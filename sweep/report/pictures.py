@@ -4,15 +4,15 @@ from collections.abc import Iterable
 
 from ssl_lib.caches.corruption_arrays import CorruptedImages
 from sweep.final.job import FinalJob
-from sweep.plan import Plan
-from sweep.records import Record, ranked
+from sweep.planning.plan import Plan
+from sweep.records.trials import Record, ranked
 
 SAMPLES, CORRUPTED = "samples.png", "corruptions.png"
 SAMPLE_PHOTOS = 4
 
 
 def write_samples(plan: Plan, records: list[Record]) -> None:
-    from ssl_lib.preview import preview_png
+    from ssl_lib.train.preview import preview_png
 
     for best in ranked(records, plan.metric)[:1]:
         config = plan.space.config(best.params)
@@ -20,7 +20,7 @@ def write_samples(plan: Plan, records: list[Record]) -> None:
 
 
 def write_corruptions(plan: Plan, jobs: Iterable[FinalJob]) -> None:
-    from ssl_lib.preview import corruptions_png
+    from ssl_lib.train.preview import corruptions_png
 
     for job in list(jobs)[:1]:
         severities = job.trial.config.eval.severities

@@ -4,8 +4,8 @@ from collections import Counter
 from typing import Any
 
 from ssl_lib.errors import some
-from sweep.briefing import describe_depth, describe_splits, describe_views
-from sweep.records import Record, pareto_front
+from sweep.planning.briefing import describe_depth, describe_splits, describe_views
+from sweep.records.trials import Record, pareto_front
 from sweep.report.formats import Table
 from sweep.report.stored import StoredSweep
 from sweep.space.loading import RECORDED

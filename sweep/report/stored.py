@@ -3,15 +3,15 @@
 from typing import Any
 
 from ssl_lib.config.corruptions import BENCHMARKS, FOR_TUNING, SEVERITIES
-from ssl_lib.evaluate.metrics import ROBUST
-from ssl_lib.storage import Folder
-from sweep.final.entrants import BASELINE
+from ssl_lib.evaluate.metrics.base import ROBUST
+from ssl_lib.io.storage import Folder
+from sweep.final.candidates import BASELINE
 from sweep.final.means import Figure, Means
-from sweep.final.outcome import FIGURES, FINALISTS
-from sweep.folder import opened_space
-from sweep.records import load_records, ranked
+from sweep.final.results import FIGURES, FINALISTS
+from sweep.records.folder import opened_space
+from sweep.records.trials import load_records, ranked
+from sweep.report.results import search_has_ended
 from sweep.space.strategy import Aim
-from sweep.tables import search_has_ended
 from sweep.terminal import show_params
 
 METRIC_NAMES = {"knn_top1": "kNN top-1", "top1": "Linear top-1", "top5": "Linear top-5"}

@@ -6,8 +6,8 @@ import numpy as np
 import optuna
 from optuna.trial import TrialState
 
-from ssl_lib.evaluate.metrics import Metric
-from sweep.records import UNFINISHED, Record
+from ssl_lib.evaluate.metrics.base import Metric
+from sweep.records.trials import UNFINISHED, Record
 from sweep.search.study import curve, distributions, values
 from sweep.space.parameters import Range, as_label
 from sweep.space.space import Params, Space, identity

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from ssl_lib.config.resolve import effective_settings
-from ssl_lib.evaluate.metrics import Metric
-from ssl_lib.storage import Folder
+from ssl_lib.evaluate.metrics.base import Metric
+from ssl_lib.io.storage import Folder
 from ssl_lib.train.history import LAST
-from sweep.losses import CROWDED_OUT, Losses
-from sweep.records import UNFINISHED, Record, load_records, trial_folder, write_record
-from sweep.search.asha import falls_behind
-from sweep.search.attempt import CROWDED, ERROR, FAULTS, Job, Update
+from sweep.cluster.retries import CROWDED_OUT, Losses
+from sweep.records.trials import UNFINISHED, Record, load_records, trial_folder, write_record
 from sweep.search.proposer import Proposer
+from sweep.search.schedulers.asha import falls_behind
+from sweep.search.worker import CROWDED, ERROR, FAULTS, Job, Update
 from sweep.space.space import Space
 
 log = logging.getLogger(__name__)

@@ -16,9 +16,9 @@ from optuna.distributions import (
 from optuna.exceptions import ExperimentalWarning
 from optuna.trial import FrozenTrial, TrialState
 
-from ssl_lib.evaluate.metrics import Metric
-from ssl_lib.storage import Folder
-from sweep.records import RANKED, Record
+from ssl_lib.evaluate.metrics.base import Metric
+from ssl_lib.io.storage import Folder
+from sweep.records.trials import RANKED, Record
 from sweep.space.parameters import Choice, Parameter, as_label
 from sweep.space.space import Space
 

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ssl_lib.addresses import check_reachable, is_remote, opened
 from ssl_lib.config.corruptions import MEMBERS
 from ssl_lib.config.keys import KEYS, OPTIONS, find_key, flatten, nest, parse_all
+from ssl_lib.config.method_code import MethodCode
 from ssl_lib.config.resolve import METHOD, XY
 from ssl_lib.errors import InputError, nearest
-from ssl_lib.methods.code import MethodCode
+from ssl_lib.io.addresses import check_reachable, is_remote, opened
 from sweep.space.demo import demo_settings, demo_strategy, left_to_the_recipe
 from sweep.space.reading import MAX_BYTES, read_yaml
 from sweep.space.space import COMPARED, Space, keys_of_all

@@ -14,12 +14,12 @@ import numpy as np
 from ssl_lib.caches.catalog import RANGE_KEYS, data_settings, shapes_data
 from ssl_lib.caches.view_catalog import ViewCounts
 from ssl_lib.config.keys import KEYS, Key, keys_for, nest
+from ssl_lib.config.method_code import MethodCode
 from ssl_lib.config.resolve import METHOD, XY, all_settings, effective_settings, resolve
 from ssl_lib.config.settings import Config
-from ssl_lib.digests import digest
 from ssl_lib.errors import InputError
-from ssl_lib.evaluate.metrics import ROBUST, Metric
-from ssl_lib.methods.code import MethodCode
+from ssl_lib.evaluate.metrics.base import ROBUST, Metric
+from ssl_lib.io.digests import digest
 from sweep.space.parameters import MAX_LISTED, Parameter
 from sweep.space.strategy import Aim, Strategy
 

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Literal
 
+from ssl_lib.config.declare import Section, setting
 from ssl_lib.config.keys import keys_of
 from ssl_lib.config.recipes import DEFAULT_RECIPE, RECIPES
-from ssl_lib.config.settings import Section, setting
 from ssl_lib.errors import InputError
-from ssl_lib.evaluate.metrics import METRICS, Metric
+from ssl_lib.evaluate.metrics.base import METRICS, Metric
 
 # Made from the tables, so that a recipe or metric is listed in one place.
 Recipe = Literal[tuple(RECIPES)]  # type: ignore[valid-type]

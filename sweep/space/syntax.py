@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from ssl_lib.config.declare import spelled_as
 from ssl_lib.config.keys import Key, find_key
-from ssl_lib.declare import spelled_as
 from ssl_lib.errors import InputError, nearest
 from sweep.space.parameters import Choice, Parameter, Range
 

@@ -6,10 +6,10 @@ import numpy as np
 from PIL import Image
 
 from ssl_lib.data.decode import to_png
-from ssl_lib.data.hashes import Hashes
 from ssl_lib.data.items import Item, Listing
 from ssl_lib.data.scenes.scene import SHAPES, Scene
-from ssl_lib.digests import digest
+from ssl_lib.io.digests import digest
+from ssl_lib.io.hashes import Hashes
 
 VERSION = 2  # raise it with any change to what a seed draws, so that old caches are not read
 COUNTS = {"train": 6000, "val": 600, "test": 600}

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import torch
 
-from ssl_lib.digests import digest_bytes
 from ssl_lib.errors import InputError, some
 from ssl_lib.geometry.adampi.network import AdaMpi
+from ssl_lib.io.digests import digest_bytes
 
 MAX_PLANES = 256
 

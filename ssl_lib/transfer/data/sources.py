@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from ssl_lib.data.scenes.source import VERSION
-from ssl_lib.digests import digest, digest_bytes
 from ssl_lib.errors import InputError, some
+from ssl_lib.io.digests import digest, digest_bytes
 from ssl_lib.transfer.data import ade20k, cityscapes, coco, voc
 from ssl_lib.transfer.data.benchmark import VOID, Benchmark, Photo, folders_named, lie_within
 from ssl_lib.transfer.data.scenes import read_scenes

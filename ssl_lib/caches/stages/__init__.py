@@ -1,0 +1,1 @@
+"""The stages that fill the caches, with a file for each."""

@@ -1,0 +1,109 @@
+"""Finds the class that `ssl.method` names, without importing torch until it is needed."""
+
+import importlib
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from ssl_lib.config.declare import spelled_as
+from ssl_lib.errors import InputError, nearest
+from ssl_lib.io.addresses import local_path
+from ssl_lib.io.digests import digest_bytes
+from ssl_lib.methods import METHODS
+
+if TYPE_CHECKING:
+    from ssl_lib.methods.base import Method
+
+# All methods of a sweep share their data, starting weights and evaluation.
+OWN_DEFAULTS = ("augment.", "train.", "ssl.num_views", "depth.dropout")
+
+
+def method_name(name: str) -> str:
+    """A built-in method's own spelling, or a user's FILE.py:CLASS as it is."""
+    if re.fullmatch(r".+\.py:\w+", name):
+        return name
+    if known := spelled_as(name, [*METHODS, "moco_v2"]):
+        return known.removesuffix("_v2")
+    raise ValueError(name)
+
+
+@dataclass(frozen=True)
+class MethodCode:
+    """Holds a user's file itself, so that it can be sent to a worker that cannot see the file."""
+
+    name: str
+    source: bytes | None = field(default=None, repr=False)
+
+    @classmethod
+    def read(cls, name: str) -> "MethodCode":
+        if name in METHODS:
+            return cls(name)
+        path = local_path(name.rpartition(":")[0], "ssl.method")
+        try:
+            return cls(name, path.read_bytes())
+        except OSError as error:
+            raise InputError(f"ssl.method: {path}: {error.strerror}.") from None
+
+    def load(self) -> "type[Method]":
+        if self.source is None:
+            module = importlib.import_module(f"ssl_lib.methods.{self.name}")
+            return getattr(module, METHODS[self.name])
+
+        from ssl_lib.methods.base import Method
+
+        file, _, wanted = self.name.rpartition(":")
+        methods = {
+            name: each
+            for name, each in vars(run_file(file, self.source)).items()
+            if isinstance(each, type) and issubclass(each, Method) and each is not Method
+        }
+        if wanted not in methods:
+            raise InputError(
+                f"ssl.method: {file} has no subclass of ssl_lib.Method named {wanted}."
+                f"{nearest(wanted, methods)}"
+            )
+        method = methods[wanted]
+        if method.__init__ is Method.__init__ or method.forward is Method.forward:
+            raise InputError(f"ssl.method: {self.name} needs its own __init__ and forward.")
+        for name in method.defaults:
+            if not name.startswith(OWN_DEFAULTS):
+                raise InputError(
+                    f"ssl.method: the defaults of {self.name} name {name}, but may name only "
+                    f"those that start with {', '.join(OWN_DEFAULTS)}."
+                )
+        return method
+
+    def blamed(self) -> AbstractContextManager[None]:
+        """Within it, what a user's code raises is bad input."""
+        return nullcontext() if self.source is None else faults_of(self.name.rpartition(":")[0])
+
+
+@cache
+def run_file(file: str, source: bytes) -> ModuleType:
+    module = ModuleType(f"ssl_method_{digest_bytes(source)}")
+    module.__file__ = str(Path(file).absolute())
+    sys.modules[module.__name__] = module  # where pydantic and dataclasses look up annotations
+    with faults_of(file):
+        exec(compile(source, file, "exec"), vars(module))
+    return module
+
+
+@contextmanager
+def faults_of(file: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = [
+            each for each in traceback.extract_tb(error.__traceback__) if each.filename == file
+        ]
+        line = f", line {frames[-1].lineno}" if frames else ""
+        raise InputError(f"ssl.method: {file}{line}: {type(error).__name__}: {error}") from None

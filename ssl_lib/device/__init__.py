@@ -1,0 +1,1 @@
+"""The device that computes: its driver, memory and precision, uploads to it, and compilation."""

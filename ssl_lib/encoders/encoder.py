@@ -1,0 +1,148 @@
+"""`load_encoder`: features of new images, prepared exactly as evaluation prepares its own."""
+
+import logging
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import islice, repeat
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from PIL import Image
+from torch import Tensor, nn
+
+from ssl_lib.augment.augmenter import centre_view
+from ssl_lib.caches.stages.base import resize_map
+from ssl_lib.config.settings import Depth
+from ssl_lib.data.decode import Unreadable, as_shown, decode, square, unit_range
+from ssl_lib.data.folders import ImageFile
+from ssl_lib.encoders.stored import StoredEncoder, read_encoder
+from ssl_lib.errors import InputError
+from ssl_lib.geometry.dpt_weights import DptWeights, find_weights
+from ssl_lib.io.addresses import full_address, local_path
+
+if TYPE_CHECKING:
+    from ssl_lib.geometry.dpt import Dpt
+
+AT_ONCE = 32
+Source = str | os.PathLike[str] | Image.Image
+log = logging.getLogger(__name__)
+
+
+def load_encoder(
+    path: str | os.PathLike[str], *, depth_model: str | os.PathLike[str] | None = None
+) -> "Encoder":
+    """The encoder of an export, a trial or a sweep's best trial: on the CPU, in evaluation mode.
+
+    `depth_model` takes the place of the `depth.model` that it was trained with.
+    """
+    stored = read_encoder(path)
+    moved = {"model": os.fspath(depth_model)} if depth_model else {}
+    return Encoder(stored, stored.depth.model_copy(update=moved))
+
+
+class Encoder(nn.Module):
+    def __init__(self, stored: StoredEncoder, depth: Depth) -> None:
+        super().__init__()
+        self.backbone, self.width = stored.resnet()
+        self.channels, self._settings = stored.channels, stored.settings
+        self._depth, self._revision = depth, stored.facts.get("depth_revision")
+        self._needs_folder = stored.dpt_was_a_folder and depth.model == stored.depth.model
+        self._dpt: Dpt | None = None
+        self.eval()
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """(N, channels, H, W) → (N, width). RGB is standardised, and depth is in [0, 1]."""
+        if pixels.ndim != 4 or pixels.shape[1] != self.channels:
+            raise InputError(
+                f"This encoder takes (N, {self.channels}, H, W), not {tuple(pixels.shape)}. Its "
+                "`embed` prepares images, and their depth."
+            )
+        return self.backbone(pixels)
+
+    def embed(self, images: Iterable[Source], depth: Iterable[ArrayLike] | None = None) -> Tensor:
+        """(N, width), on the CPU, of paths or PIL images.
+
+        An encoder with a depth channel estimates the depth, unless it is given a map of each
+        image, of any size and scale, in which larger is nearer.
+        """
+        if depth is not None and self.channels == 3:
+            raise InputError("depth is given, but this encoder has no depth channel.")
+        sources = [images] if isinstance(images, str | os.PathLike | Image.Image) else [*images]
+        maps = None if depth is None else [*map(checked_map, depth)]
+        if maps is not None and len(maps) != len(sources):
+            raise InputError(f"There are {len(sources)} images, but {len(maps)} depth maps.")
+        pairs = zip(sources, maps or repeat(None), strict=False)
+        features = [torch.empty(0, self.width)]
+        while batch := [self.prepare(opened(x), its) for x, its in islice(pairs, AT_ONCE)]:
+            features.append(self.of_prepared(batch))
+        return torch.cat(features)
+
+    def prepare(self, image: Image.Image, disparity: np.ndarray | None) -> dict[str, Any]:
+        """What the caches would hold of it, or DPT be given."""
+        size = self._settings["data.image_size"]
+        prepared = {"rgb": np.asarray(square(image, size)), "aspect": image.width / image.height}
+        if disparity is not None:
+            prepared["depth"] = resize_map(unit_range(disparity), size)
+        elif self.channels == 4:
+            prepared["for_dpt"] = np.asarray(square(image, self._depth.input_size))
+        return prepared
+
+    @torch.no_grad()
+    def of_prepared(self, prepared: list[dict[str, Any]]) -> Tensor:
+        batch = {name: np.stack([each[name] for each in prepared]) for name in prepared[0]}
+        settings, like = self._settings, next(self.parameters())
+        images = torch.from_numpy(batch["rgb"]).permute(0, 3, 1, 2) / 255
+        if "for_dpt" in batch:
+            maps = map(unit_range, self._estimator(like.device)(batch["for_dpt"]))
+            batch["depth"] = np.stack([resize_map(each, images.shape[-1]) for each in maps])
+        if "depth" in batch:
+            images = torch.cat([images, torch.from_numpy(batch["depth"])[:, None]], dim=1)
+        crop = settings["data.crop_size"], settings["eval.crop_fraction"]
+        view = centre_view(images.to(like.device), batch["aspect"], *crop)
+        was_training = self.training
+        try:
+            return self.eval()(view.to(like.dtype)).float().cpu()
+        finally:
+            self.train(was_training)
+
+    @cached_property
+    def dpt_weights(self) -> DptWeights:
+        if self._needs_folder and not os.path.isdir(local_path(self._depth.model, "depth.model")):
+            raise InputError(
+                f"This encoder's DPT was in the folder {self._depth.model}, which is not there. "
+                "Say where it is with --set depth.model=FOLDER, or load_encoder's depth_model."
+            )
+        weights = find_weights(self._depth.model)
+        if (source := self._settings["depth.source"]) != "dpt":
+            log.warning("This encoder was trained on the depth of %s, and is given DPT's.", source)
+        elif self._revision not in (None, weights.revision):
+            log.warning("%s is not the DPT that this encoder was trained with.", weights.name)
+        return weights
+
+    def _estimator(self, device: torch.device) -> "Dpt":
+        from ssl_lib.geometry.dpt import Dpt
+
+        if self._dpt is None or self._dpt.device != device:
+            self._dpt = Dpt(self.dpt_weights, device)
+        return self._dpt
+
+
+def opened(source: Source) -> Image.Image:
+    if isinstance(source, Image.Image):
+        return as_shown(source)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"An image is a path or a PIL image, not a {type(source).__name__}.")
+    try:
+        return decode(ImageFile(full_address(source, "images")).read())
+    except (Unreadable, FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise InputError(f"{source}: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def checked_map(depth: ArrayLike) -> np.ndarray:
+    values = np.asarray(depth)
+    if values.ndim != 2 or not values.size or not np.isfinite(values).all():
+        raise InputError(f"A depth map is height × width and finite; one is {values.shape}.")
+    return values

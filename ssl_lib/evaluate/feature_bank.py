@@ -1,0 +1,36 @@
+"""The training images' features for the final kNN, which at ImageNet's size are 10 GB."""
+
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ssl_lib.io.addresses import faults_of
+
+BYTES_IN_MEMORY = 2**28
+
+
+class FeatureBank:
+    """Parts (N, width), which can be read again and again. A large bank lies in a file in `folder`
+    that has no name, so not even a killed process leaves it behind."""
+
+    def __init__(self, parts: Iterable[Tensor], folder: str) -> None:
+        self._file = tempfile.SpooledTemporaryFile(BYTES_IN_MEMORY, dir=folder)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._shapes: list[torch.Size] = []
+        for part in parts:
+            self._shapes.append(part.shape)
+            with faults_of(Path(folder)):
+                self._file.write(part.cpu().contiguous().numpy().data)
+                self._file.flush()
+
+    def __iter__(self) -> Iterator[Tensor]:
+        self._file.seek(0)
+        for shape in self._shapes:
+            part = np.empty(shape, np.float32)
+            self._file.readinto(part.data)
+            yield torch.from_numpy(part)

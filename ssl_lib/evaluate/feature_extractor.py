@@ -1,0 +1,52 @@
+"""A backbone as evaluation uses it: without gradient, and giving float32 features."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ssl_lib.augment.augmenter import centre_view
+from ssl_lib.caches.device_arrays import Feed
+from ssl_lib.device.precision import autocast
+
+BATCH_SIZE = {"cpu": 128, "cuda": 256}
+IMAGES_A_PART = 16384  # whose features take 134 MB with ResNet-50
+
+
+@dataclass(frozen=True)
+class Encoder:
+    backbone: nn.Module  # in evaluation mode
+    precision: str
+    crop_size: int
+    crop_fraction: float
+    zeroes_depth: bool = False
+
+    @torch.no_grad()
+    def __call__(self, view: Tensor) -> Tensor:
+        if self.zeroes_depth:
+            view[:, 3:] = 0
+        with autocast(view.device, self.precision):
+            return self.backbone(view).float()
+
+    def of_centres(self, feed: Feed, indices: np.ndarray | None = None) -> Tensor:
+        """The features of these images' centre crops; by default, of all."""
+        features = []
+        with autocast(feed.device, self.precision):  # held open, so that weights are cast once
+            for chunk in chunks(np.arange(len(feed)) if indices is None else indices, feed.device):
+                with autocast(feed.device, "fp32"):
+                    view = centre_view(*feed[chunk], self.crop_size, self.crop_fraction)
+                features.append(self(view))
+        return torch.cat(features)
+
+    def in_parts(self, feed: Feed, indices: np.ndarray) -> Iterator[tuple[np.ndarray, Tensor]]:
+        """The same in bounded memory: each part of the indices, with its features."""
+        for start in range(0, len(indices), IMAGES_A_PART):
+            part = indices[start : start + IMAGES_A_PART]
+            yield part, self.of_centres(feed, part)
+
+
+def chunks(indices: np.ndarray, device: torch.device) -> list[np.ndarray]:
+    size = BATCH_SIZE[device.type]
+    return [indices[start : start + size] for start in range(0, len(indices), size)]

@@ -1,0 +1,1 @@
+"""Convolutions that are faster than torch's own on small feature maps."""

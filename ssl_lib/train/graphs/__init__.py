@@ -1,0 +1,1 @@
+"""Faster steps on one GPU, through CUDA graphs and `torch.compile`."""

@@ -1,0 +1,47 @@
+"""What becomes of work whose process has died.
+
+Work is tried again, unless Ray knows that memory ran out, or it keeps dying without getting any
+further. The kernel's killing of a process for its memory gives no cause, so it is counted as that.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Hashable
+
+from ssl_lib.errors import Lost
+from sweep.cluster.resources import Slots
+
+ATTEMPTS, NODES = 3, 20  # deaths in a row: of a process; of a whole node, which spot machines do
+OUT_OF_MEMORY = "Ray ended its process, as its node was running out of memory"
+KEEPS_DYING = "its process kept dying without getting further, perhaps because memory ran out"
+SAYS_MEMORY = re.compile("low on memory|OutOfMemoryError")
+SAYS_GPU_MEMORY = re.compile(
+    "CUDA.* out of memory|CU(BLAS|DNN)_STATUS_.*ALLOC|unable to find an engine"
+)
+CROWDED_OUT = "it ran out of its share of a GPU's memory, and is tried again with a whole GPU"
+SAYS_NODE = re.compile("node (has died|was terminated|.* is dead)|NodeDiedError|preempted")
+
+
+def lost_process_errors() -> tuple[type[Exception], ...]:
+    from ray import exceptions as ray
+
+    died = ray.RayActorError, ray.WorkerCrashedError, ray.NodeDiedError
+    return (Lost, *died, ray.ObjectLostError, ray.OutOfMemoryError)
+
+
+def crowded_out(slots: Slots, failure: str | None) -> bool:
+    """Whether work that failed for this reason deserves another go with a whole GPU."""
+    return slots.shares_gpu and bool(SAYS_GPU_MEMORY.search(failure or ""))
+
+
+class Losses:
+    def __init__(self) -> None:
+        self._deaths: Counter[Hashable] = Counter()
+
+    def reason_to_give_up(self, work: Hashable, progress: Hashable, error: object) -> str | None:
+        """Counts one loss. `progress` is anything that changes when the work gets further."""
+        if SAYS_MEMORY.search(str(error)):
+            return OUT_OF_MEMORY
+        allowed = NODES if SAYS_NODE.search(str(error)) else ATTEMPTS
+        self._deaths[work, progress, allowed] += 1
+        return KEEPS_DYING if self._deaths[work, progress, allowed] >= allowed else None

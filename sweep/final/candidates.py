@@ -1,0 +1,86 @@
+"""Who gets the final evaluation: the finalists and their baselines, each on its seeds."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from ssl_lib.caches.catalog import LOCATIONS
+from ssl_lib.config.resolve import effective_settings
+from ssl_lib.config.settings import Config
+from ssl_lib.io.digests import digest
+from sweep.planning.plan import Plan
+from sweep.records.trials import Record, ranked, ranked_groups
+from sweep.space.space import Params, departures, identity
+
+BASELINE = "baseline"
+
+
+@dataclass(frozen=True)
+class Run:
+    """One encoder."""
+
+    config: Config
+    folder: str  # within the sweep's
+    is_fresh: bool  # trained for the final evaluation, and not by the search
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str  # a trial's id, or `baseline`, numbered if there are several
+    params: Params
+    runs: list[Run]
+    versus: str | None = None  # a finalist's baseline
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.name.startswith(BASELINE)
+
+
+def choose_entrants(plan: Plan, records: list[Record], asked: Collection[str]) -> list[Entrant]:
+    """The best of each group by the search's metric, any trials `asked` for, then the baselines."""
+    space = plan.space
+    groups = ranked_groups(records, plan.metric, space.compared)
+    chosen = {each.trial for group in groups for n, each in enumerate(group) if n < plan.finalists}
+    finalists = [each for each in ranked(records, plan.metric) if each.trial in {*chosen, *asked}]
+
+    names = {
+        identity(space.config(params)): BASELINE + f"-{number}" * (len(space.baselines) > 1)
+        for number, params in enumerate(space.baselines, start=1)
+    }
+    entrants = []
+    baselines: dict[str, Params] = {}
+    for record in finalists:
+        versus = None
+        if params := space.baseline_for(record.params):
+            versus = names[identity(space.config(params))]
+            baselines.setdefault(versus, params)
+        runs = runs_of(plan, record.params, [record])
+        entrants.append(Entrant(record.trial, record.shown_params, runs, versus))
+    completed = [record for record in records if record.status == "completed"]
+    for name, params in baselines.items():
+        settings = effective_settings(space.config(params))
+        swept = {key: settings[key] for key in space.parameters if key in settings}
+        entrants.append(Entrant(name, space.baseline | swept, runs_of(plan, params, completed)))
+    return entrants
+
+
+def runs_of(plan: Plan, params: Params, trained: list[Record]) -> list[Run]:
+    """On each fresh seed. Without any, an encoder that is `trained` already will do."""
+    space = plan.space
+    if space.fresh_seeds:
+        return [fresh_run(plan, params | {"train.seed": seed}) for seed in space.fresh_seeds]
+    wanted = identity(config := space.config(params))
+    for record in trained:
+        if identity(space.config(record.params)) == wanted:
+            return [Run(config, f"trials/{record.trial}", is_fresh=False)]
+    return [fresh_run(plan, params)]
+
+
+def fresh_run(plan: Plan, params: Params) -> Run:
+    """Named by all that shapes it, so that it is trained once, and a changed baseline anew."""
+    config, weights = plan.space.config(params), None
+    if config.model.init:
+        weights = plan.weights_named(config.model.init)
+        config = plan.space.config(params | {"model.init": weights.name})
+    settings = {k: v for k, v in departures(config).items() if k not in (*LOCATIONS, "train.seed")}
+    name = digest(settings, plan.catalog_for(config).fingerprint, weights and weights.digest)
+    return Run(config, f"confirm/{name[:8]}-seed{config.train.seed}", is_fresh=True)

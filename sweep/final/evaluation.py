@@ -1,0 +1,144 @@
+"""The driver's side of the final evaluation: its caches, its jobs and their progress."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from ssl_lib.caches.catalog import Catalog, Need
+from ssl_lib.caches.dataset import Dataset
+from ssl_lib.errors import some
+from ssl_lib.transfer.recipes import METRIC_NAMES
+from sweep.final.candidates import Run, choose_entrants
+from sweep.final.job import FinalJob, TestSets
+from sweep.final.results import FIGURES, FINALISTS, asked_trials, write_outcome
+from sweep.final.tasks import Evaluator
+from sweep.final.transfers import TransferJob
+from sweep.planning.plan import Plan
+from sweep.records.throttle import Pace
+from sweep.records.trials import RANKED, Record
+from sweep.search.worker import Job
+from sweep.terminal import count, say
+
+
+class Finals:
+    def __init__(
+        self, plan: Plan, records: list[Record], watcher: Callable[[Record], None], only: str | None
+    ) -> None:
+        """`watcher` follows the fresh runs. `only` is one trial to evaluate, with its baseline."""
+        self.plan, self.watcher, self.only = plan, watcher, only
+        self.asked = sorted({*asked_trials(plan.out), *([only] if only else [])})
+        self.entrants = choose_entrants(plan, records, self.asked)
+        self.jobs: dict[str, FinalJob] = {}  # by their folders
+        self.has_news = False
+        self._data: dict[Catalog, tuple[Dataset, TestSets]] = {}
+        self._seen: dict[str, tuple[str, int]] = {}
+        self._labels = {
+            run.folder: f"{entrant.name}, seed {run.config.train.seed}"
+            for entrant in reversed(self.entrants)
+            for run in entrant.runs
+        }
+
+    def evaluate(self, fill: Callable[[Iterable[Need]], object], evaluator: Evaluator) -> None:
+        if not self.entrants:
+            return
+        runs = {run.folder: run for entrant in self.entrants for run in entrant.runs}
+        fill(self.plan.final_needs([run.config for run in runs.values()]))
+        self.jobs = {folder: self._job(run) for folder, run in runs.items()}
+        due = {name: self.jobs[name] for name in self._wanted() if not self.jobs[name].is_done}
+        if self.plan.out.has(FINALISTS) or not self.plan.out.has(FIGURES):
+            self._write()  # or else the table has figures that no job knows of
+        if not due:
+            return
+
+        untrained = sum(not (r := job.record) or r.status not in RANKED for job in due.values())
+        first = f", of which {untrained} to train first" if untrained else ""
+        say("Evaluating", f"{count(len(due), 'encoder')}{first}")
+        self._seen = {name: state_of(job.record) for name, job in due.items()}
+        failures, pace = [], Pace()
+        try:
+            for ended in evaluator(dict(due)):
+                self._follow(due)
+                if ended:
+                    name, failure = ended
+                    del due[name]
+                    self._announce(name, failure)
+                    failures += [f"{self._labels[name]} ({failure})"] if failure else []
+                    self.has_news |= not failure
+                    pace.now_and_then(self._write)
+        finally:
+            if self.has_news or failures:
+                self._write()
+            for job in due.values():
+                if (record := job.record) and record.status == "running":
+                    self.watcher(replace(record, status="interrupted"))
+        if failures:
+            raise ChildProcessError(
+                f"The final evaluation failed for {some(failures)}. The trials are kept, and the "
+                "same command tries it again."
+            )
+
+    def _wanted(self) -> list[str]:
+        """Seed by seed, so that an evaluation that is cut short still compares them all."""
+        names = {
+            n for e in self.entrants if self.only in (None, e.name) for n in (e.name, e.versus)
+        }
+        runs = (entrant.runs for entrant in self.entrants if entrant.name in names)
+        return list(dict.fromkeys(run.folder for each in zip(*runs, strict=True) for run in each))
+
+    def _job(self, run: Run) -> FinalJob:
+        plan, catalog = self.plan, self.plan.catalog_for(run.config)
+        if catalog not in self._data:
+            corrupted = [each for part in plan.corrupted(catalog) for each in part.images()]
+            clean = catalog.cached_test()
+            sets: TestSets = {clean.identity: clean}
+            sets |= {images.identity: images for images in corrupted}
+            self._data[catalog] = plan.dataset(catalog), sets
+        # With the search's own rungs, so that it picks its best among the same evaluations.
+        rungs = plan.space.strategy.early_terminate.rungs(run.config.train.epochs)
+        trial = Job(run.config, plan.out / run.folder, plan.metric, rungs)
+        transfers = [TransferJob(assignment, trial) for assignment in plan.assignments]
+        return FinalJob(trial, run.is_fresh, *self._data[catalog], transfers)
+
+    def _follow(self, jobs: dict[str, FinalJob]) -> None:
+        metric = self.plan.metric
+        for name, job in jobs.items():
+            if (record := job.record) and state_of(record) != self._seen[name]:
+                if len(record.history) > self._seen[name][1]:
+                    row = record.history[-1]
+                    figure = f"{metric.name} {metric.show(row[metric.name])}"
+                    say("Confirming", f"{self._labels[name]}: epoch {row['epoch']}, {figure}", "")
+                self._seen[name] = state_of(record)
+                self.watcher(record)
+            for transfer in job.transfers if record and record.status in RANKED else ():
+                self._follow_transfer(name, transfer)
+
+    def _follow_transfer(self, name: str, transfer: TransferJob) -> None:
+        key, state = transfer.folder.path, transfer.state
+        now = state["status"], len(state["history"])
+        if self._seen.setdefault(key, now) == now:
+            return
+        self._seen[key], who = now, f"{self._labels[name]}: {transfer.assignment.task}"
+        if state["status"] == "diverged":
+            say("Diverged", f"{who}: {state['reason']}", "red")
+        elif state["status"] == "completed":
+            first = [f"{METRIC_NAMES[k]} {100 * v:.1f}" for k, v in state["figures"].items()][:1]
+            say("Transfer", ", ".join([who, *first]), "")
+        elif state["history"]:
+            say(
+                "Transfer",
+                "{}, step {step:,}, loss {loss:.3f}".format(who, **state["history"][-1]),
+                "",
+            )
+
+    def _announce(self, name: str, failure: str | None) -> None:
+        record = self.jobs[name].record
+        if record and record.status == "diverged":
+            say("Diverged", f"{self._labels[name]}: {record.reason}", "red")
+        else:
+            say("Failed" if failure else "Evaluated", self._labels[name], "red" if failure else "")
+
+    def _write(self) -> None:
+        write_outcome(self.plan, self.entrants, self.jobs, self.asked)
+
+
+def state_of(record: Record | None) -> tuple[str, int]:
+    return (record.status, len(record.history)) if record else ("waiting", 0)

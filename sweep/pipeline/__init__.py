@@ -1,0 +1,1 @@
+"""A run from start to end. `execute.py` is the place to start reading."""

@@ -1,0 +1,1 @@
+"""What a request needs, what it will cost, and why it may be refused."""

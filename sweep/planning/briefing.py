@@ -1,0 +1,222 @@
+"""Tells the user what is about to happen: the plan, and with `--dry-run` its cost."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from ssl_lib.caches.catalog import MAX_SELECTION, describe
+from ssl_lib.config.settings import Config
+from ssl_lib.errors import InputError, some
+from ssl_lib.transfer.recipes import MODELS
+from ssl_lib.transfer.spec import Assignment
+from sweep.cluster.connect import Cluster, running_cluster
+from sweep.cluster.gpu_nodes import check_own_gpu
+from sweep.cluster.gpu_sharing import slots_for
+from sweep.cluster.resources import this_machine
+from sweep.planning import cost
+from sweep.planning.plan import Plan
+from sweep.space.parameters import Choice, Parameter, as_label
+from sweep.space.space import Space
+from sweep.terminal import count, note, say, show_params
+
+
+def describe_parameter(parameter: Parameter) -> str:
+    if isinstance(parameter, Choice):
+        return some([str(as_label(value)) for value in parameter.values], 8)
+    scale = " on a log scale" if parameter.log else ""
+    step = f" in steps of {parameter.step:g}" if parameter.step else ""
+    return f"{parameter.low:g} to {parameter.high:g}{scale}{step}"
+
+
+def tell_search(space: Space) -> None:
+    strategy = space.strategy
+    limits = [f"up to {count(space.run_cap, 'trial')}"] if space.run_cap else []
+    if strategy.max_hours:
+        limits.append(f"starting none after {strategy.max_hours:g} hours")
+    say("Sweep", f"{strategy.name}: {strategy.method} search, {', '.join(limits)}")
+    for name, parameter in space.parameters.items():
+        say("", f"{name}: {describe_parameter(parameter)}")
+
+    epochs = max(config.train.epochs for config in space.probes)
+    stopping, pruning = strategy.early_terminate, "no pruning"
+    if rungs := stopping.rungs(epochs):
+        pruning = f"ASHA keeps 1 in {stopping.eta:g} at epoch {some([str(r) for r in rungs])}"
+    elif stopping.model_fields_set:
+        pruning += ", as they end before early_terminate's first rung"
+    say("Trials", f"{strategy.recipe} recipe, up to {count(epochs, 'epoch')}; {pruning}")
+    if space.compared:
+        groups = count(len(space.groups), "group")
+        say("Compared", f"{' and '.join(space.compared)}: {groups}, each searched on its own")
+    if space.other_aims:
+        names = [str(aim.name) for aim in (strategy.metric, *space.other_aims)]
+        say("Metrics", f"a Pareto front of {' and '.join(names)}; the first prunes and ranks")
+    if space.finalists:
+        tell_finals(space)
+
+
+def tell_finals(space: Space, trial: str | None = None) -> None:
+    settings = space.probes[0].eval
+    which = "every trial" if space.finalists == math.inf else f"the best {space.finalists}"
+    which = f"trial {trial}" if trial else which + " of each group" * bool(space.compared)
+    if space.baseline:
+        which += f" and the baseline ({show_params(space.baseline)})"
+    again = f", trained again on {count(settings.seeds, 'fresh seed')}" if settings.seeds else ""
+    say("Finalists", f"{which}{again}")
+    tests = f"kNN, a linear probe of {count(settings.probe_epochs, 'epoch')}, and "
+    if names := settings.corruption_names:
+        severities = some([*map(str, settings.severities)])
+        say("", f"{tests}{count(len(names), 'corruption')} at severity {severities}")
+    else:
+        say("", f"{tests}no corruptions (--set eval.corruptions=all adds them)")
+
+
+def describe_splits(data: dict[str, Any]) -> str:
+    labels = f"{len(data['classes'])} classes" if data["classes"] else "no labels"
+    if data["classes"] and data["unlabelled"]:
+        labels += f", {data['unlabelled']:,} unlabelled"
+    sizes = ", ".join(f"{data[split]:,} {split}" for split in ("train", "selection", "test"))
+    return f"{data['source']}: {sizes}; {labels}"
+
+
+def describe_depth(depth: dict[str, Any], with_revision: bool = False) -> str:
+    if depth["source"] != "dpt":
+        return {"scenes": "exact, from the scenes", "given": "your own maps"}[depth["source"]]
+    revision = f", revision {depth['revision']}" if with_revision else ""
+    return f"{depth['model']} at {depth['input_size']} px{revision}"
+
+
+def tell_data(data: dict[str, Any]) -> None:
+    say("Data", describe_splits(data))
+    if data["classes"]:
+        say("Classes", some(data["classes"]))
+    if depth := data["depth"]:
+        say("Depth", describe_depth(depth))
+    if views := data["views"]:
+        say("3D views", describe_views(views))
+    if data["protocol"] == "paper":
+        note("eval.protocol is paper: trials are chosen on the held-out folder.")
+    if data["copies"]:
+        note(f"Left out as copies of held-out images: {data['copies']:,}.")
+    if skipped := data["skipped"]:
+        note(f"Skipped {count(len(skipped), 'unreadable image')}: {describe(skipped)}.")
+
+
+def describe_views(views: dict[str, Any]) -> str:
+    name, origin = views["synthesizer"], views.get("checkpoint") or views.get("folder")
+    parts = [f"{name}, from {origin}" if origin else name]
+    parts += [count(views["planes"], "plane")] if "planes" in views else []
+    return f"{', '.join(parts)}; {views['mode']}"
+
+
+def tell_cluster(cluster: Cluster) -> None:
+    cpus, gpus = (sum(getattr(node, each) for node in cluster.nodes) for each in ("cpus", "gpus"))
+    say("Ray", f"{cluster.description}: {count(int(cpus), 'CPU')}, {count(int(gpus), 'GPU')}")
+    token = f" (it asks for the token in {cluster.token_file})" if cluster.token_file else ""
+    say("Dashboard", f"{cluster.dashboard}{token}" if cluster.dashboard else "not running")
+
+
+def tell_if_finals_dominate(total: cost.Cost) -> None:
+    search = total.flops["the search"]
+    if total.final_flops > 2 * search > 0:
+        note(
+            f"The final evaluation takes roughly {total.final_flops / search:.0f} times the "
+            "search's compute. --dry-run gives its parts."
+        )
+
+
+def tell_cost(plan: Plan, total: cost.Cost) -> None:
+    space, (splits, _), work = plan.space, plan.catalog.split(), total.caches
+    images = {stage: count(number, "image") for stage, number in work.images.items()}
+    maps = count(work.images["depth"], "depth map")
+    more = "".join(
+        f"; {stage} of {images[stage]}" for stage in ("views", "planes") if stage in images
+    )
+    say("Caches", f"{count(work.images['images'], 'image')} and {maps} to compute{more}")
+    if copies := work.images["corruptions"]:
+        their_maps = count(work.images["corrupted_depth"], "depth map")
+        say("", f"{count(copies, 'corrupted image')}, and {their_maps} of those")
+    room = f"{cost.free_bytes(plan.cache) / 1e9:.0f} GB free"
+    room = "with its arrays on each node" if plan.cache.is_remote else room
+    say("Disk", f"about {work.bytes / 1e9:.2f} GB in {plan.cache} ({room})")
+    if trials := total.trials + total.trained_again:
+        say("", f"up to {trials * cost.checkpoint_bytes(space) / 1e9:.1f} GB in {plan.out}")
+    if total.encoders:
+        say(
+            "Final",
+            f"up to {count(total.encoders, 'encoder')}, {total.trained_again} of them to train",
+        )
+
+    if online := [config for config in space.probes if config.views.mode == "online"]:
+        tell_online(
+            max(online, key=lambda c: (cost.online_flops(c), c.train.batch_size)),
+            len(splits.train),
+        )
+
+    flops = sum(total.flops.values())
+    scope = ", counting one trial of the search" if total.trials and not space.run_cap else ""
+    if plan.out.has("trials"):
+        scope += ", counting the training and evaluation that are done already"
+    say("Compute", in_hours(flops) + scope)
+    if parts := [f"{name} {part / flops:.0%}" for name, part in total.flops.items() if part]:
+        say("", ", ".join(parts))
+    if work.core_seconds:
+        say("", f"and {roughly(work.core_seconds / 3600)} core hours of CPUs to corrupt images")
+
+    selection = min(len(splits.selection), MAX_SELECTION)
+    error = f"standard error of up to {100 * cost.standard_error(selection):.1f} points"
+    say("Selection", f"{count(selection, 'image')}, on which an accuracy has a {error}")
+
+
+def tell_checking(sources: Iterable[str]) -> None:
+    say("Checking", f"every image and annotation of {some([*dict.fromkeys(sources)])}")
+
+
+def tell_transfer(assignment: Assignment) -> None:
+    data, recipe = assignment.data, assignment.recipe
+    sizes = f"{data['train']:,} train, {data['test']:,} test; {data['classes']:,} classes"
+    say("Transfer", f"{assignment.task} on {data['title']}: {sizes}")
+    steps = f"{count(recipe.steps, 'step')} of {count(recipe.batch_size, 'image')}"
+    say("", f"{MODELS[assignment.task]}, {steps} at {recipe.size} px, rate {recipe.lr:g}")
+    if assignment.empty:
+        note(f"Not trained on, as nothing in them is annotated: {len(assignment.empty):,}.")
+
+
+def in_hours(flops: float) -> str:
+    hours = [
+        f"{roughly(flops / rate / 3600)} {device} hours (at {rate / 1e12:g} TFLOP/s)"
+        for device, rate in cost.ASSUMED_FLOPS.items()
+    ]
+    return f"very roughly {' or '.join(hours)}"
+
+
+def roughly(number: float) -> str:
+    return f"{float(f'{number:.2g}'):g}"
+
+
+def tell_online(config: Config, images: int) -> None:
+    planes, size = config.views.planes, config.data.image_size
+    views = config.train.batch_size * (config.ssl.num_views + config.augment.small_crops)
+    share = cost.online_flops(config) / cost.step_flops(config)
+    say(
+        "Online",
+        f"a step renders {views:,} views of {planes} planes, for roughly {share:.0%} more time",
+    )
+    if config.views.synthesizer == "layered":
+        say("", "it makes them from each image and its depth, so none is stored")
+    else:
+        gigabytes = images * planes * size**2 * (4 + config.depth.channel) / 1e9
+        say("", f"the planes take {gigabytes:.2f} GB, mapped from disk and shared by all trials")
+
+
+def tell_resources(space: Space, address: str | None) -> None:
+    if cluster := running_cluster(address):
+        say("Resources", f"what the cluster at {cluster} has")
+        return
+    try:
+        check_own_gpu(space.strategy.resources.wants_gpus)
+        slots = slots_for(
+            space.strategy.resources, space.all_configs, [this_machine()], space.run_cap
+        )
+        say("Resources", f"on this machine, {slots}")
+    except InputError as error:  # the plan may be meant for another machine
+        note(f"On this machine the sweep would be refused: {error}")

@@ -1,0 +1,120 @@
+"""Runs a search's trials on Ray Tune."""
+
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from ray import tune
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+from ssl_lib.caches.dataset import Dataset
+from sweep.cluster.gpu_sharing import slots_for, with_share
+from sweep.cluster.resources import Node, Slots
+from sweep.records.trials import Record, read_record
+from sweep.search.ray_train import attempt_on
+from sweep.search.search import Search
+from sweep.search.worker import CROWDED
+from sweep.space.space import data_identity
+from sweep.terminal import say
+
+# A team's driver only waits, and leaves all to its workers. Tune wants it to reserve something.
+NEXT_TO_NOTHING = {"memory": 2**20}
+
+
+def run_trials(search: Search, datasets: dict[str, Dataset], nodes: list[Node]) -> None:
+    """A trial that its share of a GPU cannot hold waits for the others to end, and runs alone."""
+    asked = search.space.strategy.resources
+    slots = slots_for(asked, search.space.all_configs, nodes, search.trials_left)
+    say("Running", str(slots))
+    run_tuner(search, datasets, slots)
+    while search.crowded and not search.fault:
+        alone = with_share(asked, 1, nodes, len(search.crowded))
+        with search.only_crowded():
+            run_tuner(search, datasets, alone)
+        if search.trials_left != 0:
+            run_tuner(search, datasets, slots)
+
+
+def run_tuner(search: Search, datasets: dict[str, Dataset], slots: Slots) -> None:
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # failures are in the records
+    trainable = tune.with_parameters(ssl_trial, datasets=datasets, slots=slots)
+    resources = {"cpu": slots.cpus, "gpu": slots.gpus} if slots.workers == 1 else NEXT_TO_NOTHING
+    records: dict[str, Record] = {}  # by Tune's own ids
+    with tempfile.TemporaryDirectory() as scratch:  # Tune's snapshots are never read
+        tune.Tuner(
+            tune.with_resources(trainable, resources),
+            tune_config=tune.TuneConfig(
+                search_alg=Proposals(search, records),
+                scheduler=Decisions(search, records),
+                num_samples=-1,
+                max_concurrent_trials=slots.count,
+                reuse_actors=slots.workers == 1,  # a team's workers die with their driver
+                trial_name_creator=lambda trial: records[trial.trial_id].trial,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(name="search", storage_path=scratch, verbose=0),
+        ).fit()
+
+
+def ssl_trial(config: dict[str, Any], datasets: dict[str, Dataset], slots: Slots) -> None:
+    job = config["job"]
+    with closing(attempt_on(slots, job, datasets[data_identity(job.config)])) as updates:
+        for update in updates:
+            tune.report({"update": update})
+            if slots.workers > 1 and (own := read_record(job.folder)) and own.status == "pruned":
+                return
+    if update.ending in ("failed", CROWDED):
+        raise RuntimeError(update.reason)  # retires the process, whose CUDA state may be broken
+
+
+class Adapter:
+    """Answers for a `Search` through one of Tune's interfaces."""
+
+    def __init__(self, search: Search, records: dict[str, Record]) -> None:
+        super().__init__()
+        self.search, self.records = search, records
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # Tune pickles these for a restore that is never used
+
+    @contextmanager
+    def halting(self) -> Iterator[None]:
+        """Tune would bury the driver's own error, such as a full disk."""
+        try:
+            yield
+        except OSError as error:
+            self.search.fault = self.search.fault or error
+
+
+class Proposals(Adapter, Searcher):
+    def suggest(self, trial_id: str) -> Any:
+        with self.halting():
+            if record := self.search.start_next():
+                self.records[trial_id] = record
+                return {"job": self.search.job(record)}
+        return Searcher.FINISHED
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        pass  # the scheduler has been told more
+
+
+class Decisions(Adapter, FIFOScheduler):
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        record = self.records[trial.trial_id]
+        if record.status == "pruned":  # and it has not noticed
+            return self.STOP
+        with self.halting():
+            self.search.report(record, result["update"])
+        # A team ends itself, as Tune would not wait for it to free its workers.
+        is_pruned = record.status == "pruned" and "workers" not in record.ran_on
+        return self.STOP if is_pruned or self.search.fault else self.CONTINUE
+
+    def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+        if (record := self.records[trial.trial_id]).status == "running":
+            with self.halting():
+                self.search.lost(record, Path(trial.error_file).read_text())
+            tune_controller.search_alg._finished = False  # or Tune would not ask for it again

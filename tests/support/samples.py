@@ -1,0 +1,155 @@
+"""Small inputs for the tests, and ways to run the product on them."""
+
+import io
+import subprocess
+import sys
+import zlib
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from typer.testing import CliRunner
+
+from ssl_lib import make_config
+from ssl_lib.caches.catalog import Catalog
+from ssl_lib.caches.needs import needs
+from ssl_lib.evaluate.metrics.base import METRICS
+from ssl_lib.io.storage import Folder
+from ssl_lib.train.trial import Trial
+from sweep.cli.application import app
+from sweep.final.tasks import in_this_process
+from sweep.planning.checks import check
+from sweep.planning.plan import Plan
+from sweep.records.folder import claim
+from sweep.search.worker import attempt
+from sweep.space.loading import load_space
+
+ROOT = Path(__file__).parents[2]
+TINY = {
+    "data.image_size": 20,
+    "data.crop_size": 16,
+    "ssl.options.hidden_dim": 32,
+    "ssl.options.output_dim": 16,
+    "train.epochs": 2,
+    "train.batch_size": 16,
+    "eval.every": 1,
+    "eval.corruptions": "none",
+}
+SCENES = {"data.limit": 48, "depth.channel": True, "depth.source": "scenes"}
+OWN_METHOD = f"{ROOT}/docs/barlow_twins.py:BarlowTwins"
+
+
+def photo(name, size=(40, 30)):
+    """A smooth picture that is particular to its name."""
+    rng = np.random.default_rng(zlib.crc32(str(name).encode(errors="replace")))
+    coarse = Image.fromarray(rng.integers(0, 256, (4, 4, 3), dtype=np.uint8))
+    return coarse.resize(size, Image.Resampling.BICUBIC)
+
+
+def encoded(image, format="PNG", **options):
+    buffer = io.BytesIO()
+    image.save(buffer, format, **options)
+    return buffer.getvalue()
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    return path
+
+
+def write_photos(root, counts):
+    for folder, count in counts.items():
+        for index in range(count):
+            write(root / folder / f"{index}.png", encoded(photo(f"{folder}/{index}")))
+    return root
+
+
+def catalog_of(source, cache, settings=None):
+    return Catalog(make_config(TINY | {"data.source": source} | (settings or {})), cache)
+
+
+def cached(source, cache, settings=None, with_test=False):
+    """A catalog whose caches have been built in this process."""
+    catalog = catalog_of(source, cache, settings)
+    fill(needs([catalog], with_test))
+    return catalog
+
+
+def fill(needs):
+    """Returns how many images each stage computed."""
+    computed = Counter()
+    for stage, items in needs:
+        if missing := stage.missing(items):
+            stage.build(missing)
+            computed[stage.shards.stage] += len(missing)
+    return computed
+
+
+def sweep_here(request):
+    """`run`, with each trial and evaluation in this process."""
+    from sweep.pipeline.executors import Workshop, conduct  # here, so that the rest needs no Optuna
+
+    plan = Plan(request, request.load_space())
+
+    def train_all(search):
+        while record := search.start_next():
+            job = search.job(record)
+            for update in attempt(job, plan.dataset(plan.catalog_for(job.config)), "cpu"):
+                search.report(record, update)
+
+    check(plan, "run")
+    with claim(plan) as sweep_id:
+        fill(plan.search_needs("run"))
+        return conduct(plan, sweep_id, Workshop({}, fill, in_this_process, train_all))
+
+
+def trial_of(source, cache, folder, settings=None, device="cpu"):
+    catalog = cached(source, cache, settings)
+    dataset, folder = catalog.cached_dataset(), Folder(str(folder))
+    return Trial(catalog.config, dataset, folder, METRICS["rankme"], torch.device(device))
+
+
+def inputs_of(trial, indices, step=0):
+    return trial.loader.read(np.asarray(indices), step).to(trial.loader.device)
+
+
+def batch_of(trial, indices, step=0):
+    return trial.loader.batch(inputs_of(trial, indices, step))
+
+
+def figures(trial):
+    return [{k: v for k, v in row.items() if k != "images_per_second"} for row in trial.history]
+
+
+def space_of(tmp_path, text, overrides=None, demo=False):
+    content = text if isinstance(text, bytes) else text.encode()
+    return load_space(write(tmp_path / "space.yaml", content), overrides or {}, demo)
+
+
+def as_options(settings):
+    return [word for name, value in settings.items() for word in ("--set", f"{name}={value}")]
+
+
+def invoke(*arguments):
+    """The command line, in this process. For commands that do not start Ray."""
+    return CliRunner().invoke(app, [str(each) for each in arguments], catch_exceptions=False)
+
+
+def launch(*arguments, **options):
+    """`python sweep/run.py …` as a process of its own."""
+    command = [sys.executable, ROOT / "sweep/run.py", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(command, **pipes, **options)
+
+
+def finish(process, status=0):
+    try:
+        output = process.communicate(timeout=600)[0]
+    finally:
+        process.kill()
+    assert process.returncode == status, output
+    assert "Traceback" not in output, output
+    return output

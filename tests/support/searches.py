@@ -1,0 +1,32 @@
+"""Searches whose learning curves the tests supply."""
+
+from ssl_lib.evaluate.metrics.base import METRICS
+from ssl_lib.io.storage import Folder
+from sweep.search.search import Search
+from sweep.search.worker import Update
+from tests.support.samples import space_of
+
+KNN = METRICS["knn_top1"]
+CONFIG = "\nconfig: {depth.channel: true, train.epochs: 9}\n"
+DROPOUT = "parameters: {depth.dropout: {min: 0, max: 1}}" + CONFIG
+ASHA = "early_terminate: {type: hyperband, min_iter: 1, eta: 3}\n"
+
+
+def search_of(tmp_path, text, overrides=None, metric=KNN):
+    return Search(space_of(tmp_path, text, overrides), metric, Folder(str(tmp_path / "out")))
+
+
+def advance(search, record, epoch, value):
+    history = [*record.history, {"epoch": epoch, "knn_top1": value}]
+    search.report(record, Update(1.0, epoch, history))
+
+
+def run_all(search, score, at_once=1):
+    while batch := [record for _ in range(at_once) if (record := search.start_next())]:
+        for record in batch:
+            for epoch in (1, 3, 9):
+                if record.status == "running":
+                    advance(search, record, epoch, score(record.params))
+            if record.status == "running":
+                search.report(record, Update(ending="completed"))
+    return search.records

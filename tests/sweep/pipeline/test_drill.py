@@ -1,0 +1,109 @@
+"""`make drill`: one sweep, killed twenty times at random moments, against one left in peace."""
+
+import json
+import os
+import random
+import time
+import uuid
+from contextlib import suppress
+
+import pandas as pd
+import psutil
+import pytest
+
+from ssl_lib.io.storage import Folder
+from ssl_lib.train import checkpoint
+from tests.support.samples import SCENES, TINY, as_options, finish, launch, write
+
+KILLS = 20
+SPACE = b"parameters: {depth.dropout: {values: [0.1, 0.3, 0.5, 0.7]}}"
+SETTINGS = TINY | SCENES | {"data.source": "scenes", "data.limit": 256, "train.batch_size": 128}
+SETTINGS |= {"views.mode": "cached", "views.count": 4, "views.planes": 4, "train.epochs": 24}
+SETTINGS |= {"eval.every": 2, "eval.seeds": 1, "eval.probe_epochs": 1, "method": "grid"}
+SETTINGS |= {"resources.cpus_per_trial": 1}
+
+
+def processes_with(mark):
+    def is_ours(process):
+        with suppress(psutil.Error):
+            return process.environ().get("DRILL") == mark and process.status() != "zombie"
+
+    return [each for each in psutil.process_iter() if is_ours(each)]
+
+
+def busy_workers(driver):
+    """Ray names a worker after its work, and so overwrites its environment."""
+    found = []
+    for each in psutil.Process(driver.pid).children(recursive=True):
+        with suppress(psutil.Error):
+            name = " ".join(each.cmdline())
+            if any(work in name for work in ("::Map", "::ImplicitFunc", "::final_evaluation")):
+                found.append(each)
+    return found
+
+
+def work_done(root):
+    return {
+        (path, path.stat().st_mtime_ns)
+        for pattern in ("cache/v1/*/*/*.parquet", "out/*/*/last.safetensors")
+        for path in root.glob(pattern)
+    }
+
+
+def read_everything(root):
+    readers = {
+        ".json": lambda path: json.loads(path.read_bytes()),
+        ".parquet": lambda path: Folder(str(path.parent)).read_table(path.name),
+        ".safetensors": lambda path: checkpoint.load(Folder(str(path.parent)), path.name),
+    }
+    for path in root.rglob("[!.]*"):
+        if path.suffix in readers and "wandb" not in path.parts:
+            readers[path.suffix](path)
+
+
+@pytest.mark.drill
+def test_twenty_kills_change_nothing(tmp_path):
+    rng, mark, root = random.Random(0), uuid.uuid4().hex, tmp_path / "killed"
+
+    def start(root):
+        places = "--cache", root / "cache", "--out", root / "out"
+        space = write(tmp_path / "space.yaml", SPACE)
+        return launch(space, *places, *as_options(SETTINGS), env=os.environ | {"DRILL": mark})
+
+    driver, finished, while_caching = start(root), {}, 0
+    for kill in range(KILLS):
+        before = work_done(root)
+        while not (workers := busy_workers(driver)) or (kill % 4 and work_done(root) <= before):
+            assert driver.poll() is None, f"it ended after {kill} kills: {driver.stdout.read()}"
+            time.sleep(0.1)
+        time.sleep(rng.uniform(0, 1.5))
+        while_caching += (caching := not (root / "out/trials").exists())
+        victim = "the driver" if kill % 2 else "a worker"
+        print(f"kill {kill + 1}: {victim}{', while caching' * caching}", flush=True)
+        if victim == "a worker":
+            with suppress(psutil.NoSuchProcess):
+                rng.choice(busy_workers(driver) or workers).kill()
+            continue
+        family = psutil.Process(driver.pid).children(recursive=True)
+        driver.kill()
+        driver.wait()
+        alive = psutil.wait_procs(family + processes_with(mark), timeout=90)[1]
+        assert [each for each in alive if each.status() != "zombie"] == []
+        read_everything(root)
+        for path in root.glob("out/trials/*/trial.json"):
+            if json.loads(content := path.read_bytes())["status"] == "completed":
+                finished.setdefault(path, content)
+        driver = start(root)
+    finish(driver)
+
+    finish(start(tmp_path / "peace"))
+    read_everything(root)
+    assert while_caching >= 2 and not processes_with(mark)
+    assert finished == {path: path.read_bytes() for path in finished}
+    assert not list(root.glob("out/**/*.partial"))
+    for name, timed in ("history", ["images_per_second"]), ("results", ["seconds"]), ("final", []):
+        ours, theirs = (
+            pd.read_parquet(each / f"out/{name}.parquet").drop(columns=timed)
+            for each in (root, tmp_path / "peace")
+        )
+        pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
