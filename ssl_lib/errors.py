@@ -20,7 +20,7 @@ class LostShard(FileNotFoundError):
     """A cache lacks rows that it had, so they must be computed again."""
 
 
-class Lost(Exception):
+class WorkerLost(Exception):
     """Another process of the same trial has died."""
 
 
@@ -28,7 +28,7 @@ class Diverged(Exception):
     """Training has gone where it cannot recover from; the message says how."""
 
 
-def nearest(name: str, known: Iterable[str]) -> str:
+def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that suggests the known name closest to a wrong one, if any is close."""
     known = list(known)
     same_ending = [each for each in known if each.endswith(f".{name.rpartition('.')[2]}")]

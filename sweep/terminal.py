@@ -33,7 +33,7 @@ def show_params(params: dict[str, Any]) -> str:
     return " ".join(f"{name}={show(value)}" for name, value in params.items())
 
 
-def follow(name: str, amounts: Iterable[int], total: int, verb: str = "Caching") -> None:
+def show_progress(name: str, amounts: Iterable[int], total: int, verb: str = "Caching") -> None:
     """Shows a bar while work reports its amounts."""
     bar = progress.Progress(
         progress.TextColumn(f"{verb:<11}{name}"),

@@ -57,12 +57,12 @@ class Check:
 
     def race(self, contestants: dict[str, list[Entry]]) -> dict[str, list[float]]:
         if self.rehearse:
-            contestants = {name: [*map(Pretending, each)] for name, each in contestants.items()}
+            contestants = {name: [*map(Simulating, each)] for name, each in contestants.items()}
         return race(contestants, self.bench.rounds, warm_up_together=True)
 
 
 @dataclass(frozen=True)
-class Pretending:
+class Simulating:
     entry: Callable[[], Turn]
 
     def __call__(self) -> Turn:

@@ -49,15 +49,15 @@ def measure(check: Check) -> None:
 
 
 def report(trial: Trial, times: list[float]) -> None:
-    if trial.learner.why_slower:
-        warn(trial.learner.why_slower)
+    if trial.trainer.why_slower:
+        warn(trial.trainer.why_slower)
     if not trial.history:
         return
     epochs, knn = trial.history[-1]["epoch"], [100 * row["knn_top1"] for row in trial.history]
     is_over = epochs == trial.config.train.epochs
     show("training images", [len(trial.train)], "{:,.0f}")
     show("held-out images", [len(trial.selection)], "{:,.0f}")
-    show(f"epochs done, {trial.learner.gpu_step}", [epochs], "{:.0f}")
+    show(f"epochs done, {trial.trainer.gpu_step}", [epochs], "{:.0f}")
     show("images a second", [row["images_per_second"] for row in trial.history], "{:,.0f}")
     minutes, most = sum(times) / 60, MINUTES_ON_AN_H100 if is_over else None
     show("with compiling, evaluating and checkpoints", [minutes], "{:.1f} min", most=most)

@@ -14,7 +14,7 @@ import torch
 from PIL import Image
 
 from ssl_lib import make_config
-from ssl_lib.caches.arrays import Cached, Images
+from ssl_lib.caches.arrays import CachedRows, Images
 from ssl_lib.caches.catalog import Catalog
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.caches.needs import needs
@@ -100,7 +100,7 @@ def repeated(images: Images, count: int) -> Images:
     return replace(images, rgb=rgb, depth=depth, labels=cycled(images.labels, count))
 
 
-def more_rows(rows: Cached, count: int) -> Cached:
+def more_rows(rows: CachedRows, count: int) -> CachedRows:
     return replace(rows, keys=cycled(rows.keys, count))
 
 

@@ -113,7 +113,7 @@ class Ours:
             if not self.bare:
                 trial.train_epoch()
             for _ in range(self.steps * self.bare):
-                trial.learner.backward(ready)
+                trial.trainer.backward(ready)
             return images
 
         return turn

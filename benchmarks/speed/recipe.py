@@ -34,7 +34,7 @@ def measure(bench: Bench) -> None:
     every, left = config.eval.every, config.train.epochs - len(ends)
     marks = ends[every - 1 :: every]
     spans = [after - before for before, after in pairwise(marks)]
-    show(f"the first {every} epochs, {trial.learner.gpu_step}", marks[:1], "{:.1f} s")
+    show(f"the first {every} epochs, {trial.trainer.gpu_step}", marks[:1], "{:.1f} s")
     show(f"each later {every}, with evaluation and checkpoints", spans, "{:.1f} s")
     totals = [(ends[-1] + left / every * span) / 60 for span in spans]
     name = f"projected from {len(ends)} epochs" if left else "all of it"

@@ -12,7 +12,7 @@ from ssl_lib.evaluate.metrics.base import METRICS
 from ssl_lib.io.storage import Folder
 from sweep.records.trials import Record, load_records
 from sweep.search.search import Search
-from sweep.search.worker import Update
+from sweep.search.worker import TrialUpdate
 from sweep.space.loading import load_space
 
 METRIC, SEEDS, SHARE = METRICS["knn_top1"], 51, 1 / 4
@@ -48,11 +48,11 @@ def best_found(grid: list[Record], strategy: dict[str, Any]) -> float:
             for count, row in enumerate(real.history, start=1):
                 if (left := left - (row["epoch"] - record.epochs)) < 0:
                     return best
-                search.report(record, Update(0, row["epoch"], real.history[:count]))
+                search.report(record, TrialUpdate(0, row["epoch"], real.history[:count]))
                 if real.status == "completed":
                     best = max(best, 100 * row[METRIC.name])
                 if record.status == "pruned":
                     break
             else:
-                search.report(record, Update(ending=real.status))
+                search.report(record, TrialUpdate(outcome=real.status))
     return best

@@ -17,9 +17,9 @@ from benchmarks.speed.figures import heading, ratios, show
 from sweep.final.tasks import in_this_process
 from sweep.pipeline.executors import Workshop, conduct
 from sweep.planning.plan import Plan, Request
-from sweep.records.folder import claim
+from sweep.records.folder import claim_folder
 from sweep.search.search import Search
-from sweep.search.worker import Update
+from sweep.search.worker import TrialUpdate
 
 FEW, MANY = 100, 1000
 SETTINGS = {"data.limit": 48, "depth.channel": True, "eval.finalists": 0, "baseline": None}
@@ -43,7 +43,7 @@ def seconds(bench: Bench, trials: int) -> float:
         plan = Plan(request, request.load_space())
         filled(plan.catalog)
         started = time.perf_counter()
-        with claim(plan) as sweep_id:
+        with claim_folder(plan) as sweep_id:
             conduct(plan, sweep_id, Workshop({}, list, in_this_process, train_all))
         return time.perf_counter() - started
 
@@ -55,6 +55,6 @@ def train_all(search: Search) -> None:
         for epoch in 3, 6, 9:
             row = {"epoch": epoch, "knn_top1": level + rng.normal(0, 0.02), "images_per_second": 1}
             if record.status == "running":
-                search.report(record, Update(1, epoch, [*record.history, row]))
+                search.report(record, TrialUpdate(1, epoch, [*record.history, row]))
         if record.status == "running":
-            search.report(record, Update(ending="completed"))
+            search.report(record, TrialUpdate(outcome="completed"))

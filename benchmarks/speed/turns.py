@@ -50,7 +50,7 @@ def race(
             name: [stack.enter_context(closing(Runner(entry))) for entry in entries]
             for name, entries in contestants.items()
         }
-        everyone = [runner for team in teams.values() for runner in team]
+        everyone = [runner for distributed in teams.values() for runner in distributed]
         for runner in everyone:
             runner.finish()
         if warm_up_together:
@@ -61,11 +61,11 @@ def race(
     return {name: [each[name] for each in rates] for name in contestants}
 
 
-def rate_of(team: "list[Runner]") -> float:
+def rate_of(distributed: "list[Runner]") -> float:
     started = time.perf_counter()
-    for runner in team:
+    for runner in distributed:
         runner.start()
-    return sum(runner.finish() for runner in team) / (time.perf_counter() - started)
+    return sum(runner.finish() for runner in distributed) / (time.perf_counter() - started)
 
 
 class Runner:
@@ -92,8 +92,8 @@ class Runner:
         return images
 
     def close(self) -> None:
-        leads = self.process.is_alive() and os.getpgid(self.process.pid) == self.process.pid
-        if leads:
+        is_main = self.process.is_alive() and os.getpgid(self.process.pid) == self.process.pid
+        if is_main:
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.kill()
         self.process.join()

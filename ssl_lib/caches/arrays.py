@@ -17,7 +17,7 @@ from PIL import Image
 from ssl_lib.caches.rows import Rows
 from ssl_lib.caches.shards import Row, Shards, arrays_folder
 from ssl_lib.caches.stages.base import resize_map
-from ssl_lib.io.addresses import faults_of
+from ssl_lib.io.addresses import storage_errors
 from ssl_lib.io.digests import digest
 
 UNLABELLED = -1
@@ -26,7 +26,7 @@ NPY_HEADER = 256  # bytes, at most
 
 
 @dataclass(frozen=True)
-class Cached:
+class CachedRows:
     shards: Shards
     keys: list[str]
     among: frozenset[str] | None = None  # the shards that hold them, if known
@@ -42,7 +42,7 @@ class Cached:
     def unpack(self, dtype: np.dtype, convert: Callable[[Row], object]) -> np.ndarray:
         """A record for each key, in a file that every process on this machine shares."""
         path = self.path(dtype)
-        with faults_of(path), FileLock(path.with_suffix(".lock")):
+        with storage_errors(path), FileLock(path.with_suffix(".lock")):
             if not is_whole(path):
                 partial = path.with_name(f".{path.name}.partial")
                 try:
@@ -95,8 +95,8 @@ class Images:
     """Cached images in a fixed order."""
 
     size: int
-    rgb: Cached
-    depth: Cached | None
+    rgb: CachedRows
+    depth: CachedRows | None
     labels: list[int]
 
     @property
@@ -128,7 +128,7 @@ def is_whole(path: Path) -> bool:
     return True
 
 
-def contents_of(*caches: Cached | None) -> list[tuple[str, list[str]]]:
+def contents_of(*caches: CachedRows | None) -> list[tuple[str, list[str]]]:
     return [(each.shards.identity, each.keys) for each in caches if each]
 
 

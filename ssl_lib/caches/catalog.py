@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypedDict
 
-from ssl_lib.caches.arrays import UNLABELLED, Cached, Images
+from ssl_lib.caches.arrays import UNLABELLED, CachedRows, Images
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.caches.depth_catalog import DepthMaps
 from ssl_lib.caches.stages import base
@@ -33,7 +33,7 @@ LOCATIONS = (
 )
 RANGE_KEYS = ("views.x", "views.y", "views.z", "views.xy")
 # Trials that differ in these share a catalog, which has the views of every range and count.
-SHARE_DATA = ("data.crop_size", "depth.dropout", "views.count", "views.base_prob", *RANGE_KEYS)
+SAME_DATA_KEYS = ("data.crop_size", "depth.dropout", "views.count", "views.base_prob", *RANGE_KEYS)
 
 Need = tuple[base.Stage, list[Item]]  # a stage, and the items that it must hold
 
@@ -43,14 +43,14 @@ class Skipped(TypedDict):
     reason: str
 
 
-def shapes_data(key: str) -> bool:
+def affects_data(key: str) -> bool:
     """Whether trials that differ in this setting need different data."""
     of_data = key.startswith(("data.", "depth.", "views.")) or key == "eval.protocol"
-    return of_data and key not in SHARE_DATA
+    return of_data and key not in SAME_DATA_KEYS
 
 
 def data_settings(config: Config) -> dict[str, Any]:
-    return {key: value for key, value in effective_settings(config).items() if shapes_data(key)}
+    return {key: value for key, value in effective_settings(config).items() if affects_data(key)}
 
 
 def downloads_folder(cache: Folder) -> Folder:
@@ -93,7 +93,7 @@ class Catalog:
         self.depth = self.maps.stage if self.maps else None
 
         self.views: RenderedViews | ImportedViews | None = None
-        counts = view_counts or {config.views.reach: config.views.count}
+        counts = view_counts or {config.views.camera_range: config.views.count}
         if self.depth and config.views.are_rendered:
             self.views = RenderedViews(config, cache, self.hashes, self.depth, counts)
         elif config.views.mode != "none":
@@ -120,7 +120,7 @@ class Catalog:
         return self.maps.items(photos) if self.maps else photos
 
     def view_items(self, photos: list[Item]) -> list[Item]:
-        return self.views.subjects(photos, self.depth_items(photos)) if self.views else []
+        return self.views.view_items(photos, self.depth_items(photos)) if self.views else []
 
     def split(self) -> tuple[Splits, list[Skipped]]:
         """Splits the images that the image cache does not know to be unreadable."""
@@ -146,8 +146,8 @@ class Catalog:
         depth_keys = [item.key for item in self.depth_items(photos)]
         return Images(
             size=self.config.data.image_size,
-            rgb=Cached(self.images.shards, [photo.key for photo in photos]),
-            depth=Cached(depth.shards, depth_keys) if depth else None,
+            rgb=CachedRows(self.images.shards, [photo.key for photo in photos]),
+            depth=CachedRows(depth.shards, depth_keys) if depth else None,
             labels=[number.get(photo.label or "", UNLABELLED) for photo in photos],
         )
 

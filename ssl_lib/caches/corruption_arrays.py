@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from ssl_lib.caches.arrays import Arrays, Cached, Images, contents_of, pixels
+from ssl_lib.caches.arrays import Arrays, CachedRows, Images, contents_of, pixels
 from ssl_lib.caches.shards import Row
 from ssl_lib.config.corruptions import CROP_FRACTION
 from ssl_lib.data.decode import decode, square
@@ -17,9 +17,9 @@ class CorruptedImages:
     corruption: str
     severity: int | None  # None where each image has its own
     size: int
-    rgb: Cached
+    rgb: CachedRows
     labels: list[int]
-    depth: Cached | None = None  # estimated from the corrupted images
+    depth: CachedRows | None = None  # estimated from the corrupted images
     originals: Images | None = None  # or else these have the only depth that there is
 
     @property
@@ -33,7 +33,7 @@ class CorruptedImages:
 
     def load(self, shared: bool = False) -> Arrays:
         """`shared` unpacks them into files, which pays only if they are read again and again."""
-        unpack, side = Cached.unpack if shared else Cached.read, self.size
+        unpack, side = CachedRows.unpack if shared else CachedRows.read, self.size
 
         def picture(row: Row) -> object:
             return (np.asarray(square(decode(row["image"]), side)).transpose(2, 0, 1),)

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import product
 
-from ssl_lib.caches.arrays import Cached
+from ssl_lib.caches.arrays import CachedRows
 from ssl_lib.caches.catalog import Catalog, Need
 from ssl_lib.caches.corruption_arrays import CorruptedImages
 from ssl_lib.caches.corruption_stages import (
     ArchiveStage,
     CachedCopy,
-    Copy,
     CorruptedDepthStage,
+    CorruptedItem,
     CorruptionStage,
 )
 from ssl_lib.caches.depth_catalog import DepthMaps
@@ -40,7 +40,7 @@ SetName = tuple[str, int | None]  # a corruption and its severity
 
 
 @dataclass
-class Corrupted:
+class CorruptionSets:
     """Sets of corrupted copies of the same photos, all from one stage."""
 
     catalog: Catalog
@@ -69,7 +69,7 @@ class Corrupted:
         """Small descriptions, from which any process can load each set."""
         clean = self.catalog.images_of(self.originals, self.catalog.split()[0].classes)
         depth = self._depth_stage
-        rgb_of, depth_of = Placed(self.stage.shards), depth and Placed(depth.shards)
+        rgb_of, depth_of = ShardLocator(self.stage.shards), depth and ShardLocator(depth.shards)
         return [
             CorruptedImages(
                 *name,
@@ -98,33 +98,33 @@ class Corrupted:
         return CorruptedDepthStage(shards, clean.weights, clean.input_size)
 
 
-class Placed:
+class ShardLocator:
     """Tells readers which of a stage's many shards to look in."""
 
     def __init__(self, shards: Shards) -> None:
         self.shards, self.places = shards, shards.places()
 
-    def __call__(self, items: list[Item]) -> Cached:
+    def __call__(self, items: list[Item]) -> CachedRows:
         keys = [item.key for item in items]
-        return Cached(self.shards, keys, frozenset(self.places.get(key, "") for key in keys))
+        return CachedRows(self.shards, keys, frozenset(self.places.get(key, "") for key in keys))
 
 
 def with_place(copy: Item, places: dict[str, str]) -> Item:
-    assert isinstance(copy, Copy)
+    assert isinstance(copy, CorruptedItem)
     return replace(copy, depth_shard=places.get(copy.depth_key, "")) if copy.depth_key else copy
 
 
-def for_tuning(catalog: Catalog) -> Corrupted:
+def for_tuning(catalog: Catalog) -> CorruptionSets:
     """Selection images under each tuning corruption, at a severity that their content draws."""
     photos = catalog.split()[0].selection[:MAX_TUNING]
     sets: dict[SetName, list[Item]] = {
         (name, None): [copy_of(x, name, SEVERITIES[(int(x.key, 16) + turn) % 5]) for x in photos]
         for turn, name in enumerate(FOR_TUNING)
     }
-    return Corrupted(catalog, generating(catalog, "tuning", None), sets, photos)
+    return CorruptionSets(catalog, generating(catalog, "tuning", None), sets, photos)
 
 
-def for_test(catalog: Catalog, geometry: Depth) -> list[Corrupted]:
+def for_test(catalog: Catalog, geometry: Depth) -> list[CorruptionSets]:
     """`geometry` has the depth for the 3D corruptions, so that all encoders can get the same."""
     settings, found = catalog.config.eval, []
     for benchmark, (setting, folder) in settings.archives.items():
@@ -135,7 +135,7 @@ def for_test(catalog: Catalog, geometry: Depth) -> list[Corrupted]:
     return found
 
 
-def generated(catalog: Catalog, geometry: Depth) -> Corrupted:
+def generated(catalog: Catalog, geometry: Depth) -> CorruptionSets:
     config = catalog.config
     settings, maps = config.eval, None
     photos = catalog.split()[0].for_final_figures[: settings.corrupted_images]
@@ -156,7 +156,7 @@ def generated(catalog: Catalog, geometry: Depth) -> Corrupted:
         for name, severity in product(settings.generated, settings.severities)
     }
     stage = generating(catalog, "test", maps)
-    return Corrupted(catalog, stage, sets, photos, maps, maps.notes if maps else [])
+    return CorruptionSets(catalog, stage, sets, photos, maps, maps.notes if maps else [])
 
 
 def generating(catalog: Catalog, use: str, maps: DepthMaps | None) -> Stage:
@@ -167,8 +167,10 @@ def generating(catalog: Catalog, use: str, maps: DepthMaps | None) -> Stage:
     )
 
 
-def copy_of(photo: Item, name: str, severity: int, key: str = "", depth_key: str = "") -> Copy:
-    return Copy(
+def copy_of(
+    photo: Item, name: str, severity: int, key: str = "", depth_key: str = ""
+) -> CorruptedItem:
+    return CorruptedItem(
         *(f"{name}/{severity}/{photo.name}", photo.split, photo.label, photo.origin),
         key=f"{key or photo.key}-{name}-{severity}",
         photo=photo,
@@ -178,7 +180,7 @@ def copy_of(photo: Item, name: str, severity: int, key: str = "", depth_key: str
     )
 
 
-def official(catalog: Catalog, archive: Archive, names: list[str]) -> Corrupted:
+def official(catalog: Catalog, archive: Archive, names: list[str]) -> CorruptionSets:
     config, (splits, _) = catalog.config, catalog.split()
     listed = archive.sets(names, config.eval.severities, splits.classes)
     first = next(iter(listed.values()))
@@ -222,4 +224,4 @@ def official(catalog: Catalog, archive: Archive, names: list[str]) -> Corrupted:
         "classes are left out, as their originals are trained or selected on."
     )
     stage = ArchiveStage(Shards(catalog.cache, "corruptions", {"source": "official"}))
-    return Corrupted(catalog, stage, sets, originals, notes=[note])
+    return CorruptionSets(catalog, stage, sets, originals, notes=[note])

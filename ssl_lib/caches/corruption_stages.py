@@ -12,7 +12,7 @@ from PIL import Image
 from ssl_lib.caches.arrays import pixels
 from ssl_lib.caches.corruption_arrays import centre, centre_of_map
 from ssl_lib.caches.shards import Row, Shards
-from ssl_lib.caches.stages.base import DptStage, Stage, depth_row, resize_map, unchanged
+from ssl_lib.caches.stages.base import DptStage, Stage, depth_row, read_verified, resize_map
 from ssl_lib.config.corruptions import SIDE
 from ssl_lib.data.decode import Unreadable, decode, square, unit_range
 from ssl_lib.data.items import Item
@@ -23,7 +23,7 @@ JPEG_QUALITY = 85  # ImageNet-C's own
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Copy(Item):
+class CorruptedItem(Item):
     """A corrupted image that is still to be made."""
 
     photo: Item
@@ -49,7 +49,7 @@ class CorruptionStage(Stage):
         maps = {row["key"]: row for row in found}
         rows: dict[str, list[Row]] = defaultdict(list)
         for photo, group in groupby(items, lambda copy: copy.photo):
-            copies, image = list(group), decode(unchanged(photo))
+            copies, image = list(group), decode(read_verified(photo))
             key, disparity = max(copy.depth_key for copy in copies), None
             if key:
                 shown = centre_of_map(pixels(maps[key]), image.width / image.height, SIDE)
@@ -71,7 +71,7 @@ class ArchiveStage(Stage):
         self.shards.publish([self._row(item) for item in items])
 
     def _row(self, item: Item) -> Row:
-        content = unchanged(item)
+        content = read_verified(item)
         try:
             return copy_row(item, content, *decode(content).size)
         except Unreadable as error:

@@ -40,7 +40,7 @@ class DeviceArray:
         return uploaded if self._resident is None else self._resident.index_select(0, uploaded)
 
 
-class Pictures:
+class DeviceImages:
     """The same for RGB with its depth, as (N, C, S, S) in [0, 1]."""
 
     def __init__(self, rgb: np.ndarray, depth: np.ndarray | None, device: torch.device) -> None:
@@ -61,16 +61,16 @@ class Pictures:
         return images
 
 
-class Feed:
+class DeviceDataset:
     def __init__(self, arrays: Arrays, device: torch.device) -> None:
         self.device, self.aspects, self.labels = device, arrays.aspects, arrays.labels
         self.labelled = np.flatnonzero(self.labels != UNLABELLED)
-        self.pictures = Pictures(arrays.rgb, arrays.depth, device)
+        self.images = DeviceImages(arrays.rgb, arrays.depth, device)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, indices: np.ndarray) -> tuple[Tensor, np.ndarray]:
         """Pictures, and their originals' aspect ratios."""
-        uploaded = upload(self.pictures.read(indices), self.device)
-        return self.pictures.rows(uploaded), self.aspects[indices]
+        uploaded = upload(self.images.read(indices), self.device)
+        return self.images.rows(uploaded), self.aspects[indices]

@@ -16,7 +16,7 @@ def needs(catalogs: Iterable[Catalog], with_test: bool) -> Iterator[Need]:
         yield from catalog.later_needs(splits, with_test)
 
 
-class Listed:
+class SeenItems:
     """Variants of the data may share a cache. This lets an image through once for each cache."""
 
     def __init__(self) -> None:

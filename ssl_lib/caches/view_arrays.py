@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ssl_lib.caches.arrays import Cached, pixels
+from ssl_lib.caches.arrays import CachedRows, pixels
 from ssl_lib.caches.shards import Row, Shards
 from ssl_lib.caches.stages.base import resize_map
-from ssl_lib.config.settings import Reach
+from ssl_lib.config.settings import CameraRange
 from ssl_lib.data.decode import unit_range
 
 PLANE_CHANNELS = 5  # opacity, RGB and depth
@@ -37,27 +37,29 @@ class ImportedSet(ViewSet):
 @dataclass(frozen=True)
 class CachedViews:
     size: int
-    sets: dict[Reach, ViewSet]
+    sets: dict[CameraRange, ViewSet]
     keys: list[str]  # of the images
     with_depth: bool
 
-    def load(self, reach: Reach) -> tuple[np.ndarray, np.ndarray | None]:
+    def load(self, camera_range: CameraRange) -> tuple[np.ndarray, np.ndarray | None]:
         """RGB (N · k, 3, S, S) uint8 and depth (N · k, 1, S, S) uint16, image by image."""
 
         def view(row: Row) -> object:
             depth = [pixels(row, "depth_png")[None]] if self.with_depth else []
             return pixels(row).transpose(2, 0, 1), *depth
 
-        records = self._rows(reach).unpack(self._record, view)
+        records = self._rows(camera_range).unpack(self._record, view)
         return records["rgb"], records["depth"] if self.with_depth else None
 
     def unpack(self) -> None:
-        for reach in self.sets:
-            self.load(reach)
+        for camera_range in self.sets:
+            self.load(camera_range)
 
     def files(self) -> dict[Path, int]:
         """The arrays' files, and their sizes."""
-        return dict(ChainMap(*(self._rows(reach).file(self._record) for reach in self.sets)))
+        return dict(
+            ChainMap(*(self._rows(camera_range).file(self._record) for camera_range in self.sets))
+        )
 
     @property
     def _record(self) -> np.dtype:
@@ -65,16 +67,16 @@ class CachedViews:
         depth = [("depth", "u2", (1, *square))] if self.with_depth else []
         return np.dtype([("rgb", "u1", (3, *square)), *depth], align=True)
 
-    def _rows(self, reach: Reach) -> Cached:
-        views = self.sets[reach]
-        return Cached(views.shards, [key for image in self.keys for key in views.keys(image)])
+    def _rows(self, camera_range: CameraRange) -> CachedRows:
+        views = self.sets[camera_range]
+        return CachedRows(views.shards, [key for image in self.keys for key in views.keys(image)])
 
 
 @dataclass(frozen=True)
 class CachedPlanes:
     size: int
     count: int
-    rows: Cached
+    rows: CachedRows
     with_depth: bool
 
     def unpack(self) -> tuple[np.ndarray, np.ndarray]:
@@ -102,7 +104,7 @@ class LayeredDepth:
 
     size: int
     count: int
-    rows: Cached
+    rows: CachedRows
     with_depth: bool
 
     def unpack(self) -> np.ndarray:

@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ssl_lib.caches.arrays import Cached
+from ssl_lib.caches.arrays import CachedRows
 from ssl_lib.caches.shards import Shards
 from ssl_lib.caches.stages.base import Stage
 from ssl_lib.caches.view_arrays import ImportedSet, LayeredDepth, Views3d, ViewSet
-from ssl_lib.caches.view_stages import ImportStage, PlanesStage, RenderStage, Subject
-from ssl_lib.config.settings import NO_RANGE, Config, Reach
+from ssl_lib.caches.view_stages import ImportStage, PlanesStage, RenderStage, ViewItem
+from ssl_lib.config.settings import NO_RANGE, CameraRange, Config
 from ssl_lib.data.folders import ImageFile
 from ssl_lib.data.items import Item
 from ssl_lib.errors import InputError, some
@@ -23,7 +23,7 @@ from ssl_lib.io.storage import Folder
 
 VERSION = 1  # raise it with any change to what is rendered, so that old caches are not read
 
-ViewCounts = Mapping[Reach, int]  # how many views of each image are wanted within each range
+ViewCounts = Mapping[CameraRange, int]  # how many views of each image are wanted within each range
 
 
 class RenderedViews:
@@ -60,8 +60,10 @@ class RenderedViews:
             self.stage = PlanesStage(self.shards, depth.shards, checkpoint)
         elif views.mode == "cached":
             sets = {
-                reach: ViewSet(Shards(cache, "views", settings | {"range": reach}), count)
-                for reach, count in counts.items()
+                camera_range: ViewSet(
+                    Shards(cache, "views", settings | {"range": camera_range}), count
+                )
+                for camera_range, count in counts.items()
             }
             self.stage = RenderStage(self.shards, depth.shards, checkpoint, sets)
 
@@ -69,20 +71,20 @@ class RenderedViews:
     def fingerprint(self) -> str:
         return self.shards.identity
 
-    def arrays(self, subjects: list[Any], with_depth: bool) -> Views3d:
+    def arrays(self, view_items: list[Any], with_depth: bool) -> Views3d:
         if self.stage:
-            return self.stage.cached(subjects, with_depth)
-        maps = Cached(self.depth.shards, [subject.sources[0].key for subject in subjects])
+            return self.stage.cached(view_items, with_depth)
+        maps = CachedRows(self.depth.shards, [view_item.sources[0].key for view_item in view_items])
         settings = self.shards.settings
         return LayeredDepth(settings["size"], settings["planes"], maps, with_depth)
 
-    def subjects(self, photos: list[Item], maps: list[Item]) -> list[Item]:
+    def view_items(self, photos: list[Item], maps: list[Item]) -> list[Item]:
         places = self.depth.shards.places()
-        subjects: list[Item] = []
+        view_items: list[Item] = []
         for photo, its_map in zip(photos, maps, strict=True):
-            subject = Subject.of(photo, digest(photo.key, [its_map.key]), (its_map,))
-            subjects.append(replace(subject, depth_shard=places.get(its_map.key, "")))
-        return subjects
+            view_item = ViewItem.of(photo, digest(photo.key, [its_map.key]), (its_map,))
+            view_items.append(replace(view_item, depth_shard=places.get(its_map.key, "")))
+        return view_items
 
 
 class ImportedViews:
@@ -108,23 +110,27 @@ class ImportedViews:
             except OSError as error:
                 raise InputError(f"views.folder: {path}: {error.strerror}.") from None
 
-        self._subjects = {}
+        self._view_items = {}
         for photo, paths in find_views(self.root, photos).items():
             views = tuple(view(photo, path) for path in paths[:count])
-            self._subjects[photo] = Subject.of(photo, " ".join(each.key for each in views), views)
+            self._view_items[photo] = ViewItem.of(
+                photo, " ".join(each.key for each in views), views
+            )
 
     @property
     def fingerprint(self) -> str:
-        return digest(sorted((photo.key, subject.key) for photo, subject in self._subjects.items()))
+        return digest(
+            sorted((photo.key, view_item.key) for photo, view_item in self._view_items.items())
+        )
 
-    def arrays(self, subjects: list[Any], with_depth: bool) -> Views3d:
-        return self.stage.cached(subjects, with_depth)
+    def arrays(self, view_items: list[Any], with_depth: bool) -> Views3d:
+        return self.stage.cached(view_items, with_depth)
 
-    def subjects(self, photos: list[Item], maps: list[Item]) -> list[Item]:
-        subjects = [self._subjects[photo] for photo in photos]
-        short = [each for each in subjects if len(each.sources) < self.count]
+    def view_items(self, photos: list[Item], maps: list[Item]) -> list[Item]:
+        view_items = [self._view_items[photo] for photo in photos]
+        short = [each for each in view_items if len(each.sources) < self.count]
         if not any(is_readable(each.photo) for each in short):  # a damaged photo needs no views
-            return list(subjects)
+            return list(view_items)
         names = some([f"{each.name} has {len(each.sources)}" for each in short])
         fewest = min(len(each.sources) for each in short)
         remedy = (

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from ssl_lib.config.declare import spelled_as
-from ssl_lib.errors import InputError, nearest
+from ssl_lib.config.declare import match_choice
+from ssl_lib.errors import InputError, did_you_mean
 
 SIDE = 224  # severities are in pixels of a picture of this size
 CROP_FRACTION = 0.875  # ImageNet-C shows the centre 224 of 256
@@ -48,8 +48,8 @@ def corruptions_named(words: Iterable[str]) -> list[str]:
     """What `eval.corruptions` stands for, in the benchmarks' own order."""
     named: set[str] = set()
     for word in words:
-        if (known := spelled_as(word, MEANINGS)) is None:
-            hint = " Write a list as [fog, snow]." if "," in word else nearest(word, MEANINGS)
+        if (known := match_choice(word, MEANINGS)) is None:
+            hint = " Write a list as [fog, snow]." if "," in word else did_you_mean(word, MEANINGS)
             raise InputError(
                 f"eval.corruptions: {word!r} is not a corruption.{hint} Allowed: all, none, c, "
                 f"3dcc, or a list of {', '.join(BENCHMARK_OF)}."

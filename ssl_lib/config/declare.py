@@ -20,7 +20,7 @@ def probability(default: float | None, help: str) -> Any:
     return setting(default, help, ge=0, le=1)
 
 
-def share(default: float, help: str) -> Any:
+def fraction(default: float, help: str) -> Any:
     return setting(default, help, gt=0, le=1)
 
 
@@ -39,11 +39,13 @@ class Allowed:
     text: str
 
 
-BESIDE_TRIALS = object()  # marks a setting that changes no trial, so a resumed sweep may change it
+NO_EFFECT_ON_TRIALS = (
+    object()
+)  # marks a setting that changes no trial, so a resumed sweep may change it
 ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 
 
-def spelled_as(value: object, choices: Iterable[Any]) -> Any:
+def match_choice(value: object, choices: Iterable[Any]) -> Any:
     """The choice that a value spells, whatever its letter case and punctuation."""
 
     def letters(text: object) -> object:

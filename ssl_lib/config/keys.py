@@ -12,10 +12,10 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
-from ssl_lib.config.declare import BESIDE_TRIALS, Allowed, OnlyWhen, Section, spelled_as
+from ssl_lib.config.declare import NO_EFFECT_ON_TRIALS, Allowed, OnlyWhen, Section, match_choice
 from ssl_lib.config.method_code import MethodCode
 from ssl_lib.config.settings import Config
-from ssl_lib.errors import InputError, nearest
+from ssl_lib.errors import InputError, did_you_mean
 
 OPTIONS = "ssl.options."
 BOUNDS = {
@@ -62,8 +62,8 @@ class Key:
         return [each for each in self.field.metadata if isinstance(each, OnlyWhen)]
 
     @property
-    def shapes_trials(self) -> bool:
-        return BESIDE_TRIALS not in self.field.metadata
+    def affects_trials(self) -> bool:
+        return NO_EFFECT_ON_TRIALS not in self.field.metadata
 
     @property
     def allowed(self) -> str:
@@ -90,7 +90,7 @@ class Key:
             value = os.fspath(value)
         if value != "" and (self.kind is bool or not isinstance(value, bool)):
             with suppress(ValidationError):
-                return self._adapter.validate_python(spelled_as(value, self.choices) or value)
+                return self._adapter.validate_python(match_choice(value, self.choices) or value)
         shown = "an empty value" if value in (None, "") else reprlib.repr(value)
         meaning = f" ({self.field.description}.)" if self.field.description else ""
         raise InputError(f"{self.name}: {shown} is not allowed. Allowed: {self.allowed}.{meaning}")
@@ -100,8 +100,8 @@ class Key:
         value = reduce(getattr, self.name.split("."), config)
         return list(value) if isinstance(value, tuple) else value
 
-    def matters_in(self, config: Config) -> bool:
-        return self.shapes_trials and all(each.holds(config) for each in self.conditions)
+    def has_effect_in(self, config: Config) -> bool:
+        return self.affects_trials and all(each.holds(config) for each in self.conditions)
 
 
 def keys_of(model: type[BaseModel], prefix: str = "") -> dict[str, Key]:
@@ -142,9 +142,9 @@ def find_key(name: str, keys: Mapping[str, Key] = KEYS) -> Key:
         options = [each.removeprefix(OPTIONS) for each in keys if each.startswith(OPTIONS)]
         raise InputError(
             f"{name} is not an option of this ssl.method, which has {', '.join(options) or 'none'}."
-            f"{nearest(name, keys)}"
+            f"{did_you_mean(name, keys)}"
         )
-    raise InputError(f"{name} is not a setting.{nearest(name, keys)}")
+    raise InputError(f"{name} is not a setting.{did_you_mean(name, keys)}")
 
 
 def flatten(tree: Mapping[Any, Any]) -> dict[str, Any]:

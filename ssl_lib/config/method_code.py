@@ -12,8 +12,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ssl_lib.config.declare import spelled_as
-from ssl_lib.errors import InputError, nearest
+from ssl_lib.config.declare import match_choice
+from ssl_lib.errors import InputError, did_you_mean
 from ssl_lib.io.addresses import local_path
 from ssl_lib.io.digests import digest_bytes
 from ssl_lib.methods import METHODS
@@ -29,7 +29,7 @@ def method_name(name: str) -> str:
     """A built-in method's own spelling, or a user's FILE.py:CLASS as it is."""
     if re.fullmatch(r".+\.py:\w+", name):
         return name
-    if known := spelled_as(name, [*METHODS, "moco_v2"]):
+    if known := match_choice(name, [*METHODS, "moco_v2"]):
         return known.removesuffix("_v2")
     raise ValueError(name)
 
@@ -67,7 +67,7 @@ class MethodCode:
         if wanted not in methods:
             raise InputError(
                 f"ssl.method: {file} has no subclass of ssl_lib.Method named {wanted}."
-                f"{nearest(wanted, methods)}"
+                f"{did_you_mean(wanted, methods)}"
             )
         method = methods[wanted]
         if method.__init__ is Method.__init__ or method.forward is Method.forward:
@@ -80,9 +80,11 @@ class MethodCode:
                 )
         return method
 
-    def blamed(self) -> AbstractContextManager[None]:
+    def error_context(self) -> AbstractContextManager[None]:
         """Within it, what a user's code raises is bad input."""
-        return nullcontext() if self.source is None else faults_of(self.name.rpartition(":")[0])
+        return (
+            nullcontext() if self.source is None else user_code_errors(self.name.rpartition(":")[0])
+        )
 
 
 @cache
@@ -90,13 +92,13 @@ def run_file(file: str, source: bytes) -> ModuleType:
     module = ModuleType(f"ssl_method_{digest_bytes(source)}")
     module.__file__ = str(Path(file).absolute())
     sys.modules[module.__name__] = module  # where pydantic and dataclasses look up annotations
-    with faults_of(file):
+    with user_code_errors(file):
         exec(compile(source, file, "exec"), vars(module))
     return module
 
 
 @contextmanager
-def faults_of(file: str) -> Iterator[None]:
+def user_code_errors(file: str) -> Iterator[None]:
     try:
         yield
     except InputError:

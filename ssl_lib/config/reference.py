@@ -10,7 +10,7 @@ from ssl_lib.config.method_code import MethodCode
 from ssl_lib.config.recipes import DEFAULT_RECIPE, FOR_METHOD, RECIPES
 from ssl_lib.methods import METHODS
 
-Departures = Mapping[str, Mapping[str, Any]]  # a recipe or method → its own defaults
+Overrides = Mapping[str, Mapping[str, Any]]  # a recipe or method → its own defaults
 
 INTRODUCTION = f"""\
 # Settings
@@ -22,10 +22,10 @@ sweep it under `parameters:`. Defaults are those of the `{DEFAULT_RECIPE}` recip
 recipe or a method differs, its value follows, and the last that applies wins."""
 
 
-def table_row(key: Key, departures: Departures) -> str:
+def table_row(key: Key, overrides: Overrides) -> str:
     defaults = [f"`{json.dumps(key.field.default)}`"] + [
         f"{who}: `{json.dumps(values[key.name])}`"
-        for who, values in departures.items()
+        for who, values in overrides.items()
         if values.get(key.name, key.field.default) != key.field.default
     ]
     meaning = f"{key.field.description}."
@@ -34,20 +34,20 @@ def table_row(key: Key, departures: Departures) -> str:
     return f"| `{key.name}` | {'<br>'.join(defaults)} | {key.allowed} | {meaning} |"
 
 
-def table(heading: str, keys: Iterable[Key], departures: Departures) -> list[str]:
+def table(heading: str, keys: Iterable[Key], overrides: Overrides) -> list[str]:
     head = [f"\n## {heading}\n", "| Key | Default | Allowed | Meaning |", "|---|---|---|---|"]
-    return head + [table_row(key, departures) for key in keys]
+    return head + [table_row(key, overrides) for key in keys]
 
 
 def reference_page() -> str:
     lines, methods = [INTRODUCTION], [MethodCode(name) for name in METHODS]
-    departures = {
+    overrides = {
         **RECIPES,
         **{code.name: code.load().defaults for code in methods},
         **{f"{name} on {recipe}": values for (recipe, name), values in FOR_METHOD.items()},
     }
     for section, keys in groupby(KEYS.values(), lambda key: key.name.partition(".")[0]):
-        lines += table(section, keys, departures)
+        lines += table(section, keys, overrides)
     for code in methods:
         options = [key for name, key in keys_for(code).items() if name.startswith(OPTIONS)]
         by_recipe = {recipe: FOR_METHOD.get((recipe, code.name), {}) for recipe in RECIPES}

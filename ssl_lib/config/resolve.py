@@ -38,7 +38,7 @@ def resolve(settings: Mapping[str, Any], recipe: str, code: MethodCode) -> Confi
         raise InputError(f"ssl.options: {error.errors()[0]['msg']}") from None
     config = Config.model_validate(tree | {"ssl": ssl})
     check(config)
-    with code.blamed():
+    with code.error_context():
         method.check(config)
     return config
 
@@ -101,7 +101,7 @@ def effective_settings(config: Config) -> dict[str, Any]:
     """The settings that have an effect. Two configs that agree on these are the same trial."""
     code = config.ssl.code
     settings = {
-        k: key.value_in(config) for k, key in keys_for(code).items() if key.matters_in(config)
+        k: key.value_in(config) for k, key in keys_for(code).items() if key.has_effect_in(config)
     }
     return settings | ({"ssl.method_file": digest_bytes(code.source)} if code.source else {})
 

@@ -10,14 +10,14 @@ from pydantic import AfterValidator, Field, InstanceOf, SerializeAsAny
 
 from ssl_lib.config.corruptions import BENCHMARK_OF, NEED_DEPTH, SEVERITIES, corruptions_named
 from ssl_lib.config.declare import (
-    BESIDE_TRIALS,
+    NO_EFFECT_ON_TRIALS,
     ONE_OR_MORE,
     Allowed,
     OnlyWhen,
     Section,
+    fraction,
     probability,
     setting,
-    share,
 )
 from ssl_lib.config.method_code import MethodCode, method_name
 from ssl_lib.methods import METHODS
@@ -33,8 +33,8 @@ Finalists = Annotated[
     Annotated[int, Field(ge=0)] | Literal["all"] | None, Allowed("a whole number from 0, or all")
 ]
 
-Reach = tuple[float, ...]  # the camera's x, y and z ranges
-NO_RANGE: Reach = ()  # that of imported views
+CameraRange = tuple[float, ...]  # the camera's x, y and z ranges
+NO_RANGE: CameraRange = ()  # that of imported views
 
 CHANNEL = OnlyWhen("depth.channel is true", lambda config: config.depth.channel)
 DEPTH = OnlyWhen("the depth channel or 3D views use depth", lambda config: config.needs_depth)
@@ -76,7 +76,7 @@ class Data(Section):
     seed: int = setting(0, "Seeds `data.limit`, the splits and `scenes`", ge=0, le=2**32 - 1)
     image_size: int = setting(160, "Side of the images in the cache, in pixels", ge=16, le=2048)
     crop_size: int = setting(128, "Side of the views that the network sees", ge=16, le=2048)
-    max_skipped: Annotated[float, BESIDE_TRIALS] = probability(
+    max_skipped: Annotated[float, NO_EFFECT_ON_TRIALS] = probability(
         0.1, "Refuse the data if a larger share cannot be read"
     )
     image_column: str | None = setting(None, "Parquet: the images' column, if there are several")
@@ -144,13 +144,13 @@ class Views(Section):
         return self.mode != "none" and self.synthesizer != "imported"
 
     @property
-    def reach(self) -> Reach:
+    def camera_range(self) -> CameraRange:
         return (self.x, self.y, self.z) if self.are_rendered else NO_RANGE
 
 
 class Augment(Section):
-    crop_min_area: float = share(0.08, "Least share of the image in a crop")
-    crop_max_area: float = share(1.0, "Greatest share of the image in a crop")
+    crop_min_area: float = fraction(0.08, "Least share of the image in a crop")
+    crop_max_area: float = fraction(1.0, "Greatest share of the image in a crop")
     crop_max_aspect: float = setting(4 / 3, "Greatest ratio of a crop's sides", ge=1, le=10)
     flip_prob: float = probability(0.5, "Probability of a horizontal flip")
     jitter_prob: float = probability(0.8, "Probability of colour jitter")
@@ -167,19 +167,25 @@ class Augment(Section):
     solarize_prob_second: float | None = probability(None, "Every second view's, if it differs")
 
     small_crops: int = setting(0, "Multi-crop: more views, small and only queries", ge=0, le=32)
-    small_crop_size: Annotated[float, SMALL] = share(0.5, "Their side, as a share of a view's")
-    small_crop_min_area: Annotated[float, SMALL] = share(0.05, "Least share of the image in one")
-    small_crop_max_area: Annotated[float, SMALL] = share(0.14, "Greatest share of the image in one")
+    small_crop_size: Annotated[float, SMALL] = fraction(0.5, "Their side, as a share of a view's")
+    small_crop_min_area: Annotated[float, SMALL] = fraction(0.05, "Least share of the image in one")
+    small_crop_max_area: Annotated[float, SMALL] = fraction(
+        0.14, "Greatest share of the image in one"
+    )
 
     extra: Literal["none", "random_erasing", "cutout", "cutmix", "mixup"] = setting(
         "none", "An augmentation that follows the others"
     )
     mask_prob: Annotated[float, MASKS] = probability(0.5, "Probability that a view is masked")
-    erasing_min_area: Annotated[float, ERASING] = share(0.02, "Least share of a view to erase")
-    erasing_max_area: Annotated[float, ERASING] = share(0.33, "Greatest share of a view to erase")
+    erasing_min_area: Annotated[float, ERASING] = fraction(0.02, "Least share of a view to erase")
+    erasing_max_area: Annotated[float, ERASING] = fraction(
+        0.33, "Greatest share of a view to erase"
+    )
     erasing_min_aspect: Annotated[float, ERASING] = setting(0.3, "Least height / width", gt=0)
     erasing_max_aspect: Annotated[float, ERASING] = setting(3.3, "Greatest height / width", gt=0)
-    cutout_size: Annotated[float, CUTOUT] = share(0.5, "The square's side, as a share of a view's")
+    cutout_size: Annotated[float, CUTOUT] = fraction(
+        0.5, "The square's side, as a share of a view's"
+    )
     mix_prob: Annotated[float, MIXES] = probability(1.0, "Probability that a query is mixed")
     mix_alpha: Annotated[float, MIXES] = setting(1.0, "λ is drawn from Beta(this, this)", gt=0)
     mix_target: Annotated[Literal["both", "anchor"], MIXES] = setting(
@@ -239,11 +245,11 @@ class Train(Section):
     precision: Literal["auto", "bf16", "fp16", "fp32"] = setting(
         "auto", "`auto` is bf16 where the hardware has it, fp16 on older GPUs, and else fp32"
     )
-    start_size: float = share(
+    start_size: float = fraction(
         1.0, "Progressive resolution: views start at this share of `data.crop_size`, and grow to it"
     )
-    gpu_step: Annotated[Literal["auto", "plain", "graphed", "compiled"], BESIDE_TRIALS] = setting(
-        "auto", "Whether one GPU replays the step as a CUDA graph, and compiles it first"
+    gpu_step: Annotated[Literal["auto", "plain", "graphed", "compiled"], NO_EFFECT_ON_TRIALS] = (
+        setting("auto", "Whether one GPU replays the step as a CUDA graph, and compiles it first")
     )
     seed: int = setting(0, "Seeds the weights, data order and augmentations", ge=0, le=2**32 - 1)
 
@@ -253,18 +259,20 @@ class Eval(Section):
     protocol: Literal["strict", "paper"] = setting(
         "strict", "`strict` never chooses on the test split; `paper` selects on the held-out folder"
     )
-    crop_fraction: float = share(0.875, "Centre crop's share of the shorter side")
+    crop_fraction: float = fraction(0.875, "Centre crop's share of the shorter side")
     knn_k: int = setting(200, "Neighbours that vote; at most the bank's mean class size", ge=1)
     knn_temperature: float = setting(0.1, "A vote weighs exp(similarity / this)", gt=0)
-    compare_by: Annotated[Names | None, BESIDE_TRIALS, Allowed("a list of swept keys")] = setting(
-        None, "Keys to compare, not optimise; by default `ssl.method` and `ssl.label_fraction`"
+    compare_by: Annotated[Names | None, NO_EFFECT_ON_TRIALS, Allowed("a list of swept keys")] = (
+        setting(
+            None, "Keys to compare, not optimise; by default `ssl.method` and `ssl.label_fraction`"
+        )
     )
-    finalists: Annotated[Finalists, BESIDE_TRIALS] = setting(
+    finalists: Annotated[Finalists, NO_EFFECT_ON_TRIALS] = setting(
         None,
         "How many of each compared group's best trials get the final evaluation; "
         "by default 1, or 0 without labels",
     )
-    seeds: Annotated[int, BESIDE_TRIALS] = setting(
+    seeds: Annotated[int, NO_EFFECT_ON_TRIALS] = setting(
         3,
         "Fresh seeds on which the finalists and the baseline are trained again; "
         "0 evaluates the search's own encoders",
@@ -272,26 +280,26 @@ class Eval(Section):
         le=100,
     )
     corruptions: Annotated[
-        Names, BESIDE_TRIALS, Allowed("all, none, c, 3dcc or a list of names")
+        Names, NO_EFFECT_ON_TRIALS, Allowed("all, none, c, 3dcc or a list of names")
     ] = setting(("none",), "The corruptions of the final evaluation")
     severities: Annotated[
-        Severities, BESIDE_TRIALS, Allowed("a list of whole numbers from 1 to 5")
+        Severities, NO_EFFECT_ON_TRIALS, Allowed("a list of whole numbers from 1 to 5")
     ] = setting(SEVERITIES, "Their severities", min_length=1)
-    corrupted_images: Annotated[int, BESIDE_TRIALS] = setting(
+    corrupted_images: Annotated[int, NO_EFFECT_ON_TRIALS] = setting(
         5000, "At most this many test images are corrupted, stratified", ge=1
     )
-    imagenet_c: Annotated[str | None, BESIDE_TRIALS] = setting(
+    imagenet_c: Annotated[str | None, NO_EFFECT_ON_TRIALS] = setting(
         None, "The official ImageNet-C, unpacked, to read in place of generating it"
     )
-    imagenet_3dcc: Annotated[str | None, BESIDE_TRIALS] = setting(
+    imagenet_3dcc: Annotated[str | None, NO_EFFECT_ON_TRIALS] = setting(
         None, "The same for ImageNet-3DCC"
     )
-    probe_epochs: Annotated[int, BESIDE_TRIALS] = setting(
+    probe_epochs: Annotated[int, NO_EFFECT_ON_TRIALS] = setting(
         100, "Epochs of the linear probe", ge=1, le=10**4
     )
-    probe_lrs: Annotated[Rates, BESIDE_TRIALS, Allowed("a list of 1 to 32 numbers above 0")] = (
-        setting((0.2, 0.5, 0.8, 5.0), "The probe's learning rates", min_length=1, max_length=32)
-    )
+    probe_lrs: Annotated[
+        Rates, NO_EFFECT_ON_TRIALS, Allowed("a list of 1 to 32 numbers above 0")
+    ] = setting((0.2, 0.5, 0.8, 5.0), "The probe's learning rates", min_length=1, max_length=32)
 
     @property
     def corruption_names(self) -> list[str]:
@@ -314,36 +322,38 @@ class Eval(Section):
 
 
 class Transfer(Section):
-    detect: Annotated[str | None, BESIDE_TRIALS] = setting(
+    detect: Annotated[str | None, NO_EFFECT_ON_TRIALS] = setting(
         None,
         "Fine-tune the finalists to find boxes in this: VOC, COCO, LVIS, Cityscapes or `scenes`",
     )
-    instance: Annotated[str | None, BESIDE_TRIALS] = setting(
+    instance: Annotated[str | None, NO_EFFECT_ON_TRIALS] = setting(
         None, "The same for objects' masks: COCO, LVIS, Cityscapes or `scenes`"
     )
-    semantic: Annotated[str | None, BESIDE_TRIALS] = setting(
+    semantic: Annotated[str | None, NO_EFFECT_ON_TRIALS] = setting(
         None, "The same for each pixel's class: ADE20K, Cityscapes, VOC or `scenes`"
     )
-    steps: Annotated[int | None, BESIDE_TRIALS] = setting(
+    steps: Annotated[int | None, NO_EFFECT_ON_TRIALS] = setting(
         None,
         "Steps of fine-tuning; this and the next four default to the data set's",
         ge=0,
         le=10**7,
     )
-    batch_size: Annotated[int | None, BESIDE_TRIALS] = setting(None, "Images a step", ge=1, le=4096)
-    images_at_once: Annotated[int | None, BESIDE_TRIALS] = setting(
+    batch_size: Annotated[int | None, NO_EFFECT_ON_TRIALS] = setting(
+        None, "Images a step", ge=1, le=4096
+    )
+    images_at_once: Annotated[int | None, NO_EFFECT_ON_TRIALS] = setting(
         None,
         "How many of those are on the device together, and share BN's statistics",
         ge=1,
         le=4096,
     )
-    lr: Annotated[float | None, BESIDE_TRIALS] = setting(
+    lr: Annotated[float | None, NO_EFFECT_ON_TRIALS] = setting(
         None, "The learning rate; by default it follows the batch size", gt=0
     )
-    size: Annotated[int | None, BESIDE_TRIALS] = setting(
+    size: Annotated[int | None, NO_EFFECT_ON_TRIALS] = setting(
         None, "The shorter side that a test image is resized to, in pixels", ge=32, le=4096
     )
-    limit: Annotated[int | None, BESIDE_TRIALS] = setting(
+    limit: Annotated[int | None, NO_EFFECT_ON_TRIALS] = setting(
         None, "At most this many training images, and as many test images", ge=1
     )
 

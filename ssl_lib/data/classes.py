@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from importlib.resources import files
 
-from ssl_lib.config.declare import spelled_as
+from ssl_lib.config.declare import match_choice
 from ssl_lib.data.items import Item
-from ssl_lib.errors import InputError, nearest, some
+from ssl_lib.errors import InputError, did_you_mean, some
 
 
 def imagenet100() -> list[str]:
@@ -15,13 +15,15 @@ def imagenet100() -> list[str]:
 
 def of_classes(items: list[Item], classes: Sequence[str]) -> list[Item]:
     """The images of these classes, and those that have no label."""
-    wanted = set(imagenet100() if spelled_as("".join(classes), ["imagenet100"]) else classes)
+    wanted = set(imagenet100() if match_choice("".join(classes), ["imagenet100"]) else classes)
     if len(wanted) < 2 and "," not in "".join(wanted):
         raise InputError("data.classes must list two or more classes, as in [cat, dog].")
     present = sorted({item.label for item in items if item.label and item.split == "train"})
     if missing := sorted(wanted.difference(present)):
         hint = (
-            " Write several as [cat, dog]." if "," in missing[0] else nearest(missing[0], present)
+            " Write several as [cat, dog]."
+            if "," in missing[0]
+            else did_you_mean(missing[0], present)
         )
         raise InputError(
             f"data.classes: there are no training images of {some(missing)}. "

@@ -104,10 +104,10 @@ def make_splits(items: list[Item], protocol: str, seed: int) -> Splits:
         selection, test = held_out[0], []
     elif held_out:
         test = held_out[0]
-        (selection,) = tenths(shuffled(without(own["train"], test)), 1)
+        (selection,) = hold_out_tenths(shuffled(without(own["train"], test)), 1)
         carved = selection
     else:
-        selection, test = tenths(shuffled(own["train"]), 2)
+        selection, test = hold_out_tenths(shuffled(own["train"]), 2)
         carved = selection + test
 
     offered = len(own["train"]) + len(own["unlabelled"]) + len(selection) - len(carved)
@@ -128,7 +128,7 @@ def without(items: list[Item], held_out: list[Item]) -> list[Item]:
     return [item for item in items if item.key not in keys]
 
 
-def tenths(items: list[Item], count: int) -> list[list[Item]]:
+def hold_out_tenths(items: list[Item], count: int) -> list[list[Item]]:
     """`count` disjoint tenths of each class: at least one image each, if one is left to train."""
     parts: list[list[Item]] = [[] for _ in range(count)]
     distinct = {item.key: item for item in items}.values()

@@ -24,7 +24,7 @@ from ssl_lib.encoders.encoder import AT_ONCE, Encoder
 from ssl_lib.encoders.stored import StoredEncoder
 from ssl_lib.errors import InputError, StorageError
 from ssl_lib.geometry.own_maps import find_maps
-from ssl_lib.io.addresses import faults_of, full_address, info, local_path
+from ssl_lib.io.addresses import full_address, info, local_path, storage_errors
 from ssl_lib.io.storage import Folder
 
 ROWS_A_GROUP = 4096
@@ -38,28 +38,28 @@ class Embedding:
         self.depth = depth if stored.channels == 4 else None
         self.items = every_image(data, cache)
         self.skipped: list[Skipped] = []
-        self.facts: dict[str, Any] = {"encoder": stored.path, "data": data.source, "depth": None}
+        self.metadata: dict[str, Any] = {"encoder": stored.path, "data": data.source, "depth": None}
         if self.depth and depth.source == "dpt":
             weights = self.encoder.dpt_weights
             model = {"model": weights.name, "revision": weights.revision}
-            self.facts["depth"] = {"source": "dpt", **model, "input_size": depth.input_size}
+            self.metadata["depth"] = {"source": "dpt", **model, "input_size": depth.input_size}
         elif self.depth and depth.from_folder:
             files = find_maps(local_path(depth.source, "depth.source"), self.items)
             self._maps = {file.photo: file for file in files}
-            self.facts["depth"] = {"source": "given"}
+            self.metadata["depth"] = {"source": "given"}
         elif self.depth:
             if data.source != "scenes":
                 raise InputError("depth.source: scenes knows only the depth of --data scenes.")
-            self.facts["depth"] = {"source": "scenes"}
+            self.metadata["depth"] = {"source": "scenes"}
 
     def write(self, path: Path) -> Iterator[int]:
         """Yields the number of images in each batch. The file appears whole, or not at all."""
         columns = {"path": pa.string(), "embedding": pa.list_(pa.float32(), self.encoder.width)}
-        schema = pa.schema(columns, {"ssl_sweep": json.dumps(self.facts)})
+        schema = pa.schema(columns, {"ssl_sweep": json.dumps(self.metadata)})
         partial = path.with_name(f".{uuid.uuid4().hex}.partial")
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with faults_of(path), pq.ParquetWriter(partial, schema) as file:
+            with storage_errors(path), pq.ParquetWriter(partial, schema) as file:
                 for start in range(0, len(self.items), ROWS_A_GROUP):
                     batches = []
                     for items in in_batches(self.items[start : start + ROWS_A_GROUP]):

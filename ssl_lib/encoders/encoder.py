@@ -48,7 +48,7 @@ class Encoder(nn.Module):
         super().__init__()
         self.backbone, self.width = stored.resnet()
         self.channels, self._settings = stored.channels, stored.settings
-        self._depth, self._revision = depth, stored.facts.get("depth_revision")
+        self._depth, self._revision = depth, stored.metadata.get("depth_revision")
         self._needs_folder = stored.dpt_was_a_folder and depth.model == stored.depth.model
         self._dpt: Dpt | None = None
         self.eval()

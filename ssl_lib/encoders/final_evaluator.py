@@ -14,13 +14,13 @@ from ssl_lib.augment.augmenter import probe_view
 from ssl_lib.caches.arrays import Images
 from ssl_lib.caches.corruption_arrays import CorruptedImages
 from ssl_lib.caches.dataset import Dataset
-from ssl_lib.caches.device_arrays import Feed
+from ssl_lib.caches.device_arrays import DeviceDataset
 from ssl_lib.caches.shards import arrays_folder
 from ssl_lib.config.settings import Config, Train
 from ssl_lib.device.precision import choose_precision
 from ssl_lib.device.upload import upload
 from ssl_lib.evaluate.feature_bank import FeatureBank
-from ssl_lib.evaluate.feature_extractor import Encoder
+from ssl_lib.evaluate.feature_extractor import FeatureExtractor
 from ssl_lib.evaluate.probe import Probes
 from ssl_lib.evaluate.selection import knn_top1
 from ssl_lib.io.storage import Folder
@@ -38,7 +38,7 @@ class ProbeChoice(TypedDict):
     selection_top1: list[float]  # for each of eval.probe_lrs; these chose `probe_lr`
 
 
-class Judge:
+class FinalEvaluator:
     """Learns from the training split and chooses on the selection split, before it is shown any
     images to judge by."""
 
@@ -50,10 +50,10 @@ class Judge:
         backbone.load_state_dict(checkpoint.load(folder, BEST)[0])
         backbone.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         precision = choose_precision(config.train.precision, device)
-        self.encoder = Encoder(
+        self.encoder = FeatureExtractor(
             backbone, precision, config.data.crop_size, config.eval.crop_fraction
         )
-        self.train = Feed(dataset.train.load(), device)
+        self.train = DeviceDataset(dataset.train.load(), device)
         self.classes = int(self.train.labels.max()) + 1
 
         own = "estimated" if config.depth.source == "dpt" else "given"
@@ -67,7 +67,7 @@ class Judge:
         probes = Probes(self.width, self.classes, settings.probe_lrs, self.device)
         for step in probe_steps(self.encoder, self.train, settings.probe_epochs, seed):
             probes.step(*step)
-        selection = Feed(self.dataset.selection.load(), self.device)
+        selection = DeviceDataset(self.dataset.selection.load(), self.device)
         accuracies = probes.accuracy(self.encoder.of_centres(selection), selection.labels, top=1)
         best = int(np.argmax(accuracies))
         choice = ProbeChoice(probe_lr=settings.probe_lrs[best], selection_top1=accuracies)
@@ -76,15 +76,15 @@ class Judge:
 
     def figures(self, images: Images | CorruptedImages) -> dict[str, dict[str, float]]:
         """Each metric, for each kind of depth."""
-        feed, figures = Feed(images.load(), self.device), {}
+        split, figures = DeviceDataset(images.load(), self.device), {}
         for depth, encoder in self.encoders.items():
             if isinstance(images, CorruptedImages):
                 encoder = replace(encoder, crop_fraction=1)
             right: Counter[str] = Counter()
-            for part, queries in encoder.in_parts(feed, np.arange(len(feed))):
-                accuracies = self._accuracies(queries, feed.labels[part], self._banks[depth])
+            for part, queries in encoder.in_parts(split, np.arange(len(split))):
+                accuracies = self._accuracies(queries, split.labels[part], self._banks[depth])
                 right.update({name: round(each * len(part)) for name, each in accuracies.items()})
-            figures[depth] = {name: count / len(feed) for name, count in right.items()}
+            figures[depth] = {name: count / len(split) for name, count in right.items()}
         return figures
 
     def _accuracies(
@@ -113,7 +113,7 @@ class Judge:
 
 
 def probe_steps(
-    encoder: Encoder, train: Feed, epochs: int, seed: int
+    encoder: FeatureExtractor, train: DeviceDataset, epochs: int, seed: int
 ) -> Iterator[tuple[Tensor, Tensor, float]]:
     """Each step's features and labels, and the share of the learning rates that is left."""
     labelled = train.labelled

@@ -28,12 +28,12 @@ ALLOWED = f"Give an export's, a sweep's or a trial's folder, or its {EXPORTED} o
 class StoredEncoder:
     path: str
     tensors: dict[str, Tensor]
-    facts: dict[str, Any]
+    metadata: dict[str, Any]
 
     @property
     def settings(self) -> dict[str, Any]:
         """Those that it was trained with."""
-        return self.facts["settings"]
+        return self.metadata["settings"]
 
     @property
     def channels(self) -> int:
@@ -43,14 +43,14 @@ class StoredEncoder:
     def depth(self) -> Depth:
         """With a model on Hugging Face held to the commit that it was trained with."""
         given = nest(self.settings)["depth"]
-        if (revision := self.facts.get("depth_revision")) and not self.dpt_was_a_folder:
+        if (revision := self.metadata.get("depth_revision")) and not self.dpt_was_a_folder:
             given["model"] = f"{given['model'].partition('@')[0]}@{revision}"
         return Depth(**given)
 
     @property
     def dpt_was_a_folder(self) -> bool:
         """Then its revision is a digest of ours, which is shorter than a commit."""
-        return len(self.facts.get("depth_revision") or "") == LENGTH
+        return len(self.metadata.get("depth_revision") or "") == LENGTH
 
     @property
     def digest(self) -> str:
@@ -77,12 +77,12 @@ def read_encoder(path: str | os.PathLike[str]) -> StoredEncoder:
         raise InputError(f"{address} is not a .safetensors file of at most 1 GB. {ALLOWED}")
     folder, name = posixpath.split(address)
     try:
-        tensors, facts = checkpoint.load(Folder(folder), name)
+        tensors, metadata = checkpoint.load(Folder(folder), name)
     except checkpoint.Damaged as error:
         raise InputError(f"{error} {ALLOWED}") from None
     if STEM not in tensors:
         raise InputError(f"{address} holds a probe or a run's state, not an encoder. {ALLOWED}")
-    return StoredEncoder(address, tensors, facts)
+    return StoredEncoder(address, tensors, metadata)
 
 
 def file_meant(place: Folder) -> str:

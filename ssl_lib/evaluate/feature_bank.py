@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ssl_lib.io.addresses import faults_of
+from ssl_lib.io.addresses import storage_errors
 
 BYTES_IN_MEMORY = 2**28
 
@@ -24,7 +24,7 @@ class FeatureBank:
         self._shapes: list[torch.Size] = []
         for part in parts:
             self._shapes.append(part.shape)
-            with faults_of(Path(folder)):
+            with storage_errors(Path(folder)):
                 self._file.write(part.cpu().contiguous().numpy().data)
                 self._file.flush()
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ssl_lib.augment.augmenter import centre_view
-from ssl_lib.caches.device_arrays import Feed
+from ssl_lib.caches.device_arrays import DeviceDataset
 from ssl_lib.device.precision import autocast
 
 BATCH_SIZE = {"cpu": 128, "cuda": 256}
@@ -16,7 +16,7 @@ IMAGES_A_PART = 16384  # whose features take 134 MB with ResNet-50
 
 
 @dataclass(frozen=True)
-class Encoder:
+class FeatureExtractor:
     backbone: nn.Module  # in evaluation mode
     precision: str
     crop_size: int
@@ -30,21 +30,25 @@ class Encoder:
         with autocast(view.device, self.precision):
             return self.backbone(view).float()
 
-    def of_centres(self, feed: Feed, indices: np.ndarray | None = None) -> Tensor:
+    def of_centres(self, split: DeviceDataset, indices: np.ndarray | None = None) -> Tensor:
         """The features of these images' centre crops; by default, of all."""
         features = []
-        with autocast(feed.device, self.precision):  # held open, so that weights are cast once
-            for chunk in chunks(np.arange(len(feed)) if indices is None else indices, feed.device):
-                with autocast(feed.device, "fp32"):
-                    view = centre_view(*feed[chunk], self.crop_size, self.crop_fraction)
+        with autocast(split.device, self.precision):  # held open, so that weights are cast once
+            for chunk in chunks(
+                np.arange(len(split)) if indices is None else indices, split.device
+            ):
+                with autocast(split.device, "fp32"):
+                    view = centre_view(*split[chunk], self.crop_size, self.crop_fraction)
                 features.append(self(view))
         return torch.cat(features)
 
-    def in_parts(self, feed: Feed, indices: np.ndarray) -> Iterator[tuple[np.ndarray, Tensor]]:
+    def in_parts(
+        self, split: DeviceDataset, indices: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, Tensor]]:
         """The same in bounded memory: each part of the indices, with its features."""
         for start in range(0, len(indices), IMAGES_A_PART):
             part = indices[start : start + IMAGES_A_PART]
-            yield part, self.of_centres(feed, part)
+            yield part, self.of_centres(split, part)
 
 
 def chunks(indices: np.ndarray, device: torch.device) -> list[np.ndarray]:

@@ -70,7 +70,7 @@ def connection(bucket: str, attempts: int = ATTEMPTS) -> fs.FileSystem:
 @contextmanager
 def located(address: str) -> Iterator[tuple[fs.FileSystem, str]]:
     """The file system, and the path within it."""
-    with faults_of(address):
+    with storage_errors(address):
         if is_remote(address):
             yield connection(bucket_of(address)), address.removeprefix(S3)
         else:
@@ -78,7 +78,7 @@ def located(address: str) -> Iterator[tuple[fs.FileSystem, str]]:
 
 
 @contextmanager
-def faults_of(address: object) -> Iterator[None]:
+def storage_errors(address: object) -> Iterator[None]:
     """Tells a fault of the storage, which any file would meet, from one of this file."""
     try:
         yield

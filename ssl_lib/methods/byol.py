@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ssl_lib.augment.batch import Batch
 from ssl_lib.config.declare import probability, setting
 from ssl_lib.methods.base import Method
-from ssl_lib.methods.parts import follow, mlp, negative_cosine
+from ssl_lib.methods.parts import ema_update, mlp, negative_cosine
 
 
 class Byol(Method):
@@ -42,4 +42,4 @@ class Byol(Method):
         tau, final = self.options.momentum, self.options.final_momentum
         if final is not None:
             tau = final - (final - tau) * (math.cos(math.pi * progress) + 1) / 2
-        follow(self.target, self.online, tau)
+        ema_update(self.target, self.online, tau)

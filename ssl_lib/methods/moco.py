@@ -16,7 +16,7 @@ from ssl_lib.augment.batch import Batch, in_full_precision
 from ssl_lib.config.declare import probability, setting
 from ssl_lib.errors import InputError
 from ssl_lib.methods.base import Method
-from ssl_lib.methods.parts import follow
+from ssl_lib.methods.parts import ema_update
 from ssl_lib.methods.queue import Queue
 from ssl_lib.models.batch_norm import split_norms
 
@@ -96,7 +96,7 @@ class Moco(Method):
 
     def after_step(self, progress: float) -> None:
         """θₖ ← mθₖ + (1 − m)θq, equation 2."""
-        follow(self.key_encoder, self.query_encoder, self.options.momentum)
+        ema_update(self.key_encoder, self.query_encoder, self.options.momentum)
 
     @classmethod
     def check(cls, config: Any) -> None:

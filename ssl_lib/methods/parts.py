@@ -19,6 +19,6 @@ def negative_cosine(predictions: Tensor, targets: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def follow(slow: nn.Module, fast: nn.Module, momentum: float) -> None:
+def ema_update(slow: nn.Module, fast: nn.Module, momentum: float) -> None:
     """slow ← momentum · slow + (1 − momentum) · fast, for each parameter."""
     torch._foreach_lerp_([*slow.parameters()], [*fast.parameters()], 1 - momentum)

@@ -1,7 +1,7 @@
 """A backbone whose batches a team divides, with BN over the whole of each.
 
 On GPUs that is torch's SyncBatchNorm, whose kernels are fused. It refuses CPUs, and cannot
-normalise the parts that MoCo splits a batch into, so `GlobalNorm` serves for those.
+normalise the parts that MoCo splits a batch into, so `SyncBatchNorm` serves for those.
 """
 
 from collections.abc import Callable
@@ -14,40 +14,40 @@ from torchvision.models import ResNet
 
 from ssl_lib.augment.batch import in_full_precision
 from ssl_lib.models.batch_norm import SplitBatchNorm
-from ssl_lib.train.distributed import Gathered, Share, Team
+from ssl_lib.train.distributed import AllGather, BatchShard, DistributedContext
 
 PIXELS = (2, 3)
 
 Norm = Callable[[Tensor], Tensor]
 
 
-def divide(method: nn.Module, team: Team) -> None:
+def parallelize(method: nn.Module, distributed: DistributedContext) -> None:
     """In place, for the backbone and for any copy of it, such as a moving average."""
-    for module in method.modules() if team.size > 1 else ():
+    for module in method.modules() if distributed.world_size > 1 else ():
         if isinstance(module, ResNet):
-            module.forward = Divided(module, team)
+            module.forward = DataParallel(module, distributed)
 
 
-class Divided:
-    def __init__(self, backbone: nn.Module, team: Team) -> None:
-        self.whole, self.team = backbone.forward, team
-        self.share: Share | None = None  # during a pass
+class DataParallel:
+    def __init__(self, backbone: nn.Module, distributed: DistributedContext) -> None:
+        self.whole, self.distributed = backbone.forward, distributed
+        self.shard: BatchShard | None = None  # during a pass
         for layer in backbone.modules():
             if isinstance(layer, nn.BatchNorm2d):
                 across = self.across_workers(layer)
                 layer.forward = partial(self.normalise, layer, across)  # type: ignore[method-assign]
 
     def __call__(self, images: Tensor) -> Tensor:
-        if len(images) < self.team.size:  # too few to divide, so each worker takes all
+        if len(images) < self.distributed.world_size:  # too few to divide, so each worker takes all
             return self.whole(images)
-        self.share = share = self.team.share(len(images))
+        self.shard = shard = self.distributed.shard(len(images))
         try:
-            return Gathered.apply(self.whole(images[share.rows]), share)
+            return AllGather.apply(self.whole(images[shard.rows]), shard)
         finally:
-            self.share = None
+            self.shard = None
 
     def normalise(self, layer: nn.BatchNorm2d, across_workers: Norm, x: Tensor) -> Tensor:
-        if layer.training and self.share:
+        if layer.training and self.shard:
             return across_workers(x)
         return type(layer).forward(layer, x)
 
@@ -55,29 +55,29 @@ class Divided:
         if layer.weight.is_cuda and not isinstance(layer, SplitBatchNorm):
             # It shares the layer's parameters and statistics, so checkpoints keep their keys.
             return nn.SyncBatchNorm.convert_sync_batchnorm(layer).train()
-        return lambda x: GlobalNorm.apply(x, layer.weight, layer.bias, layer, self.share)
+        return lambda x: SyncBatchNorm.apply(x, layer.weight, layer.bias, layer, self.shard)
 
 
-class GlobalNorm(torch.autograd.Function):
+class SyncBatchNorm(torch.autograd.Function):
     """Workers exchange two numbers for each image and channel, forward and again backward."""
 
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, layer: nn.BatchNorm2d, share: Share
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, layer: nn.BatchNorm2d, shard: BatchShard
     ) -> Tensor:
         is_split, precise = isinstance(layer, SplitBatchNorm), in_full_precision(x)
-        parts = layer.parts(share.images) if isinstance(layer, SplitBatchNorm) else [share.images]
+        parts = layer.parts(shard.images) if isinstance(layer, SplitBatchNorm) else [shard.images]
         own = torch.stack(torch.var_mean(precise, PIXELS, correction=0), dim=1)
-        within, means = share.gather(own).unbind(dim=1)  # (N, C) each
+        within, means = shard.gather(own).unbind(dim=1)  # (N, C) each
         mean = mean_of_part(means, parts)
         variance = mean_of_part(within + (means - mean) ** 2, parts)
         track(layer, mean.split(parts), variance.split(parts), pixels=x[0, 0].numel())
         if layer.num_batches_tracked is not None and not is_split:
             layer.num_batches_tracked += 1
 
-        mean, inverse_std = mean[share.rows], (variance[share.rows] + layer.eps).rsqrt()
+        mean, inverse_std = mean[shard.rows], (variance[shard.rows] + layer.eps).rsqrt()
         ctx.save_for_backward(x, weight, mean, inverse_std)
-        ctx.share, ctx.parts = share, parts
+        ctx.shard, ctx.parts = shard, parts
         centred = precise - each(mean)
         return centred.mul_(each(inverse_std * weight)).add_(each(bias)).to(x.dtype)
 
@@ -87,7 +87,7 @@ class GlobalNorm(torch.autograd.Function):
         x, weight, mean, inverse_std = ctx.saved_tensors
         dy, normal = in_full_precision(dy), (x - each(mean)).mul_(each(inverse_std))
         sums = torch.stack([dy.sum(PIXELS), (dy * normal).sum(PIXELS)], dim=1)  # (n, 2, C)
-        means = mean_of_part(ctx.share.gather(sums), ctx.parts)[ctx.share.rows] / x[0, 0].numel()
+        means = mean_of_part(ctx.shard.gather(sums), ctx.parts)[ctx.shard.rows] / x[0, 0].numel()
         dx = (dy - each(means[:, 0]) - normal * each(means[:, 1])) * each(inverse_std * weight)
         d_bias, d_weight = sums.sum(dim=0)
         return dx.to(x.dtype), d_weight, d_bias, None, None

@@ -15,52 +15,52 @@ import torch
 from torch import Tensor, nn
 from torch import distributed as dist
 
-from ssl_lib.errors import Lost
+from ssl_lib.errors import WorkerLost
 
 
 @dataclass(frozen=True)
-class Team:
+class DistributedContext:
     rank: int = 0
-    size: int = 1
+    world_size: int = 1
 
     @classmethod
-    def of_process_group(cls) -> "Team":
+    def of_process_group(cls) -> "DistributedContext":
         return cls(dist.get_rank(), dist.get_world_size())
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         """Whether this is the worker that writes."""
         return self.rank == 0
 
-    def share(self, images: int) -> "Share":
-        start, stop = (images * rank // self.size for rank in (self.rank, self.rank + 1))
-        return Share(slice(start, stop), images, self.size)
+    def shard(self, images: int) -> "BatchShard":
+        start, stop = (images * rank // self.world_size for rank in (self.rank, self.rank + 1))
+        return BatchShard(slice(start, stop), images, self.world_size)
 
-    def leaders(self, answer: bool, device: str) -> bool:
+    def broadcast(self, answer: bool, device: str) -> bool:
         """The leader's answer, for every worker."""
         shared = torch.tensor(int(answer), device=device)
-        if self.size > 1:
-            with exchanging():
+        if self.world_size > 1:
+            with detecting_lost_workers():
                 dist.broadcast(shared, src=0)
         return bool(shared)
 
     def average_gradients(self, parameters: Iterable[nn.Parameter]) -> None:
         gradients = [each.grad for each in parameters if each.grad is not None]
-        if self.size == 1 or not gradients:
+        if self.world_size == 1 or not gradients:
             return
-        together = torch.cat([each.flatten() for each in gradients]).div_(self.size)
-        with exchanging():
+        together = torch.cat([each.flatten() for each in gradients]).div_(self.world_size)
+        with detecting_lost_workers():
             dist.all_reduce(together)
         parts = together.split([each.numel() for each in gradients])
         for gradient, part in zip(gradients, parts, strict=True):
             gradient.copy_(part.view(gradient.shape))
 
 
-ALONE = Team()
+SINGLE_PROCESS = DistributedContext()
 
 
 @dataclass(frozen=True)
-class Share:
+class BatchShard:
     """One worker's rows of a batch."""
 
     rows: slice
@@ -72,29 +72,29 @@ class Share:
         dtype = torch.promote_types(own.dtype, torch.float32)
         whole = own.new_zeros(self.images, *own.shape[1:], dtype=dtype)
         whole[self.rows] = own
-        with exchanging():
+        with detecting_lost_workers():
             dist.all_reduce(whole)
         return whole
 
 
-class Gathered(torch.autograd.Function):
+class AllGather(torch.autograd.Function):
     """All workers have one loss, so each knows its own rows' gradient without asking.
 
     The backbone's gradients must be summed and the heads' averaged; scaled here, all are averaged.
     """
 
     @staticmethod
-    def forward(ctx: Any, own: Tensor, share: Share) -> Tensor:
-        ctx.share = share
-        return share.gather(own).to(own.dtype)
+    def forward(ctx: Any, own: Tensor, shard: BatchShard) -> Tensor:
+        ctx.shard = shard
+        return shard.gather(own).to(own.dtype)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return gradient[ctx.share.rows] * ctx.share.workers, None
+        return gradient[ctx.shard.rows] * ctx.shard.workers, None
 
 
 @contextmanager
-def exchanging() -> Iterator[None]:
+def detecting_lost_workers() -> Iterator[None]:
     """gloo reports a peer's death as a plain RuntimeError, which would count as the trial's own."""
     try:
         yield
@@ -102,4 +102,4 @@ def exchanging() -> Iterator[None]:
         files = (frame.filename for frame in traceback.extract_tb(error.__traceback__))
         if isinstance(error, torch.OutOfMemoryError) or dist.distributed_c10d.__file__ not in files:
             raise
-        raise Lost(str(error)) from None
+        raise WorkerLost(str(error)) from None

@@ -13,7 +13,7 @@ import torch
 
 from ssl_lib.augment.augmenter import Augmenter, AugmentParams
 from ssl_lib.augment.batch import Batch
-from ssl_lib.caches.device_arrays import Feed
+from ssl_lib.caches.device_arrays import DeviceDataset
 from ssl_lib.caches.view_arrays import Views3d
 from ssl_lib.config.settings import Config
 from ssl_lib.device.upload import Array, Packed, pack
@@ -37,10 +37,10 @@ Inputs = Packed[StepInputs]
 
 class BatchLoader:
     def __init__(
-        self, config: Config, schedule: Schedule, photos: Feed, views: Views3d | None
+        self, config: Config, schedule: Schedule, photos: DeviceDataset, views: Views3d | None
     ) -> None:
         self.schedule, self.photos, self.device = schedule, photos, photos.device
-        self.source = view_source(config.views, views, photos.pictures)
+        self.source = view_source(config.views, views, photos.images)
         self.base_prob = config.views.base_prob if views else None
         self.augment = Augmenter.of(config)
         self.labels = kept_labels(photos.labels, config.ssl.label_fraction)
@@ -52,7 +52,7 @@ class BatchLoader:
         recoloured = np.ones((augment.crops, len(indices)), bool)
         if self.base_prob is not None:
             recoloured = cameras.random(recoloured.shape) < self.base_prob
-        aspects, shape = self.photos.aspects[indices], self.photos.pictures.shape
+        aspects, shape = self.photos.aspects[indices], self.photos.images.shape
         inputs = StepInputs(
             self.source.read(indices, augment.crops, cameras),
             [augment.draw(rng, aspects, shape, view, each) for view, each in enumerate(recoloured)],

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ssl_lib.config.settings import Train
 
 
-class Descent:
+class OptimizerState:
     def __init__(
         self, network: nn.Module, train: Train, device: torch.device, precision: str
     ) -> None:

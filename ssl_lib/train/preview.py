@@ -12,7 +12,7 @@ from ssl_lib.augment.augmenter import centre_view
 from ssl_lib.augment.pixels import IMAGENET_MEAN, IMAGENET_STD
 from ssl_lib.caches.catalog import Catalog
 from ssl_lib.caches.corruption_arrays import CorruptedImages
-from ssl_lib.caches.device_arrays import Feed
+from ssl_lib.caches.device_arrays import DeviceDataset
 from ssl_lib.config.corruptions import SIDE
 from ssl_lib.config.settings import Config
 from ssl_lib.data.decode import decode, square, to_png
@@ -28,13 +28,16 @@ CPU = torch.device("cpu")
 def preview_png(catalog: Catalog, config: Config, count: int = PHOTOS) -> bytes:
     """A row for each photo: as cached, as evaluated, in 3D, and as the queries of two steps."""
     photos = cache_a_few(catalog, count)
-    feed, indices = Feed(catalog.images_of(photos, []).load(), CPU), np.arange(len(photos))
-    images, aspects = feed[indices]
+    split, indices = (
+        DeviceDataset(catalog.images_of(photos, []).load(), CPU),
+        np.arange(len(photos)),
+    )
+    images, aspects = split[indices]
     size = config.data.crop_size
-    schedule = Schedule(config.train.model_copy(update={"start_size": 1}), len(feed))
+    schedule = Schedule(config.train.model_copy(update={"start_size": 1}), len(split))
     unlabelled = config.ssl.model_copy(update={"label_fraction": 0})
     config = config.model_copy(update={"ssl": unlabelled})
-    loader = BatchLoader(config, schedule, feed, catalog.views_of(photos))
+    loader = BatchLoader(config, schedule, split, catalog.views_of(photos))
 
     centre = centre_view(images, aspects, size, config.eval.crop_fraction)
     columns = {"photo": (images, aspects), "evaluation": (unnormalize(centre), None)}

@@ -13,30 +13,30 @@ from ssl_lib.errors import InputError
 from ssl_lib.methods.base import Method
 from ssl_lib.models.backbone import make_backbone
 from ssl_lib.models.initial_weights import InitialWeights
-from ssl_lib.train.data_parallel import divide
-from ssl_lib.train.distributed import ALONE, Team, exchanging
-from ssl_lib.train.graphs.fast_step import FastStep, NotCaptured, Untrusted
+from ssl_lib.train.data_parallel import parallelize
+from ssl_lib.train.distributed import SINGLE_PROCESS, DistributedContext, detecting_lost_workers
+from ssl_lib.train.graphs.fast_step import CaptureFailed, FastStep, FastStepRejected
 from ssl_lib.train.graphs.gpu_step import make_backbones_compilable
 from ssl_lib.train.loader import Inputs
-from ssl_lib.train.optimizer_state import Descent, seeded
+from ssl_lib.train.optimizer_state import OptimizerState, seeded
 
 log = logging.getLogger(__name__)
 
 
-class Learner(Descent):
+class Trainer(OptimizerState):
     def __init__(
         self,
         config: Config,
         device: torch.device,
         make_batch: Callable[[Inputs], Batch],
         weights: InitialWeights | None = None,
-        team: Team = ALONE,
+        distributed: DistributedContext = SINGLE_PROCESS,
         gpu_step: str = "plain",
     ) -> None:
         self.method, self.embedding_width = make_method(config, weights)
         self.method.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.make_batch, self.team, self.gpu_step = make_batch, team, gpu_step
-        divide(self.method, team)
+        self.make_batch, self.distributed, self.gpu_step = make_batch, distributed, gpu_step
+        parallelize(self.method, distributed)
         precision = choose_precision(config.train.precision, device)
         super().__init__(self.method, config.train, device, precision)
 
@@ -51,9 +51,9 @@ class Learner(Descent):
 
     def step(self, inputs: Inputs, lr: float, progress: float) -> Tensor:
         """Learns from one batch. Returns its loss without waiting for the device."""
-        with exchanging():
+        with detecting_lost_workers():
             loss = self._set_gradients(inputs)
-        self.team.average_gradients(self._trained.values())
+        self.distributed.average_gradients(self._trained.values())
         self.descend(lr)
         with torch.no_grad():
             self.method.after_step(progress)
@@ -82,8 +82,8 @@ class Learner(Descent):
         while self._fast:
             try:
                 return self._fast(inputs)
-            except Untrusted as reason:
-                may_be_compiler = isinstance(reason, NotCaptured) and self.gpu_step == "compiled"
+            except FastStepRejected as reason:
+                may_be_compiler = isinstance(reason, CaptureFailed) and self.gpu_step == "compiled"
                 self.fall_back("graphed" if may_be_compiler else "plain", reason)
         return self.backward(self.make_batch(inputs))
 

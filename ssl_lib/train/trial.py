@@ -10,7 +10,7 @@ import torch
 
 from ssl_lib.caches.catalog import LOCATIONS
 from ssl_lib.caches.dataset import Dataset
-from ssl_lib.caches.device_arrays import Feed
+from ssl_lib.caches.device_arrays import DeviceDataset
 from ssl_lib.config.resolve import changed_since, effective_settings
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import Diverged, InputError, some
@@ -19,13 +19,13 @@ from ssl_lib.evaluate.selection import evaluate
 from ssl_lib.io.storage import Folder
 from ssl_lib.models.initial_weights import find_initial_weights
 from ssl_lib.train import checkpoint
-from ssl_lib.train.distributed import ALONE, Team
+from ssl_lib.train.distributed import SINGLE_PROCESS, DistributedContext
 from ssl_lib.train.graphs.gpu_step import autotuning, choose_step
 from ssl_lib.train.history import BEST, LAST, Evaluation, best_evaluation
 from ssl_lib.train.loader import BatchLoader
 from ssl_lib.train.optimizer_state import seeded
 from ssl_lib.train.schedule import Schedule
-from ssl_lib.train.trainer import Learner
+from ssl_lib.train.trainer import Trainer
 
 STEPS_BETWEEN_CHECKS = 100  # reading the loss makes the host wait for the GPU
 
@@ -45,18 +45,20 @@ class Trial:
         folder: Folder,
         metric: Metric,
         device: torch.device,
-        team: Team = ALONE,
+        distributed: DistributedContext = SINGLE_PROCESS,
     ) -> None:
         self.config, self.folder, self.metric = config, folder, metric
-        self.train = Feed(dataset.train.load(), device)
-        self.selection = Feed(dataset.selection.load(), device)
-        self.corrupted = [Feed(each.load(shared=True), device) for each in dataset.corrupted]
+        self.train = DeviceDataset(dataset.train.load(), device)
+        self.selection = DeviceDataset(dataset.selection.load(), device)
+        self.corrupted = [
+            DeviceDataset(each.load(shared=True), device) for each in dataset.corrupted
+        ]
         self.schedule = Schedule(config.train, len(self.train))
-        gpu_step = choose_step(config, self.schedule, device, team)
+        gpu_step = choose_step(config, self.schedule, device, distributed)
         self.loader = BatchLoader(config, self.schedule, self.train, dataset.views)
         weights = find_initial_weights(config.model.init) if config.model.init else None
-        self.learner = Learner(config, device, self.loader.batch, weights, team, gpu_step)
-        self.facts = {
+        self.trainer = Trainer(config, device, self.loader.batch, weights, distributed, gpu_step)
+        self.metadata = {
             "settings": effective_settings(config),
             "data": dataset.fingerprint,
             "init": weights and weights.digest,
@@ -64,14 +66,14 @@ class Trial:
         }
         self.epoch = 0
         self.history: list[Evaluation] = []
-        self.setback: str | None = None  # why it starts again, if it has to
+        self.restart_reason: str | None = None  # why it starts again, if it has to
         try:
             if folder.has(LAST):
                 self._restore()
         except checkpoint.Damaged as error:
-            self.setback = f"{error} The trial starts again."
-            log.warning("%s", self.setback)
-            if team.leads:
+            self.restart_reason = f"{error} The trial starts again."
+            log.warning("%s", self.restart_reason)
+            if distributed.is_main:
                 folder.rename(LAST, f"{LAST}.damaged")
 
     def run(self, also_evaluate_at: Collection[int] = ()) -> Iterator[int]:
@@ -92,13 +94,13 @@ class Trial:
     def train_epoch(self) -> Evaluation:
         schedule, started = self.schedule, time.perf_counter()
         batches = schedule.batches(self.epoch + 1)
-        total = torch.zeros((), device=self.learner.device)
+        total = torch.zeros((), device=self.trainer.device)
         first = self.epoch * len(batches)
         seed = schedule.torch_seed(self.epoch + 1)
         loaded = closing(self.loader.load(batches, first))
-        with seeded(seed, self.learner.device), autotuning(), loaded as steps:
+        with seeded(seed, self.trainer.device), autotuning(), loaded as steps:
             for step, inputs in enumerate(steps, start=first):
-                total += self.learner.step(inputs, schedule.lr(step), step / schedule.steps)
+                total += self.trainer.step(inputs, schedule.lr(step), step / schedule.steps)
                 if (step + 1) % STEPS_BETWEEN_CHECKS == 0 and not total.isfinite():
                     break
         self.epoch += 1
@@ -111,29 +113,29 @@ class Trial:
     def _evaluate(self, figures: Evaluation) -> None:
         row = {"epoch": self.epoch, **figures, **self._metrics()}
         self.history.append(row)
-        if self.learner.team.leads:
-            state = {"history": self.history, "scaler": self.learner.scaler.state_dict()}
-            checkpoint.save(self.folder, LAST, self.learner.tensors(), self.facts | state)
+        if self.trainer.distributed.is_main:
+            state = {"history": self.history, "scaler": self.trainer.scaler.state_dict()}
+            checkpoint.save(self.folder, LAST, self.trainer.tensors(), self.metadata | state)
             self._keep_if_best()
 
     def _metrics(self) -> dict[str, float | None]:
-        feeds = self.train, self.selection, self.corrupted
+        splits = self.train, self.selection, self.corrupted
         while True:
             try:
-                return evaluate(self.learner, *feeds, self.config.eval, self.loader.augment)
+                return evaluate(self.trainer, *splits, self.config.eval, self.loader.augment)
             except torch.OutOfMemoryError:
-                if self.learner.gpu_step == "plain":
+                if self.trainer.gpu_step == "plain":
                     raise
-            self.learner.fall_back("plain", "the graph's memory left too little for evaluation")
+            self.trainer.fall_back("plain", "the graph's memory left too little for evaluation")
 
     def _keep_if_best(self) -> None:
         if best_evaluation(self.history, self.metric) is (row := self.history[-1]):
-            encoder = self.learner.method.backbone.state_dict()
-            checkpoint.save(self.folder, BEST, encoder, self.facts | {"evaluation": row})
+            encoder = self.trainer.method.backbone.state_dict()
+            checkpoint.save(self.folder, BEST, encoder, self.metadata | {"evaluation": row})
 
     def _check_collapse(self) -> None:
         std = self.history[-1]["embedding_std"]
-        spread = std * math.sqrt(self.learner.embedding_width)
+        spread = std * math.sqrt(self.trainer.embedding_width)
         steps = self.epoch * self.schedule.steps_per_epoch
         had_time = steps >= max(GRACE_STEPS, self.schedule.steps / 4)
         is_over = 0 < steps == self.schedule.steps
@@ -144,17 +146,17 @@ class Trial:
     def _restore(self) -> None:
         tensors, stored = checkpoint.load(self.folder, LAST)
         changed = [k for k in changed_since(stored["settings"], self.config) if k not in LOCATIONS]
-        if stored.get("init") != self.facts["init"]:
+        if stored.get("init") != self.metadata["init"]:
             changed.append("model.init")
-        if changed or stored["data"] != self.facts["data"]:
+        if changed or stored["data"] != self.metadata["data"]:
             raise InputError(
                 f"{self.folder} holds a trial that differs in {some(changed) or 'its data'}. "
                 "Choose another folder."
             )
         if best_evaluation(stored["history"], self.metric) is not stored["history"][-1]:
             checkpoint.load(self.folder, BEST)  # to see that it is whole, as it cannot be remade
-        self.learner.restore(tensors, stored["scaler"])
+        self.trainer.restore(tensors, stored["scaler"])
         self.history = stored["history"]
         self.epoch = self.history[-1]["epoch"]
-        if self.learner.team.leads:
+        if self.trainer.distributed.is_main:
             self._keep_if_best()  # a crash may have come between the two files

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ssl_lib.caches.device_arrays import DeviceArray, Pictures
+from ssl_lib.caches.device_arrays import DeviceArray, DeviceImages
 from ssl_lib.caches.view_arrays import CachedPlanes, CachedViews, LayeredDepth, Views3d
 from ssl_lib.config.settings import Views
 from ssl_lib.device.compile import compilable
@@ -31,7 +31,7 @@ class ViewSource(Protocol):
         """`count` batches (N, C, S, S) in [0, 1]."""
 
 
-def view_source(settings: Views, views: Views3d | None, photos: Pictures) -> ViewSource:
+def view_source(settings: Views, views: Views3d | None, photos: DeviceImages) -> ViewSource:
     if isinstance(views, CachedViews):
         return SampledViews(views, settings, photos.rgb.device)
     if isinstance(views, CachedPlanes):
@@ -44,7 +44,7 @@ def view_source(settings: Views, views: Views3d | None, photos: Pictures) -> Vie
 
 
 class Photos:
-    def __init__(self, pictures: Pictures) -> None:
+    def __init__(self, pictures: DeviceImages) -> None:
         self.pictures = pictures
 
     def read(self, indices: np.ndarray, count: int, rng: np.random.Generator) -> Any:
@@ -58,8 +58,8 @@ class SampledViews:
     """Any of an image's first k cached views, independently each time."""
 
     def __init__(self, views: CachedViews, settings: Views, device: torch.device) -> None:
-        self.pictures = Pictures(*views.load(settings.reach), device)
-        self.stored, self.k = views.sets[settings.reach].count, settings.count
+        self.pictures = DeviceImages(*views.load(settings.camera_range), device)
+        self.stored, self.k = views.sets[settings.camera_range].count, settings.count
 
     def read(self, indices: np.ndarray, count: int, rng: np.random.Generator) -> Any:
         numbers = rng.integers(self.k, size=(count, len(indices)))
@@ -79,13 +79,13 @@ class RenderedViews:
         views: CachedPlanes | LayeredDepth,
         settings: Views,
     ) -> None:
-        self.renderer, self.arrays, self.reach = renderer, arrays, settings.reach
+        self.renderer, self.arrays, self.camera_range = renderer, arrays, settings.camera_range
         self.planes, self.with_depth = views.count, views.with_depth
         pixels = PIXELS_AT_ONCE[arrays[0].device.type]
         self.at_once = max(1, pixels // (views.count * views.size**2))
 
     def read(self, indices: np.ndarray, count: int, rng: np.random.Generator) -> Any:
-        moves = rng.uniform(-1, 1, (len(indices), count, 3)) * self.reach
+        moves = rng.uniform(-1, 1, (len(indices), count, 3)) * self.camera_range
         return [array.read(indices) for array in self.arrays], moves
 
     def images(self, uploaded: Any, count: int) -> list[Tensor]:

@@ -23,7 +23,7 @@ from ssl_lib.errors import Diverged, InputError, some
 from ssl_lib.io.storage import Folder
 from ssl_lib.train import checkpoint
 from ssl_lib.train.history import LAST
-from ssl_lib.train.optimizer_state import Descent, seeded
+from ssl_lib.train.optimizer_state import OptimizerState, seeded
 from ssl_lib.transfer.data.sources import read_benchmark
 from ssl_lib.transfer.fcn import Fcn
 from ssl_lib.transfer.network import Network
@@ -31,7 +31,7 @@ from ssl_lib.transfer.picture import SHOWN, predictions_png
 from ssl_lib.transfer.rcnn import Rcnn
 from ssl_lib.transfer.recipes import FcnRecipe, RcnnRecipe
 from ssl_lib.transfer.scoring.figures import figures_of
-from ssl_lib.transfer.spec import FORMAT, PICTURE, STATE, Assignment
+from ssl_lib.transfer.spec import FORMAT, PICTURE, STATE, TransferSpec
 
 WEIGHT_DECAY, WARM_UP = 1e-4, 1000  # steps, or a tenth of a shorter run
 CHECKPOINTS, MOST_STEPS_BETWEEN = 5, 1000
@@ -42,25 +42,27 @@ log = logging.getLogger(__name__)
 class FineTuning:
     def __init__(
         self,
-        assignment: Assignment,
+        spec: TransferSpec,
         encoder: StoredEncoder,
         train: Train,
         folder: Folder,
         device: torch.device,
     ) -> None:
         """Of `train`, only the seed and the precision count."""
-        self.task, self.recipe, self.seed = assignment.task, assignment.recipe, train.seed
+        self.task, self.recipe, self.seed = spec.task, spec.recipe, train.seed
         self.folder, self.device = folder, device
-        self.state = self.check_folder(assignment, encoder, train, folder)
-        self.benchmark = read_benchmark(assignment.source, self.task, assignment.limit)
-        empty = set(assignment.empty)
+        self.state = self.check_folder(spec, encoder, train, folder)
+        self.benchmark = read_benchmark(spec.source, self.task, spec.limit)
+        empty = set(spec.empty)
         self.photos = [x for n, x in enumerate(self.benchmark.train) if n not in empty]
 
         precision = choose_precision(train.precision, device)
         with seeded(self.seed, torch.device("cpu")):
             self.network = self._network(encoder.without_depth(), precision)
         self.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.descent = Descent(self.network, Train(weight_decay=WEIGHT_DECAY), device, precision)
+        self.optimizer_state = OptimizerState(
+            self.network, Train(weight_decay=WEIGHT_DECAY), device, precision
+        )
         name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
         self.ran_on = {"device": name, "precision": precision}
         if self.state["status"] == "running":
@@ -68,17 +70,17 @@ class FineTuning:
 
     @staticmethod
     def check_folder(
-        assignment: Assignment, encoder: StoredEncoder, train: Train, folder: Folder
+        spec: TransferSpec, encoder: StoredEncoder, train: Train, folder: Folder
     ) -> dict[str, Any]:
         """Returns its state; or a new one, where there is nothing to lose."""
-        terms = assignment.terms(train) | {"encoder": encoder.without_depth().digest}
+        terms = spec.terms(train) | {"encoder": encoder.without_depth().digest}
         new = {
             "format": FORMAT,
             "status": "running",
             "terms": terms,
             "encoder": encoder.path,
             "depth": "zero" if encoder.settings["depth.channel"] else "none",
-            "data": {"source": assignment.source, **assignment.data},
+            "data": {"source": spec.source, **spec.data},
             "history": [],
             "seconds": 0.0,
         }
@@ -138,9 +140,9 @@ class FineTuning:
             if (step + 1) % every == 0 or step + 1 == steps:
                 row = {"step": step + 1, "loss": sum(losses) / len(losses), "lr": self.lr(step)}
                 history, losses = [*self.state["history"], row], []
-                facts = {"history": history, "scaler": self.descent.scaler.state_dict()}
-                facts["terms"] = self.state["terms"]
-                checkpoint.save(self.folder, LAST, self.descent.tensors(), facts)
+                metadata = {"history": history, "scaler": self.optimizer_state.scaler.state_dict()}
+                metadata["terms"] = self.state["terms"]
+                checkpoint.save(self.folder, LAST, self.optimizer_state.tensors(), metadata)
                 self._store(history=history)
                 yield row
 
@@ -150,14 +152,14 @@ class FineTuning:
 
     def _learn(self, examples: list[Any], step: int) -> float:
         total, at_once = 0.0, self.recipe.images_at_once
-        self.descent.optimizer.zero_grad()
+        self.optimizer_state.optimizer.zero_grad()
         with seeded(int(self._rng(SAMPLING, step).integers(2**32)), self.device):
             for start in range(0, len(examples), at_once):
                 part = examples[start : start + at_once]
                 loss = self.network.loss(part) * len(part) / len(examples)
-                self.descent.scaler.scale(loss).backward()
+                self.optimizer_state.scaler.scale(loss).backward()
                 total += loss.item()
-        self.descent.descend(self.lr(step))
+        self.optimizer_state.descend(self.lr(step))
         return total
 
     def _batches(self) -> Iterator[tuple[int, list[Any]]]:
@@ -199,9 +201,9 @@ class FineTuning:
         had_begun, self.state["history"] = bool(self.state["history"]), []
         try:
             if had_begun or self.folder.has(LAST):
-                tensors, facts = checkpoint.load(self.folder, LAST)
-                self.descent.restore(tensors, facts["scaler"])
-                self.state["history"] = facts["history"]
+                tensors, metadata = checkpoint.load(self.folder, LAST)
+                self.optimizer_state.restore(tensors, metadata["scaler"])
+                self.state["history"] = metadata["history"]
         except checkpoint.Damaged as error:
             log.warning("%s The fine-tuning starts again.", error)
             if self.folder.has(LAST):

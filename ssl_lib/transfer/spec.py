@@ -13,7 +13,7 @@ FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Assignment:
+class TransferSpec:
     task: str
     source: str  # absolute, or `scenes`
     limit: int | None
@@ -31,7 +31,7 @@ class Assignment:
         return f"{self.task}-{digest(self.terms(train))[:8]}"
 
 
-def assign(task: str, source: str, settings: Transfer) -> Assignment:
+def make_transfer_spec(task: str, source: str, settings: Transfer) -> TransferSpec:
     from ssl_lib.transfer.data.sources import inspect, read_benchmark
 
     source = source if source == "scenes" else str(local_path(source, "the data"))
@@ -45,4 +45,4 @@ def assign(task: str, source: str, settings: Transfer) -> Assignment:
         "classes": len(benchmark.classes),
     }
     recipe = recipe_for(task, benchmark.kind, settings)
-    return Assignment(task, source, settings.limit, recipe, data, empty)
+    return TransferSpec(task, source, settings.limit, recipe, data, empty)

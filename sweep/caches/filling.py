@@ -4,21 +4,21 @@ from collections.abc import Iterable, Iterator
 
 from ssl_lib.caches.catalog import Need
 from ssl_lib.caches.dataset import Dataset
-from ssl_lib.caches.needs import Listed
+from ssl_lib.caches.needs import SeenItems
 from ssl_lib.caches.stages.base import Stage
 from ssl_lib.data.items import Item
-from ssl_lib.errors import Lost, LostShard
+from ssl_lib.errors import LostShard, WorkerLost
 from sweep import terminal
 from sweep.cluster.resources import Node
-from sweep.cluster.retries import Losses, lost_process_errors
+from sweep.cluster.retries import RetryPolicy, lost_process_errors
 from sweep.planning.plan import Plan
 
 Counts = dict[str, dict[str, int]]  # stage → computed and reused
 
 
-class Filler:
+class CacheFiller:
     def __init__(self, plan: Plan, nodes: list[Node]) -> None:
-        self.plan, self.nodes, self.listed = plan, nodes, Listed()
+        self.plan, self.nodes, self.listed = plan, nodes, SeenItems()
         self.counts: Counts = {}
 
     def __call__(self, needs: Iterable[Need]) -> None:
@@ -27,7 +27,7 @@ class Filler:
             self.plan.save_hashes()
             name = stage.shards.stage
             if missing := stage.missing(items):
-                terminal.follow(name, self._build(stage, missing), len(missing))
+                terminal.show_progress(name, self._build(stage, missing), len(missing))
             computed, errors = {item.key for item in missing}, stage.errors()
             for item in items:
                 if item.key not in errors:
@@ -52,22 +52,22 @@ class Filler:
             except LostShard as error:
                 if str(error) == repaired:
                     raise
-                repaired, self.listed = str(error), Listed()
+                repaired, self.listed = str(error), SeenItems()
                 self(plan.search_needs("run"))
 
     def _build(self, stage: Stage, items: list[Item]) -> Iterator[int]:
         from sweep.caches.pipelines import build
 
-        name, losses, missing, shown = stage.shards.stage, Losses(), items, 0
+        name, retries, missing, shown = stage.shards.stage, RetryPolicy(), items, 0
         while missing:
             try:
                 for images in build(stage, missing, self.nodes):
                     shown += images
                     yield images
                 return
-            except Lost as error:
+            except WorkerLost as error:
                 missing = stage.missing(items)
-                if reason := losses.reason_to_give_up(name, len(missing), error):
+                if reason := retries.reason_to_give_up(name, len(missing), error):
                     raise ChildProcessError(
                         f"Caching {name} failed: {reason}. The same command carries on from the "
                         "finished shards."

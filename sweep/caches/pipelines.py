@@ -17,7 +17,7 @@ from ssl_lib.caches.corruption_stages import CorruptionStage
 from ssl_lib.caches.stages.base import DeviceStage, DptStage, Stage
 from ssl_lib.caches.view_stages import SynthesisStage
 from ssl_lib.data.items import Item, in_reading_order
-from ssl_lib.errors import InputError, Lost
+from ssl_lib.errors import InputError, WorkerLost
 from sweep.cluster.resources import Node, require_gpu
 from sweep.cluster.retries import lost_process_errors
 from sweep.planning.cost import raw_bytes
@@ -31,7 +31,7 @@ Batch = dict[str, Any]
 
 
 def build(stage: Stage, items: list[Item], nodes: list[Node]) -> Iterator[int]:
-    """Yields the number of images in each shard as it is published. Raises `Lost`."""
+    """Yields the number of images in each shard as it is published. Raises `WorkerLost`."""
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
     context.execution_options.verbose_progress = False
@@ -56,7 +56,7 @@ def build(stage: Stage, items: list[Item], nodes: list[Node]) -> Iterator[int]:
         if isinstance(cause, InputError | OSError):
             raise cause from None
         if isinstance(error, lost_process_errors()):
-            raise Lost(str(error)) from None
+            raise WorkerLost(str(error)) from None
         raise
 
 

@@ -11,7 +11,7 @@ import typer
 from ssl_lib.errors import Diverged, InputError, StorageError
 from sweep.pipeline import execute
 from sweep.planning.plan import Request
-from sweep.space.loading import blaming
+from sweep.space.loading import error_context
 from sweep.space.reading import read_yaml
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -50,11 +50,11 @@ Address = Annotated[
 ]
 
 
-def parse_settings(assignments: list[str]) -> dict[str, Any]:
+def parse_settings(overrides: list[str]) -> dict[str, Any]:
     settings = {}
-    for assignment in assignments:
-        name, equals, value = assignment.partition("=")
-        with blaming(f"--set {assignment}"):
+    for override in overrides:
+        name, equals, value = override.partition("=")
+        with error_context(f"--set {override}"):
             if not equals or not value.strip():
                 raise InputError("Write KEY=VALUE, as in --set train.epochs=100.")
             settings[name.strip()] = read_yaml(value)
@@ -88,13 +88,13 @@ def command(name: str, help: str, perform: Callable[[Request], Any]) -> None:
         data: Data = None,
         out: Out = None,
         cache: Cache = None,
-        assignments: Set = None,
+        overrides: Set = None,
         demo: Demo = False,
         dry_run: DryRun = False,
         address: Address = None,
     ) -> None:
         with exit_statuses():
-            settings = parse_settings(assignments or [])
+            settings = parse_settings(overrides or [])
             summary = perform(Request(space, data, out, cache, settings, demo, address, dry_run))
         if summary and summary["status"] == "failed":
             raise leave(FAILED, "Error: no trial finished.")
@@ -117,12 +117,12 @@ def evaluate(
     trial: Annotated[str | None, option("--trial", "ID", "This trial, and its baseline")] = None,
     data: Annotated[str | None, option("--data", "PATH", "The images, if they have moved")] = None,
     cache: Annotated[str | None, option("--cache", "PATH", "Default: the sweep's own")] = None,
-    assignments: Set = None,
+    overrides: Set = None,
     dry_run: DryRun = False,
     address: Address = None,
 ) -> None:
     with exit_statuses():
-        settings = parse_settings(assignments or [])
+        settings = parse_settings(overrides or [])
         execute.evaluate(Request(out, data, None, cache, settings, False, address, dry_run), trial)
 
 
@@ -152,13 +152,13 @@ def embed(
     data: Annotated[str, option("--data", "PATH", "An image, a folder or a Parquet data set")],
     to: Annotated[str, option("--to", "FILE", "The Parquet file to write")],
     cache: Cache = None,
-    assignments: Set = None,
+    overrides: Set = None,
     overwrite: Overwrite = False,
 ) -> None:
     with exit_statuses():
         from sweep.cli.embed import embed
 
-        embed(encoder, data, to, cache, parse_settings(assignments or []), overwrite)
+        embed(encoder, data, to, cache, parse_settings(overrides or []), overwrite)
 
 
 @app.command(help="Fine-tune an encoder for detection or segmentation. It resumes.")
@@ -167,10 +167,10 @@ def transfer(
     task: Annotated[str, option("--task", "TASK", "detect, instance or semantic")],
     data: Annotated[str, option("--data", "PATH", "VOC, COCO, LVIS, Cityscapes, ADE20K or scenes")],
     out: Annotated[str | None, option("--out", "PATH", "Default: runs/transfer-TASK-HASH")] = None,
-    assignments: Set = None,
+    overrides: Set = None,
     dry_run: DryRun = False,
 ) -> None:
     with exit_statuses():
         from sweep.cli.embed import transfer
 
-        transfer(encoder, task, data, out, parse_settings(assignments or []), dry_run)
+        transfer(encoder, task, data, out, parse_settings(overrides or []), dry_run)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ssl_lib.caches.catalog import describe
 from ssl_lib.caches.shards import STORAGE, open_cache
-from ssl_lib.config.declare import spelled_as
+from ssl_lib.config.declare import match_choice
 from ssl_lib.config.keys import KEYS, nest, parse_all
 from ssl_lib.config.settings import Data, Depth, Train, Transfer
 from ssl_lib.device.heap import keep_freed_memory
@@ -18,12 +18,12 @@ from ssl_lib.io.addresses import local_path
 from ssl_lib.io.digests import digest
 from ssl_lib.io.storage import Folder
 from ssl_lib.transfer.recipes import METRIC_NAMES, TASKS
-from ssl_lib.transfer.spec import PICTURE, STATE, assign
+from ssl_lib.transfer.spec import PICTURE, STATE, make_transfer_spec
 from sweep.planning import briefing
-from sweep.planning.cost import tuning_flops
-from sweep.records.lock import exclusively
-from sweep.space.loading import blaming
-from sweep.terminal import count, follow, note, say
+from sweep.planning.cost import finetuning_flops
+from sweep.records.lock import exclusive_lock
+from sweep.space.loading import error_context
+from sweep.terminal import count, note, say, show_progress
 
 OF_EMBED = (
     *("depth.source", "depth.model", "depth.input_size", "depth.larger_is_nearer"),
@@ -36,7 +36,7 @@ OF_TRANSFER = (
 
 
 def sections_of(settings: Mapping[str, Any], allowed: Collection[str]) -> dict[str, Any]:
-    with blaming("--set"):
+    with error_context("--set"):
         parsed = parse_all(settings, KEYS)
         for name in parsed.keys() - allowed:
             raise InputError(f"{name} has no effect here. Allowed: {', '.join(allowed)}.")
@@ -68,9 +68,9 @@ def embed(
     images = Data(seed=stored.settings["data.seed"], **like_training, **given.get("data", {}))
     embedding = Embedding(stored, images, depth, open_cache(cache))
     say("Encoder", stored.path)
-    if used := embedding.facts["depth"]:
+    if used := embedding.metadata["depth"]:
         say("Depth", briefing.describe_depth(used))
-    follow("images", embedding.write(path), len(embedding.items), "Embedding")
+    show_progress("images", embedding.write(path), len(embedding.items), "Embedding")
     if skipped := embedding.skipped:
         note(f"Skipped {count(len(skipped), 'unreadable image')}: {describe(skipped)}.")
     rows = count(len(embedding.items) - len(skipped), "image")
@@ -82,36 +82,36 @@ def transfer(
 ) -> None:
     from ssl_lib.transfer.finetune import FineTuning
 
-    if not (chosen := spelled_as(task, TASKS)):
+    if not (chosen := match_choice(task, TASKS)):
         raise InputError(f"--task: {task!r} is not allowed. Allowed: {' or '.join(TASKS)}.")
     given, stored = sections_of(settings, OF_TRANSFER), read_encoder(encoder)
     train = Train(**given.get("train", {}))
     place = Folder.for_writing(out, "--out") if out else None
-    briefing.tell_checking([data])
-    with blaming("--data"):
-        assignment = assign(chosen, data, Transfer(**given.get("transfer", {})))
-    name = f"transfer-{chosen}-{digest(assignment.name(train), stored.digest)[:6]}"
+    briefing.print_checking([data])
+    with error_context("--data"):
+        spec = make_transfer_spec(chosen, data, Transfer(**given.get("transfer", {})))
+    name = f"transfer-{chosen}-{digest(spec.name(train), stored.digest)[:6]}"
     folder = place or Folder.for_writing(
         os.path.join(os.environ.get(STORAGE, ""), "runs", name), "--out"
     )
     say("Encoder", stored.path + ", with depth set to 0" * (stored.channels == 4))
-    briefing.tell_transfer(assignment)
-    FineTuning.check_folder(assignment, stored, train, folder)
+    briefing.print_transfer(spec)
+    FineTuning.check_folder(spec, stored, train, folder)
     if dry_run:
-        flops = tuning_flops(assignment.recipe, stored.settings["model.backbone"])
+        flops = finetuning_flops(spec.recipe, stored.settings["model.backbone"])
         return say("Compute", briefing.in_hours(flops))
 
     if default_device().type == "cpu":
         keep_freed_memory()
-    with exclusively(folder):
+    with exclusive_lock(folder):
         folder.remove_partials()
-        tuning = FineTuning(assignment, stored, train, folder, default_device())
+        tuning = FineTuning(spec, stored, train, folder, default_device())
         if tuning.step:
             say("Resuming", f"{folder}, at step {tuning.step:,}")
         for row in tuning.run():
             say(
                 "Step",
-                f"{row['step']:,} of {assignment.recipe.steps:,}: loss {row['loss']:.3f}",
+                f"{row['step']:,} of {spec.recipe.steps:,}: loss {row['loss']:.3f}",
                 "",
             )
     figures = tuning.state["figures"].items()

@@ -34,7 +34,7 @@ def export(out: str, to: str, trial: str | None, rgb: bool, overwrite: bool) -> 
     target.write_json(TIMM_CONFIG, timm_config(encoder))
     settings = yaml.safe_dump(nest(record.settings), sort_keys=False, allow_unicode=True)
     target.write(SETTINGS, settings.encode())
-    checkpoint.save(target, EXPORTED, encoder.tensors, encoder.facts)
+    checkpoint.save(target, EXPORTED, encoder.tensors, encoder.metadata)
 
     if trial is None and not sweep.is_complete:
         note("The search has not finished, so its best trial may still change.")

@@ -11,7 +11,7 @@ from sweep.cluster.resources import Node
 from sweep.terminal import note, say
 
 HEAD, TYPE = "node:__internal_head__", "ray.io/node-group"
-PATIENCE = 600  # seconds; a worker's first set-up installs torch
+WAIT_SECONDS = 600  # seconds; a worker's first set-up installs torch
 
 
 def largest_cluster(is_embedded: bool) -> list[Node]:
@@ -36,8 +36,8 @@ def largest_cluster(is_embedded: bool) -> list[Node]:
 
 def wait_for(joined: Callable[[], int], workers: int) -> None:
     if joined() < workers:
-        say("Ray", f"waiting up to {PATIENCE // 60} minutes for the lab's workers")
-    deadline = time.monotonic() + PATIENCE
+        say("Ray", f"waiting up to {WAIT_SECONDS // 60} minutes for the lab's workers")
+    deadline = time.monotonic() + WAIT_SECONDS
     while joined() < workers:
         if time.monotonic() > deadline:
             return note(f"Only {joined()} of {workers} workers have joined. Planning for those.")

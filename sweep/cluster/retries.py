@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable
 
-from ssl_lib.errors import Lost
+from ssl_lib.errors import WorkerLost
 from sweep.cluster.resources import Slots
 
 ATTEMPTS, NODES = 3, 20  # deaths in a row: of a process; of a whole node, which spot machines do
@@ -18,7 +18,9 @@ SAYS_MEMORY = re.compile("low on memory|OutOfMemoryError")
 SAYS_GPU_MEMORY = re.compile(
     "CUDA.* out of memory|CU(BLAS|DNN)_STATUS_.*ALLOC|unable to find an engine"
 )
-CROWDED_OUT = "it ran out of its share of a GPU's memory, and is tried again with a whole GPU"
+RETRIED_ON_WHOLE_GPU = (
+    "it ran out of its share of a GPU's memory, and is tried again with a whole GPU"
+)
 SAYS_NODE = re.compile("node (has died|was terminated|.* is dead)|NodeDiedError|preempted")
 
 
@@ -26,15 +28,15 @@ def lost_process_errors() -> tuple[type[Exception], ...]:
     from ray import exceptions as ray
 
     died = ray.RayActorError, ray.WorkerCrashedError, ray.NodeDiedError
-    return (Lost, *died, ray.ObjectLostError, ray.OutOfMemoryError)
+    return (WorkerLost, *died, ray.ObjectLostError, ray.OutOfMemoryError)
 
 
-def crowded_out(slots: Slots, failure: str | None) -> bool:
+def exceeded_gpu_share(slots: Slots, failure: str | None) -> bool:
     """Whether work that failed for this reason deserves another go with a whole GPU."""
     return slots.shares_gpu and bool(SAYS_GPU_MEMORY.search(failure or ""))
 
 
-class Losses:
+class RetryPolicy:
     def __init__(self) -> None:
         self._deaths: Counter[Hashable] = Counter()
 

@@ -21,7 +21,9 @@ NOT_PATHS = (*BUILT_IN, "dpt")
 ROLES = {"data.source": "--data"}
 TAKE_BUCKETS = ("--out", "--cache", "--data", "data.unlabelled")
 
-Sight = tuple[str, str, str]  # what the user calls it, what they gave, and an address to look for
+PathCheck = tuple[
+    str, str, str
+]  # what the user calls it, what they gave, and an address to look for
 
 
 def check_visible(plan: Plan, cluster: Cluster) -> None:
@@ -31,14 +33,14 @@ def check_visible(plan: Plan, cluster: Cluster) -> None:
         return
     # A folder of the same name on another disk would not do, so a file must be seen in it.
     token, folders = f".{uuid.uuid4().hex}.partial", {"--out": plan.out, "--cache": plan.cache}
-    sights = [(role, each.path, each.path_of(token)) for role, each in folders.items()]
-    sights += inputs_of(plan)
+    checks = [(role, each.path, each.path_of(token)) for role, each in folders.items()]
+    checks += inputs_of(plan)
     places = [node.id for node in others if node.id]
     if not places:
-        if all(is_remote(address) for *_, address in sights):
+        if all(is_remote(address) for *_, address in checks):
             return
         say("Ray", "waiting for a worker, to check that it sees the same files")
-    look = ray.remote(first_unseen)
+    look = ray.remote(first_invisible)
     looks = [
         look.options(num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(id, soft=True))
         for id in places
@@ -46,7 +48,7 @@ def check_visible(plan: Plan, cluster: Cluster) -> None:
     try:
         for folder in folders.values():
             folder.write(token, b"")
-        unseen = ray.get([each.remote(sights) for each in looks])
+        unseen = ray.get([each.remote(checks) for each in looks])
     finally:
         for folder in folders.values():
             folder.delete(token)
@@ -54,7 +56,7 @@ def check_visible(plan: Plan, cluster: Cluster) -> None:
         raise InputError(message)
 
 
-def inputs_of(plan: Plan) -> list[Sight]:
+def inputs_of(plan: Plan) -> list[PathCheck]:
     named = {
         (ROLES.get(key, key), full_address(value, key))
         for config in plan.space.all_configs
@@ -70,9 +72,9 @@ def is_there(address: str) -> bool:
     return bool(info(address).type) if is_remote(address) else os.path.exists(address)
 
 
-def first_unseen(sights: list[Sight]) -> str | None:
+def first_invisible(checks: list[PathCheck]) -> str | None:
     node = f"the node {ray.util.get_node_ip_address()}"
-    for role, given, address in sights:
+    for role, given, address in checks:
         try:
             if is_remote(address):
                 check_reachable(address, role)

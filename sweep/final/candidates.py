@@ -9,7 +9,7 @@ from ssl_lib.config.settings import Config
 from ssl_lib.io.digests import digest
 from sweep.planning.plan import Plan
 from sweep.records.trials import Record, ranked, ranked_groups
-from sweep.space.space import Params, departures, identity
+from sweep.space.space import Params, identity, non_default_settings
 
 BASELINE = "baseline"
 
@@ -24,7 +24,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Candidate:
     name: str  # a trial's id, or `baseline`, numbered if there are several
     params: Params
     runs: list[Run]
@@ -35,7 +35,7 @@ class Entrant:
         return self.name.startswith(BASELINE)
 
 
-def choose_entrants(plan: Plan, records: list[Record], asked: Collection[str]) -> list[Entrant]:
+def choose_candidates(plan: Plan, records: list[Record], asked: Collection[str]) -> list[Candidate]:
     """The best of each group by the search's metric, any trials `asked` for, then the baselines."""
     space = plan.space
     groups = ranked_groups(records, plan.metric, space.compared)
@@ -46,7 +46,7 @@ def choose_entrants(plan: Plan, records: list[Record], asked: Collection[str]) -
         identity(space.config(params)): BASELINE + f"-{number}" * (len(space.baselines) > 1)
         for number, params in enumerate(space.baselines, start=1)
     }
-    entrants = []
+    candidates = []
     baselines: dict[str, Params] = {}
     for record in finalists:
         versus = None
@@ -54,13 +54,13 @@ def choose_entrants(plan: Plan, records: list[Record], asked: Collection[str]) -
             versus = names[identity(space.config(params))]
             baselines.setdefault(versus, params)
         runs = runs_of(plan, record.params, [record])
-        entrants.append(Entrant(record.trial, record.shown_params, runs, versus))
+        candidates.append(Candidate(record.trial, record.shown_params, runs, versus))
     completed = [record for record in records if record.status == "completed"]
     for name, params in baselines.items():
         settings = effective_settings(space.config(params))
         swept = {key: settings[key] for key in space.parameters if key in settings}
-        entrants.append(Entrant(name, space.baseline | swept, runs_of(plan, params, completed)))
-    return entrants
+        candidates.append(Candidate(name, space.baseline | swept, runs_of(plan, params, completed)))
+    return candidates
 
 
 def runs_of(plan: Plan, params: Params, trained: list[Record]) -> list[Run]:
@@ -81,6 +81,8 @@ def fresh_run(plan: Plan, params: Params) -> Run:
     if config.model.init:
         weights = plan.weights_named(config.model.init)
         config = plan.space.config(params | {"model.init": weights.name})
-    settings = {k: v for k, v in departures(config).items() if k not in (*LOCATIONS, "train.seed")}
+    settings = {
+        k: v for k, v in non_default_settings(config).items() if k not in (*LOCATIONS, "train.seed")
+    }
     name = digest(settings, plan.catalog_for(config).fingerprint, weights and weights.digest)
     return Run(config, f"confirm/{name[:8]}-seed{config.train.seed}", is_fresh=True)

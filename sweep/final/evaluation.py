@@ -7,40 +7,44 @@ from ssl_lib.caches.catalog import Catalog, Need
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.errors import some
 from ssl_lib.transfer.recipes import METRIC_NAMES
-from sweep.final.candidates import Run, choose_entrants
+from sweep.final.candidates import Run, choose_candidates
 from sweep.final.job import FinalJob, TestSets
-from sweep.final.results import FIGURES, FINALISTS, asked_trials, write_outcome
+from sweep.final.results import FIGURES, FINALISTS, asked_trials, write_final_results
 from sweep.final.tasks import Evaluator
 from sweep.final.transfers import TransferJob
 from sweep.planning.plan import Plan
-from sweep.records.throttle import Pace
+from sweep.records.throttle import Throttle
 from sweep.records.trials import RANKED, Record
-from sweep.search.worker import Job
+from sweep.search.worker import TrialJob
 from sweep.terminal import count, say
 
 
-class Finals:
+class FinalEvaluation:
     def __init__(
-        self, plan: Plan, records: list[Record], watcher: Callable[[Record], None], only: str | None
+        self,
+        plan: Plan,
+        records: list[Record],
+        callback: Callable[[Record], None],
+        only: str | None,
     ) -> None:
         """`watcher` follows the fresh runs. `only` is one trial to evaluate, with its baseline."""
-        self.plan, self.watcher, self.only = plan, watcher, only
+        self.plan, self.callback, self.only = plan, callback, only
         self.asked = sorted({*asked_trials(plan.out), *([only] if only else [])})
-        self.entrants = choose_entrants(plan, records, self.asked)
+        self.candidates = choose_candidates(plan, records, self.asked)
         self.jobs: dict[str, FinalJob] = {}  # by their folders
-        self.has_news = False
+        self.has_new_results = False
         self._data: dict[Catalog, tuple[Dataset, TestSets]] = {}
         self._seen: dict[str, tuple[str, int]] = {}
         self._labels = {
-            run.folder: f"{entrant.name}, seed {run.config.train.seed}"
-            for entrant in reversed(self.entrants)
-            for run in entrant.runs
+            run.folder: f"{candidate.name}, seed {run.config.train.seed}"
+            for candidate in reversed(self.candidates)
+            for run in candidate.runs
         }
 
     def evaluate(self, fill: Callable[[Iterable[Need]], object], evaluator: Evaluator) -> None:
-        if not self.entrants:
+        if not self.candidates:
             return
-        runs = {run.folder: run for entrant in self.entrants for run in entrant.runs}
+        runs = {run.folder: run for candidate in self.candidates for run in candidate.runs}
         fill(self.plan.final_needs([run.config for run in runs.values()]))
         self.jobs = {folder: self._job(run) for folder, run in runs.items()}
         due = {name: self.jobs[name] for name in self._wanted() if not self.jobs[name].is_done}
@@ -53,7 +57,7 @@ class Finals:
         first = f", of which {untrained} to train first" if untrained else ""
         say("Evaluating", f"{count(len(due), 'encoder')}{first}")
         self._seen = {name: state_of(job.record) for name, job in due.items()}
-        failures, pace = [], Pace()
+        failures, throttle = [], Throttle()
         try:
             for ended in evaluator(dict(due)):
                 self._follow(due)
@@ -62,14 +66,14 @@ class Finals:
                     del due[name]
                     self._announce(name, failure)
                     failures += [f"{self._labels[name]} ({failure})"] if failure else []
-                    self.has_news |= not failure
-                    pace.now_and_then(self._write)
+                    self.has_new_results |= not failure
+                    throttle.run_if_due(self._write)
         finally:
-            if self.has_news or failures:
+            if self.has_new_results or failures:
                 self._write()
             for job in due.values():
                 if (record := job.record) and record.status == "running":
-                    self.watcher(replace(record, status="interrupted"))
+                    self.callback(replace(record, status="interrupted"))
         if failures:
             raise ChildProcessError(
                 f"The final evaluation failed for {some(failures)}. The trials are kept, and the "
@@ -79,9 +83,9 @@ class Finals:
     def _wanted(self) -> list[str]:
         """Seed by seed, so that an evaluation that is cut short still compares them all."""
         names = {
-            n for e in self.entrants if self.only in (None, e.name) for n in (e.name, e.versus)
+            n for e in self.candidates if self.only in (None, e.name) for n in (e.name, e.versus)
         }
-        runs = (entrant.runs for entrant in self.entrants if entrant.name in names)
+        runs = (candidate.runs for candidate in self.candidates if candidate.name in names)
         return list(dict.fromkeys(run.folder for each in zip(*runs, strict=True) for run in each))
 
     def _job(self, run: Run) -> FinalJob:
@@ -94,8 +98,8 @@ class Finals:
             self._data[catalog] = plan.dataset(catalog), sets
         # With the search's own rungs, so that it picks its best among the same evaluations.
         rungs = plan.space.strategy.early_terminate.rungs(run.config.train.epochs)
-        trial = Job(run.config, plan.out / run.folder, plan.metric, rungs)
-        transfers = [TransferJob(assignment, trial) for assignment in plan.assignments]
+        trial = TrialJob(run.config, plan.out / run.folder, plan.metric, rungs)
+        transfers = [TransferJob(spec, trial) for spec in plan.transfer_specs]
         return FinalJob(trial, run.is_fresh, *self._data[catalog], transfers)
 
     def _follow(self, jobs: dict[str, FinalJob]) -> None:
@@ -107,7 +111,7 @@ class Finals:
                     figure = f"{metric.name} {metric.show(row[metric.name])}"
                     say("Confirming", f"{self._labels[name]}: epoch {row['epoch']}, {figure}", "")
                 self._seen[name] = state_of(record)
-                self.watcher(record)
+                self.callback(record)
             for transfer in job.transfers if record and record.status in RANKED else ():
                 self._follow_transfer(name, transfer)
 
@@ -116,7 +120,7 @@ class Finals:
         now = state["status"], len(state["history"])
         if self._seen.setdefault(key, now) == now:
             return
-        self._seen[key], who = now, f"{self._labels[name]}: {transfer.assignment.task}"
+        self._seen[key], who = now, f"{self._labels[name]}: {transfer.spec.task}"
         if state["status"] == "diverged":
             say("Diverged", f"{who}: {state['reason']}", "red")
         elif state["status"] == "completed":
@@ -137,7 +141,7 @@ class Finals:
             say("Failed" if failure else "Evaluated", self._labels[name], "red" if failure else "")
 
     def _write(self) -> None:
-        write_outcome(self.plan, self.entrants, self.jobs, self.asked)
+        write_final_results(self.plan, self.candidates, self.jobs, self.asked)
 
 
 def state_of(record: Record | None) -> tuple[str, int]:

@@ -15,17 +15,17 @@ from ssl_lib.errors import StorageError
 from ssl_lib.train.history import LAST
 from sweep.final.transfers import TransferJob
 from sweep.records.trials import FORMAT, RANKED, Record, read_record, write_record
-from sweep.search.worker import ERROR, FAULTS, Job, Updates, attempt
+from sweep.search.worker import ERROR, FAULTS, TrialJob, TrialUpdates, run_trial
 
 RESULT = "final.json"
 
 TestSets = dict[str, Images | CorruptedImages]  # by their identities
-Trainer = Callable[[Job, Dataset], Updates]
+TrainFunction = Callable[[TrialJob, Dataset], TrialUpdates]
 
 
 @dataclass(frozen=True)
 class FinalJob:
-    trial: Job
+    trial: TrialJob
     is_fresh: bool  # whether the trial is this job's to train
     dataset: Dataset
     sets: TestSets
@@ -48,10 +48,10 @@ class FinalJob:
     @property
     def is_done(self) -> bool:
         diverged = (record := self.record) and record.status == "diverged"
-        return diverged or (self.is_judged and all(each.is_done for each in self.transfers))
+        return diverged or (self.is_evaluated and all(each.is_done for each in self.transfers))
 
     @property
-    def is_judged(self) -> bool:
+    def is_evaluated(self) -> bool:
         return self.sets.keys() <= self.result.get("sets", {}).keys()
 
     @property
@@ -63,16 +63,16 @@ class FinalJob:
 
     def run(self, device: str) -> str | None:
         """Returns why it failed, if it did."""
-        return self.train(partial(attempt, device_name=device)) or self.evaluate(device)
+        return self.train(partial(run_trial, device_name=device)) or self.evaluate(device)
 
-    def train(self, trainer: Trainer) -> str | None:
-        record = self._trained(trainer)
+    def train(self, train_function: TrainFunction) -> str | None:
+        record = self._trained(train_function)
         return record.reason if record.status == "failed" else None
 
     def evaluate(self, device: str) -> str | None:
         try:
             if (record := self.record) and record.status in RANKED:
-                if not self.is_judged:
+                if not self.is_evaluated:
                     self._evaluate(record, device)
                 for transfer in self.transfers:
                     if not transfer.is_done:
@@ -83,18 +83,18 @@ class FinalJob:
             return "".join(traceback.format_exception_only(error)).strip()
         return None
 
-    def _trained(self, trainer: Trainer) -> Record:
+    def _trained(self, train_function: TrainFunction) -> Record:
         folder, settings = self.trial.folder, effective_settings(self.trial.config)
         record = self.record or Record(folder.name, {}, settings, time.time())
         if not self.is_fresh or record.status in ("completed", "diverged"):
             return record
         folder.delete(ERROR)
-        for update in trainer(self.trial, self.dataset):
-            update.enter_into(record)
-            fault = FAULTS.get(update.ending or "")
-            record.status = "interrupted" if fault else update.ending or "running"
-            record.reason = update.ending and update.reason
-            record.ended = time.time() if update.ending else None
+        for update in train_function(self.trial, self.dataset):
+            update.apply_to(record)
+            fault = FAULTS.get(update.outcome or "")
+            record.status = "interrupted" if fault else update.outcome or "running"
+            record.reason = update.outcome and update.reason
+            record.ended = time.time() if update.outcome else None
             write_record(folder, record)
             if fault:
                 raise fault(update.reason)
@@ -105,10 +105,10 @@ class FinalJob:
     def _evaluate(self, record: Record, device: str) -> None:
         import torch
 
-        from ssl_lib.encoders.final_evaluator import PROBE, Judge
+        from ssl_lib.encoders.final_evaluator import PROBE, FinalEvaluator
 
         folder, started = self.trial.folder, time.monotonic()
-        judge = Judge(self.trial.config, self.dataset, folder, torch.device(device))
+        evaluator = FinalEvaluator(self.trial.config, self.dataset, folder, torch.device(device))
         result = self.result if folder.has(PROBE) else {}
         before = result.get("seconds", 0)
 
@@ -117,11 +117,16 @@ class FinalJob:
 
         if not result:
             folder.delete(RESULT)  # first, or a crash could leave it beside another's probe
-            result = {"format": FORMAT, **self._asked(record), **judge.train_probe(), "sets": {}}
+            result = {
+                "format": FORMAT,
+                **self._asked(record),
+                **evaluator.train_probe(),
+                "sets": {},
+            }
             store()
         for identity, images in self.sets.items():
             if identity not in result["sets"]:
-                result["sets"][identity] = judge.figures(images)
+                result["sets"][identity] = evaluator.figures(images)
                 store()
 
     def _asked(self, record: Record) -> dict[str, Any]:

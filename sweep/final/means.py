@@ -31,7 +31,7 @@ class Figure:
         return MEANS[self.benchmark].get(self.group, (self.group,)) if self.group else ()
 
 
-class Means:
+class FinalScores:
     def __init__(self, finalists: dict[str, Any], rows: list[dict[str, Any]]) -> None:
         self.corruptions, self.severities = finalists["corruptions"], finalists["severities"]
         self._seeds: dict[str, dict[int, dict[tuple[Any, ...], float]]] = defaultdict(dict)

@@ -9,9 +9,9 @@ import pyarrow as pa
 from ssl_lib.caches.corruption_arrays import CorruptedImages
 from ssl_lib.config.corruptions import BENCHMARK_OF, FOR_TUNING
 from ssl_lib.io.storage import Folder
-from sweep.final.candidates import Entrant
+from sweep.final.candidates import Candidate
 from sweep.final.job import FinalJob
-from sweep.final.means import Means
+from sweep.final.means import FinalScores
 from sweep.planning.plan import Plan
 from sweep.records.trials import FORMAT
 
@@ -35,36 +35,36 @@ def asked_trials(out: Folder) -> list[str]:
     return out.read_json(FINALISTS)["asked"] if out.has(FINALISTS) else []
 
 
-def write_outcome(
-    plan: Plan, entrants: list[Entrant], jobs: dict[str, FinalJob], asked: list[str]
+def write_final_results(
+    plan: Plan, candidates: list[Candidate], jobs: dict[str, FinalJob], asked: list[str]
 ) -> None:
-    settings = plan.space.probes[0].eval
+    settings = plan.space.corner_configs[0].eval
     results = {folder: job.result for folder, job in jobs.items()}
     finalists = {
         "format": FORMAT,
         "asked": asked,
         "corruptions": settings.corruption_names,
         "severities": settings.severities,
-        "transfer": {x.task: x.data | {"steps": x.recipe.steps} for x in plan.assignments},
-        "entrants": [describe(entrant, jobs, results) for entrant in entrants],
+        "transfer": {x.task: x.data | {"steps": x.recipe.steps} for x in plan.transfer_specs},
+        "entrants": [describe(candidate, jobs, results) for candidate in candidates],
     }
     rows = [
-        {"trial": entrant.name, "baseline": entrant.is_baseline, **row}
-        for entrant in entrants
-        for run in entrant.runs
+        {"trial": candidate.name, "baseline": candidate.is_baseline, **row}
+        for candidate in candidates
+        for run in candidate.runs
         for row in rows_of(plan, jobs[run.folder], results[run.folder])
     ]
     plan.out.write_table(FIGURES, pa.Table.from_pylist(rows, OF_FIGURES))
     plan.out.write_json(FINALISTS, finalists)
-    intervals = list(intervals_of(Means(finalists, rows), entrants))
+    intervals = list(intervals_of(FinalScores(finalists, rows), candidates))
     plan.out.write_table(INTERVALS, pa.Table.from_pylist(intervals, OF_INTERVALS))
 
 
 def describe(
-    entrant: Entrant, jobs: dict[str, FinalJob], results: dict[str, dict[str, Any]]
+    candidate: Candidate, jobs: dict[str, FinalJob], results: dict[str, dict[str, Any]]
 ) -> dict[str, Any]:
     runs = []
-    for run in entrant.runs:
+    for run in candidate.runs:
         record, result = jobs[run.folder].record, results[run.folder]
         status = "evaluated" if result and jobs[run.folder].is_done else "unfinished"
         runs.append(
@@ -77,13 +77,18 @@ def describe(
                 "training_seconds": record.seconds if record and run.is_fresh else 0,
                 "evaluation_seconds": result.get("seconds", 0),
                 "transfer": {
-                    each.assignment.task: {"folder": f"{run.folder}/{each.place}"}
+                    each.spec.task: {"folder": f"{run.folder}/{each.place}"}
                     | {k: v for k, v in each.state.items() if k in ("status", "seconds")}
                     for each in jobs[run.folder].transfers
                 },
             }
         )
-    return {"trial": entrant.name, "params": entrant.params, "versus": entrant.versus, "runs": runs}
+    return {
+        "trial": candidate.name,
+        "params": candidate.params,
+        "versus": candidate.versus,
+        "runs": runs,
+    }
 
 
 def rows_of(plan: Plan, job: FinalJob, result: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -108,29 +113,29 @@ def rows_of(plan: Plan, job: FinalJob, result: dict[str, Any]) -> Iterator[dict[
             for metric, value in figures.items():
                 yield of_run | of_set | {"depth": depth, "metric": metric, "value": value}
     for transfer in job.transfers if result else ():
-        state, data = transfer.state, transfer.assignment.data
-        of_task = {"benchmark": transfer.assignment.task, "data": data["title"], "split": "test"}
+        state, data = transfer.state, transfer.spec.data
+        of_task = {"benchmark": transfer.spec.task, "data": data["title"], "split": "test"}
         of_task |= {"images": data["test"], "depth": state.get("depth"), "tuned_on": False}
         for metric, value in state.get("figures", {}).items():
             yield of_run | of_task | {"metric": metric, "value": value}
 
 
-def intervals_of(means: Means, entrants: list[Entrant]) -> Iterator[dict[str, Any]]:
-    for entrant in entrants:
-        for figure in means.figures:
-            if (own := means.of(entrant.name, figure)) is None:
+def intervals_of(scores: FinalScores, candidates: list[Candidate]) -> Iterator[dict[str, Any]]:
+    for candidate in candidates:
+        for figure in scores.figures:
+            if (own := scores.of(candidate.name, figure)) is None:
                 continue
             row = {
-                "trial": entrant.name,
+                "trial": candidate.name,
                 **asdict(figure),
-                "depth": means.depth(entrant.name, figure),
+                "depth": scores.depth(candidate.name, figure),
             }
             row |= {
-                "complete": means.is_complete(figure),
-                "seeds": len(means.values(entrant.name, figure)),
+                "complete": scores.is_complete(figure),
+                "seeds": len(scores.values(candidate.name, figure)),
             }
             row |= asdict(own)
-            if entrant.versus and (gain := means.gain(entrant.name, entrant.versus, figure)):
-                row |= {"versus": entrant.versus, "gain": gain.mean}
+            if candidate.versus and (gain := scores.gain(candidate.name, candidate.versus, figure)):
+                row |= {"versus": candidate.versus, "gain": gain.mean}
                 row |= {"gain_low": gain.low, "gain_high": gain.high}
             yield row

@@ -7,12 +7,17 @@ from typing import Any
 from ssl_lib.errors import DriverError, StorageError
 from sweep.cluster.gpu_sharing import slots_for, with_share
 from sweep.cluster.resources import Node, Slots, choose_slots, prepare_process
-from sweep.cluster.retries import CROWDED_OUT, Losses, crowded_out, lost_process_errors
+from sweep.cluster.retries import (
+    RETRIED_ON_WHOLE_GPU,
+    RetryPolicy,
+    exceeded_gpu_share,
+    lost_process_errors,
+)
 from sweep.final.job import FinalJob
 from sweep.planning.plan import Plan
 from sweep.terminal import note
 
-PULSE = 5.0  # seconds
+POLL_SECONDS = 5.0  # seconds
 
 # Yields each job's name as it ends, with why it failed; and None now and then in between.
 Evaluator = Callable[[dict[str, FinalJob]], Iterator[tuple[str, str | None] | None]]
@@ -28,33 +33,33 @@ def on_ray(
     plan: Plan, nodes: list[Node], jobs: dict[str, FinalJob]
 ) -> Iterator[tuple[str, str | None] | None]:
     asked = plan.space.strategy.resources
-    if plan.assignments:  # fine-tuning fills a GPU, however small the trials were
+    if plan.transfer_specs:  # fine-tuning fills a GPU, however small the trials were
         slots = choose_slots(asked, nodes, len(jobs))
     else:
         slots = slots_for(asked, [job.trial.config for job in jobs.values()], nodes, len(jobs))
-    crowded: dict[str, FinalJob] = {}
+    needs_whole_gpu: dict[str, FinalJob] = {}
     for outcome in run_tasks(jobs, slots):
-        if outcome and crowded_out(slots, outcome[1]):
-            note(f"{outcome[0]}: {CROWDED_OUT}.")
-            crowded[outcome[0]] = jobs[outcome[0]]
+        if outcome and exceeded_gpu_share(slots, outcome[1]):
+            note(f"{outcome[0]}: {RETRIED_ON_WHOLE_GPU}.")
+            needs_whole_gpu[outcome[0]] = jobs[outcome[0]]
         else:
             yield outcome
-    if crowded:
-        yield from run_tasks(crowded, with_share(asked, 1, nodes, len(crowded)))
+    if needs_whole_gpu:
+        yield from run_tasks(needs_whole_gpu, with_share(asked, 1, nodes, len(needs_whole_gpu)))
 
 
 def run_tasks(jobs: dict[str, FinalJob], slots: Slots) -> Iterator[tuple[str, str | None] | None]:
     import ray
 
     reserved = slots if slots.workers == 1 else Slots(slots.count, 0, 0)  # a team has its own
-    task, losses = as_task(reserved), Losses()
+    task, retries = as_task(reserved), RetryPolicy()
     waiting = list(jobs)
     running: dict[Any, str] = {}
     while waiting or running:
         while waiting and len(running) < slots.count:
             name = waiting.pop(0)
             running[task.remote(jobs[name], slots)] = name
-        ended, _ = ray.wait(list(running), timeout=PULSE)
+        ended, _ = ray.wait(list(running), timeout=POLL_SECONDS)
         if not ended:
             yield None
             continue
@@ -64,7 +69,7 @@ def run_tasks(jobs: dict[str, FinalJob], slots: Slots) -> Iterator[tuple[str, st
         except (StorageError, DriverError) as error:
             raise getattr(error, "cause", error) from None
         except lost_process_errors() as error:
-            failure = losses.reason_to_give_up(name, jobs[name].progress, error)
+            failure = retries.reason_to_give_up(name, jobs[name].progress, error)
             if not failure:
                 note(f"{name} has lost its process or its node, and carries on elsewhere.")
                 waiting.insert(0, name)
@@ -84,10 +89,10 @@ def final_evaluation(job: FinalJob, slots: Slots) -> str | None:
     """A team trains the encoder, if it is a team's trial, and one worker evaluates it."""
     import ray
 
-    from sweep.search.ray_train import attempt_on
+    from sweep.search.ray_train import run_trial_on
 
     if slots.workers == 1:
         prepare_process(slots)
         return job.run(slots.device)
     worker = slots.of_a_worker
-    return job.train(partial(attempt_on, slots)) or ray.get(as_task(worker).remote(job, worker))
+    return job.train(partial(run_trial_on, slots)) or ray.get(as_task(worker).remote(job, worker))

@@ -7,19 +7,19 @@ from typing import Any
 from ssl_lib.errors import Diverged
 from ssl_lib.io.storage import Folder
 from ssl_lib.train.history import BEST, LAST
-from ssl_lib.transfer.spec import STATE, Assignment
-from sweep.search.worker import Job
+from ssl_lib.transfer.spec import STATE, TransferSpec
+from sweep.search.worker import TrialJob
 
 
 @dataclass(frozen=True)
 class TransferJob:
-    assignment: Assignment
-    trial: Job
+    spec: TransferSpec
+    trial: TrialJob
 
     @property
     def place(self) -> str:
         """Within the encoder's folder. Other data or settings get another, so none is stale."""
-        return f"transfer/{self.assignment.name(self.trial.config.train)}"
+        return f"transfer/{self.spec.name(self.trial.config.train)}"
 
     @property
     def folder(self) -> Folder:
@@ -42,7 +42,5 @@ class TransferJob:
 
         encoder, train = read_encoder(self.trial.folder.path_of(BEST)), self.trial.config.train
         with suppress(Diverged):  # its state says so
-            list(
-                FineTuning(self.assignment, encoder, train, self.folder, torch.device(device)).run()
-            )
+            list(FineTuning(self.spec, encoder, train, self.folder, torch.device(device)).run())
         self.folder.delete(LAST)

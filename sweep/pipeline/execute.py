@@ -6,12 +6,12 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ssl_lib.caches.needs import Listed, require
+from ssl_lib.caches.needs import SeenItems, require
 from ssl_lib.config.keys import flatten
 from ssl_lib.device.heap import keep_freed_memory
 from ssl_lib.errors import InputError
 from ssl_lib.io.storage import Folder
-from sweep.caches.filling import Filler
+from sweep.caches.filling import CacheFiller
 from sweep.cluster.connect import Cluster, connect
 from sweep.cluster.gpu_nodes import check_own_gpu
 from sweep.cluster.resources import choose_slots
@@ -19,12 +19,12 @@ from sweep.final.tasks import in_this_process, on_ray
 from sweep.planning import briefing
 from sweep.planning.checks import check, dry_run
 from sweep.planning.plan import PathLike, Plan, Request, Scope
-from sweep.records.folder import SPACE, claim, opened_space, with_stored_defaults
+from sweep.records.folder import SPACE, claim_folder, opened_space, with_stored_defaults
 from sweep.records.trials import UNFINISHED, Record, finished_trial, load_records
 from sweep.report.results import describe_data, search_has_ended, write_splits, write_summary
-from sweep.search.worker import attempt
-from sweep.space.loading import RECORDED, blaming
-from sweep.space.space import lasting_name
+from sweep.search.worker import run_trial
+from sweep.space.loading import RECORDED, error_context
+from sweep.space.space import stable_name
 from sweep.terminal import note, say
 
 if TYPE_CHECKING:
@@ -53,15 +53,15 @@ def run_sweep(
 
 def run(request: Request) -> Summary:
     space = request.load_space()
-    with blaming(request.space):
+    with error_context(request.space):
         space.check_searchable()
     plan = with_stored_defaults(Plan(request, space))
-    briefing.tell_search(space)
+    briefing.print_search(space)
     if request.dry_run:
         dry_run(plan, request.address, "run")
         return {}
-    briefing.tell_if_finals_dominate(check(plan, "run"))
-    with claim(plan) as sweep_id, ray_with_caches(plan, request, "run") as (cluster, fill):
+    briefing.print_if_finals_dominate(check(plan, "run"))
+    with claim_folder(plan) as sweep_id, ray_with_caches(plan, request, "run") as (cluster, fill):
         from sweep.pipeline.executors import Workshop, conduct
         from sweep.search.ray_tune import run_trials
 
@@ -79,16 +79,16 @@ def cache(request: Request) -> Summary:
         dry_run(plan, request.address, "cache")
         return {}
     check(plan, "cache")
-    with claim(plan), ray_with_caches(plan, request, "cache") as (_, fill):
-        from sweep.pipeline.executors import outcome
+    with claim_folder(plan), ray_with_caches(plan, request, "cache") as (_, fill):
+        from sweep.pipeline.executors import search_status
 
         if plan.has_finals("cache"):
             fill(plan.final_needs(plan.final_configs))
         records, data = load_records(plan.out), describe_data(plan.catalog)
-        briefing.tell_data(data)
+        briefing.print_data(data)
         write_splits(plan)
         say("Files", plan.out.path_of("summary.json"))
-        status = outcome(plan, records) if records else "complete"
+        status = search_status(plan, records) if records else "complete"
         return write_summary(plan, records, status, data, fill.counts, search_has_ended(plan.out))
 
 
@@ -104,7 +104,7 @@ def train(request: Request) -> Summary:
     space = request.load_space().single_trial()
     # Its own folder by default, so that it collides neither with the sweep nor with other trials.
     config = space.config({})
-    name = f"{space.strategy.name}-train-{lasting_name(config)}"
+    name = f"{space.strategy.name}-train-{stable_name(config)}"
     plan = with_stored_defaults(Plan(request, space, name))
     say("Method", config.ssl.method)
     if request.dry_run:
@@ -114,7 +114,7 @@ def train(request: Request) -> Summary:
     check_own_gpu(space.strategy.resources.wants_gpus)
     plan.catalog.cached_dataset()  # first, as the rest may depend on which images are readable
     check(plan, "run")
-    read = require(Listed().new(plan.search_needs("run")))
+    read = require(SeenItems().new(plan.search_needs("run")))
     if plan.has_finals("run"):
         require(plan.final_needs(plan.final_configs))
 
@@ -125,10 +125,10 @@ def train(request: Request) -> Summary:
             job, dataset = search.job(record), plan.dataset(plan.catalog)
             if default_device().type == "cpu":
                 keep_freed_memory()
-            for update in attempt(job, dataset, default_device().type):
+            for update in run_trial(job, dataset, default_device().type):
                 search.report(record, update)
 
-    with claim(plan) as sweep_id:
+    with claim_folder(plan) as sweep_id:
         from sweep.pipeline.executors import Workshop, conduct
 
         counts = {stage: {"computed": 0, "reused": images} for stage, images in read.items()}
@@ -148,12 +148,15 @@ def evaluate(request: Request, trial: str | None) -> Summary:
     )
     plan, records = Plan(request, request.load_space()), load_records(out)
     trial = check_finished(plan, records, trial)
-    briefing.tell_finals(plan.space, trial)
+    briefing.print_finals(plan.space, trial)
     if request.dry_run:
         dry_run(plan, request.address, "evaluate")
         return {}
     check(plan, "evaluate")
-    with claim(plan) as sweep_id, ray_with_caches(plan, request, "evaluate") as (cluster, fill):
+    with (
+        claim_folder(plan) as sweep_id,
+        ray_with_caches(plan, request, "evaluate") as (cluster, fill),
+    ):
         from sweep.pipeline.executors import Workshop, conduct
 
         evaluator = partial(on_ray, plan, cluster.nodes)
@@ -187,7 +190,7 @@ def preview(request: Request) -> None:
 
     plan = Plan(request, request.load_space().single_trial())
     if request.dry_run:
-        briefing.tell_data(describe_data(plan.catalog))
+        briefing.print_data(describe_data(plan.catalog))
         return
     plan.out.write("preview.png", preview_png(plan.catalog, plan.catalog.config))
     for text in plan.catalog.notes:
@@ -196,14 +199,16 @@ def preview(request: Request) -> None:
 
 
 @contextmanager
-def ray_with_caches(plan: Plan, request: Request, scope: Scope) -> Iterator[tuple[Cluster, Filler]]:
+def ray_with_caches(
+    plan: Plan, request: Request, scope: Scope
+) -> Iterator[tuple[Cluster, CacheFiller]]:
     with connect(request.address, plan.space.strategy.resources.wants_gpus) as cluster:
         from sweep.cluster.visibility import check_visible
 
-        briefing.tell_cluster(cluster)
+        briefing.print_cluster(cluster)
         if scope != "cache":  # so that trials which cannot be placed are refused before caching
             choose_slots(plan.space.strategy.resources, cluster.nodes, plan.space.run_cap)
         check_visible(plan, cluster)
-        fill = Filler(plan, cluster.nodes)
+        fill = CacheFiller(plan, cluster.nodes)
         fill(plan.search_needs(scope))
         yield cluster, fill

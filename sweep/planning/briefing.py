@@ -8,7 +8,7 @@ from ssl_lib.caches.catalog import MAX_SELECTION, describe
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import InputError, some
 from ssl_lib.transfer.recipes import MODELS
-from ssl_lib.transfer.spec import Assignment
+from ssl_lib.transfer.spec import TransferSpec
 from sweep.cluster.connect import Cluster, running_cluster
 from sweep.cluster.gpu_nodes import check_own_gpu
 from sweep.cluster.gpu_sharing import slots_for
@@ -28,7 +28,7 @@ def describe_parameter(parameter: Parameter) -> str:
     return f"{parameter.low:g} to {parameter.high:g}{scale}{step}"
 
 
-def tell_search(space: Space) -> None:
+def print_search(space: Space) -> None:
     strategy = space.strategy
     limits = [f"up to {count(space.run_cap, 'trial')}"] if space.run_cap else []
     if strategy.max_hours:
@@ -37,7 +37,7 @@ def tell_search(space: Space) -> None:
     for name, parameter in space.parameters.items():
         say("", f"{name}: {describe_parameter(parameter)}")
 
-    epochs = max(config.train.epochs for config in space.probes)
+    epochs = max(config.train.epochs for config in space.corner_configs)
     stopping, pruning = strategy.early_terminate, "no pruning"
     if rungs := stopping.rungs(epochs):
         pruning = f"ASHA keeps 1 in {stopping.eta:g} at epoch {some([str(r) for r in rungs])}"
@@ -47,15 +47,15 @@ def tell_search(space: Space) -> None:
     if space.compared:
         groups = count(len(space.groups), "group")
         say("Compared", f"{' and '.join(space.compared)}: {groups}, each searched on its own")
-    if space.other_aims:
-        names = [str(aim.name) for aim in (strategy.metric, *space.other_aims)]
+    if space.other_objectives:
+        names = [str(objective.name) for objective in (strategy.metric, *space.other_objectives)]
         say("Metrics", f"a Pareto front of {' and '.join(names)}; the first prunes and ranks")
     if space.finalists:
-        tell_finals(space)
+        print_finals(space)
 
 
-def tell_finals(space: Space, trial: str | None = None) -> None:
-    settings = space.probes[0].eval
+def print_finals(space: Space, trial: str | None = None) -> None:
+    settings = space.corner_configs[0].eval
     which = "every trial" if space.finalists == math.inf else f"the best {space.finalists}"
     which = f"trial {trial}" if trial else which + " of each group" * bool(space.compared)
     if space.baseline:
@@ -85,7 +85,7 @@ def describe_depth(depth: dict[str, Any], with_revision: bool = False) -> str:
     return f"{depth['model']} at {depth['input_size']} px{revision}"
 
 
-def tell_data(data: dict[str, Any]) -> None:
+def print_data(data: dict[str, Any]) -> None:
     say("Data", describe_splits(data))
     if data["classes"]:
         say("Classes", some(data["classes"]))
@@ -108,14 +108,14 @@ def describe_views(views: dict[str, Any]) -> str:
     return f"{', '.join(parts)}; {views['mode']}"
 
 
-def tell_cluster(cluster: Cluster) -> None:
+def print_cluster(cluster: Cluster) -> None:
     cpus, gpus = (sum(getattr(node, each) for node in cluster.nodes) for each in ("cpus", "gpus"))
     say("Ray", f"{cluster.description}: {count(int(cpus), 'CPU')}, {count(int(gpus), 'GPU')}")
     token = f" (it asks for the token in {cluster.token_file})" if cluster.token_file else ""
     say("Dashboard", f"{cluster.dashboard}{token}" if cluster.dashboard else "not running")
 
 
-def tell_if_finals_dominate(total: cost.Cost) -> None:
+def print_if_finals_dominate(total: cost.Cost) -> None:
     search = total.flops["the search"]
     if total.final_flops > 2 * search > 0:
         note(
@@ -124,7 +124,7 @@ def tell_if_finals_dominate(total: cost.Cost) -> None:
         )
 
 
-def tell_cost(plan: Plan, total: cost.Cost) -> None:
+def print_cost(plan: Plan, total: cost.Cost) -> None:
     space, (splits, _), work = plan.space, plan.catalog.split(), total.caches
     images = {stage: count(number, "image") for stage, number in work.images.items()}
     maps = count(work.images["depth"], "depth map")
@@ -146,8 +146,8 @@ def tell_cost(plan: Plan, total: cost.Cost) -> None:
             f"up to {count(total.encoders, 'encoder')}, {total.trained_again} of them to train",
         )
 
-    if online := [config for config in space.probes if config.views.mode == "online"]:
-        tell_online(
+    if online := [config for config in space.corner_configs if config.views.mode == "online"]:
+        print_online(
             max(online, key=lambda c: (cost.online_flops(c), c.train.batch_size)),
             len(splits.train),
         )
@@ -167,18 +167,18 @@ def tell_cost(plan: Plan, total: cost.Cost) -> None:
     say("Selection", f"{count(selection, 'image')}, on which an accuracy has a {error}")
 
 
-def tell_checking(sources: Iterable[str]) -> None:
+def print_checking(sources: Iterable[str]) -> None:
     say("Checking", f"every image and annotation of {some([*dict.fromkeys(sources)])}")
 
 
-def tell_transfer(assignment: Assignment) -> None:
-    data, recipe = assignment.data, assignment.recipe
+def print_transfer(spec: TransferSpec) -> None:
+    data, recipe = spec.data, spec.recipe
     sizes = f"{data['train']:,} train, {data['test']:,} test; {data['classes']:,} classes"
-    say("Transfer", f"{assignment.task} on {data['title']}: {sizes}")
+    say("Transfer", f"{spec.task} on {data['title']}: {sizes}")
     steps = f"{count(recipe.steps, 'step')} of {count(recipe.batch_size, 'image')}"
-    say("", f"{MODELS[assignment.task]}, {steps} at {recipe.size} px, rate {recipe.lr:g}")
-    if assignment.empty:
-        note(f"Not trained on, as nothing in them is annotated: {len(assignment.empty):,}.")
+    say("", f"{MODELS[spec.task]}, {steps} at {recipe.size} px, rate {recipe.lr:g}")
+    if spec.empty:
+        note(f"Not trained on, as nothing in them is annotated: {len(spec.empty):,}.")
 
 
 def in_hours(flops: float) -> str:
@@ -193,7 +193,7 @@ def roughly(number: float) -> str:
     return f"{float(f'{number:.2g}'):g}"
 
 
-def tell_online(config: Config, images: int) -> None:
+def print_online(config: Config, images: int) -> None:
     planes, size = config.views.planes, config.data.image_size
     views = config.train.batch_size * (config.ssl.num_views + config.augment.small_crops)
     share = cost.online_flops(config) / cost.step_flops(config)
@@ -208,7 +208,7 @@ def tell_online(config: Config, images: int) -> None:
         say("", f"the planes take {gigabytes:.2f} GB, mapped from disk and shared by all trials")
 
 
-def tell_resources(space: Space, address: str | None) -> None:
+def print_resources(space: Space, address: str | None) -> None:
     if cluster := running_cluster(address):
         say("Resources", f"what the cluster at {cluster} has")
         return

@@ -1,7 +1,7 @@
 """What is refused before any costly work, and what `--dry-run` prints."""
 
 from ssl_lib.caches.catalog import downloads_folder
-from ssl_lib.caches.needs import Listed
+from ssl_lib.caches.needs import SeenItems
 from ssl_lib.config.corruptions import FOR_TUNING
 from ssl_lib.data.imagenette import is_downloaded
 from sweep.planning import briefing, cost
@@ -18,10 +18,10 @@ def dry_run(plan: Plan, address: str | None, scope: Scope) -> None:
         say("Data", "imagenette would be downloaded first; it is checked and costed after that")
         return
     total = check(plan, scope)
-    briefing.tell_data(describe_data(plan.catalog))
-    briefing.tell_cost(plan, total)
+    briefing.print_data(describe_data(plan.catalog))
+    briefing.print_cost(plan, total)
     if scope != "cache":
-        briefing.tell_resources(plan.space, address)
+        briefing.print_resources(plan.space, address)
 
 
 def check(plan: Plan, scope: Scope) -> cost.Cost:
@@ -40,11 +40,11 @@ def check(plan: Plan, scope: Scope) -> cost.Cost:
         check_available(generated)
 
     if finals and scope != "cache" and (sources := finals[0].transfer.sources):
-        briefing.tell_checking(sources.values())
-        for assignment in plan.assignments:
-            briefing.tell_transfer(assignment)
+        briefing.print_checking(sources.values())
+        for spec in plan.transfer_specs:
+            briefing.print_transfer(spec)
 
-    listed, catalogs = Listed(), [plan.catalog_for(config) for config in finals]
+    listed, catalogs = SeenItems(), [plan.catalog_for(config) for config in finals]
     for_search = cost.cache_work(listed.new(plan.search_needs(scope)), plan.catalogs.values())
     others = {catalog for catalog in catalogs if catalog not in plan.catalogs.values()}
     for_finals = cost.cache_work(listed.new(plan.final_needs(finals)), others)

@@ -74,7 +74,7 @@ class Cost:
 def cost_of(plan: Plan, scope: Scope, for_search: CacheWork, for_finals: CacheWork) -> Cost:
     """As if no trial or evaluation had been run yet."""
     space, (splits, _) = plan.space, plan.catalog.split()
-    images, settings = len(splits.train), space.probes[0].eval
+    images, settings = len(splits.train), space.corner_configs[0].eval
     trials = (space.run_cap or 1) if scope == "run" else 0
     finalists = baselines = 0
     if scope != "cache" and plan.has_finals(scope):
@@ -87,22 +87,24 @@ def cost_of(plan: Plan, scope: Scope, for_search: CacheWork, for_finals: CacheWo
     tested = len(splits.for_final_figures)
     sets = len(settings.corruption_names) * len(settings.severities)
     read = images + tested + sets * min(tested, settings.corrupted_images)
-    judging = mean(
+    evaluating = mean(
         forward_flops(c) * (settings.probe_epochs * images + (1 + c.depth.channel) * read)
-        for c in space.probes
+        for c in space.corner_configs
     )
-    whole = mean(c.train.epochs * images * (step_flops(c) + online_flops(c)) for c in space.probes)
+    whole = mean(
+        c.train.epochs * images * (step_flops(c) + online_flops(c)) for c in space.corner_configs
+    )
     flops = {
         "the caches": for_search.flops,
         "the search": trials * training_flops(space, images),
         "training again": again * whole,
         "corrupted images' depth": for_finals.flops,
-        "evaluating": encoders * judging,
+        "evaluating": encoders * evaluating,
         "fine-tuning": encoders
         and encoders
         * mean(
-            sum(tuning_flops(each.recipe, c.model.backbone) for each in plan.assignments)
-            for c in space.probes
+            sum(finetuning_flops(each.recipe, c.model.backbone) for each in plan.transfer_specs)
+            for c in space.corner_configs
         ),
     }
     return Cost(for_search + for_finals, trials, encoders, again, flops)
@@ -204,14 +206,14 @@ def training_flops(space: Space, images: int) -> float:
         epochs = sum((end - start) / stopping.eta**n for n, (start, end) in enumerate(stops))
         return epochs * images * (step_flops(config) + online_flops(config))
 
-    return mean(map(flops, space.probes))
+    return mean(map(flops, space.corner_configs))
 
 
 def forward_flops(config: Config) -> float:
     return FLOPS_A_PIXEL[config.model.backbone] * config.data.crop_size**2
 
 
-def tuning_flops(recipe: Recipe, backbone: str) -> float:
+def finetuning_flops(recipe: Recipe, backbone: str) -> float:
     """Of fine-tuning, where the last stage sees each region, or is dilated 16-fold."""
     a_place = 2 * LAST_STAGE[backbone]
     if isinstance(recipe, RcnnRecipe):
@@ -226,7 +228,9 @@ def tuning_flops(recipe: Recipe, backbone: str) -> float:
 
 def checkpoint_bytes(space: Space) -> float:
     """Of a trial that is not pruned: online, target and velocity, and the best encoder."""
-    return mean(4 * (4 * PARAMETERS[config.model.backbone] + 12e6) for config in space.probes)
+    return mean(
+        4 * (4 * PARAMETERS[config.model.backbone] + 12e6) for config in space.corner_configs
+    )
 
 
 def standard_error(images: int) -> float:

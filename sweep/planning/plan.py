@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from ssl_lib.caches.catalog import Catalog, Need
-from ssl_lib.caches.corruption_catalog import Corrupted, for_test, for_tuning
+from ssl_lib.caches.corruption_catalog import CorruptionSets, for_test, for_tuning
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.caches.needs import needs
 from ssl_lib.caches.shards import STORAGE, open_cache
@@ -21,8 +21,8 @@ from ssl_lib.evaluate.metrics.base import Metric, default_metric
 from ssl_lib.io.addresses import full_address
 from ssl_lib.io.digests import digest
 from ssl_lib.io.storage import Folder
-from ssl_lib.transfer.spec import Assignment, assign
-from sweep.space.loading import blaming, load_space
+from ssl_lib.transfer.spec import TransferSpec, make_transfer_spec
+from sweep.space.loading import error_context, load_space
 from sweep.space.space import Space, data_identity
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class Plan:
         self.cache = open_cache(request.cache)
         self.given_cache = request.cache and full_address(request.cache, "--cache")
         self._other_catalogs: dict[object, Catalog] = {}
-        self._corrupted: dict[object, list[Corrupted]] = {}
+        self._corrupted: dict[object, list[CorruptionSets]] = {}
         self._weights: dict[str, InitialWeights] = {}
         for config in space.data_variants.values():
             for source in (config.data.source, config.data.unlabelled):
@@ -106,10 +106,10 @@ class Plan:
         name, views = data_identity(config), config.views
         counts = self.space.view_counts.get(name)
         if counts is not None and (
-            views.mode != "cached" or counts.get(views.reach, 0) >= views.count
+            views.mode != "cached" or counts.get(views.camera_range, 0) >= views.count
         ):
             return self.catalogs[name]
-        if (key := (name, views.reach, views.count)) not in self._other_catalogs:
+        if (key := (name, views.camera_range, views.count)) not in self._other_catalogs:
             self._other_catalogs[key] = Catalog(config, self.cache)
         return self._other_catalogs[key]
 
@@ -121,7 +121,7 @@ class Plan:
         tuning = for_tuning(catalog).images() if self.space.tunes_robustness else ()
         return replace(catalog.cached_dataset(), corrupted=tuple(tuning))
 
-    def corrupted(self, catalog: Catalog) -> list[Corrupted]:
+    def corrupted(self, catalog: Catalog) -> list[CorruptionSets]:
         """Its test images' copies. They change if caching finds an image to be unreadable."""
         if (key := (catalog, len(catalog.split()[1]))) not in self._corrupted:
             self._corrupted[key] = for_test(catalog, geometry=self.catalog.config.depth)
@@ -159,19 +159,19 @@ class Plan:
         return [*self.space.data_variants.values(), *map(self.space.config, self.space.baselines)]
 
     @cached_property
-    def assignments(self) -> list[Assignment]:
+    def transfer_specs(self) -> list[TransferSpec]:
         """What each finalist is fine-tuned for. Making them reads all of their data."""
-        settings, assignments = self.space.probes[0].transfer, []
+        settings, transfer_specs = self.space.corner_configs[0].transfer, []
         for task, source in settings.sources.items():
-            with blaming(f"transfer.{task}"):
-                assignments.append(assign(task, source, settings))
-        return assignments
+            with error_context(f"transfer.{task}"):
+                transfer_specs.append(make_transfer_spec(task, source, settings))
+        return transfer_specs
 
     @cached_property
     def initial_weights(self) -> "dict[str, InitialWeights]":
         """For each `model.init` of the search."""
         swept = self.space.parameters.get("model.init")
-        names = swept.landmarks if swept else [self.space.probes[0].model.init]
+        names = swept.corner_values if swept else [self.space.corner_configs[0].model.init]
         return {name: self.weights_named(name) for name in names if name}
 
     def weights_named(self, init: str) -> "InitialWeights":
@@ -194,7 +194,7 @@ class Plan:
             if init:
                 self.weights_named(init).load_into(make_backbone(backbone, depth_channel)[0])
         for code, config in {c.ssl.code: c for c in configs if c.ssl.code.source}.items():
-            with code.blamed():
+            with code.error_context():
                 make_method(config)
 
     @cached_property
@@ -203,8 +203,8 @@ class Plan:
 
     @cached_property
     def metric(self) -> Metric:
-        aim = self.space.strategy.metric
-        return aim.metric(aim.name or default_metric(self.has_labels).name)
+        objective = self.space.strategy.metric
+        return objective.metric(objective.name or default_metric(self.has_labels).name)
 
     @property
     def metrics(self) -> list[Metric]:
@@ -216,7 +216,7 @@ class Plan:
                 if not self.catalog_for(config).split()[0].classes:
                     raise InputError(f"baseline: {config.data.source} has no labels to test on.")
             return
-        if tasks := [*self.space.probes[0].transfer.sources]:
+        if tasks := [*self.space.corner_configs[0].transfer.sources]:
             raise InputError(
                 f"transfer.{tasks[0]} is part of the final evaluation, which needs labels. "
                 "Search without it, and then use `ssl-sweep transfer`."
@@ -225,9 +225,9 @@ class Plan:
             "metric=rankme": next(
                 (f"metric: {m.name}" for m in self.metrics if m.needs_labels), ""
             ),
-            "ssl.label_fraction=0": any(c.ssl.label_fraction for c in self.space.probes)
+            "ssl.label_fraction=0": any(c.ssl.label_fraction for c in self.space.corner_configs)
             and "ssl.label_fraction",
-            "eval.finalists=0": self.space.probes[0].eval.finalists and "eval.finalists",
+            "eval.finalists=0": self.space.corner_configs[0].eval.finalists and "eval.finalists",
         }
         if unmet := {remedy: what for remedy, what in wants.items() if what}:
             first, source = next(iter(unmet.values())), self.catalog.config.data.source
@@ -257,7 +257,7 @@ class Plan:
             notes.append("There are no labels, so there will be no final evaluation.")
         elif self.space.baseline and not self.finalists:
             notes.append("There are no finalists, so the baseline will not be trained.")
-        transfer = self.space.probes[0].transfer
+        transfer = self.space.corner_configs[0].transfer
         if transfer.sources and not self.finalists:
             notes.append("There are no finalists, so nothing will be fine-tuned.")
         elif not transfer.sources and any(transfer.model_dump().values()):
@@ -267,11 +267,13 @@ class Plan:
         for catalog in self.catalogs.values():
             splits, _ = catalog.split()
             notes += catalog.notes + splits.notes
-            if max(config.train.batch_size for config in self.space.probes) > len(splits.train):
+            if max(config.train.batch_size for config in self.space.corner_configs) > len(
+                splits.train
+            ):
                 notes.append(f"A batch is at most all {len(splits.train)} training images.")
             queues = (
                 c.ssl.options.model_dump()["queue_size"]
-                for c in self.space.probes
+                for c in self.space.corner_configs
                 if c.ssl.method == "moco"
             )
             if any(size > len(splits.train) for size in queues):

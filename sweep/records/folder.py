@@ -17,7 +17,7 @@ from ssl_lib.errors import InputError, some
 from ssl_lib.io.digests import digest_bytes
 from ssl_lib.io.storage import Folder
 from sweep.planning.plan import Plan
-from sweep.records.lock import exclusively
+from sweep.records.lock import exclusive_lock
 from sweep.records.trials import FORMAT, load_records
 from sweep.report.results import SPLITS
 from sweep.space.loading import RECORDED
@@ -84,7 +84,7 @@ def check_same_sweep(plan: Plan) -> None:
     if stored is None or not (records := load_records(plan.out)):
         return
     now = yaml.safe_load(yaml.safe_dump(plan.space.as_yaml()))
-    before, now = essence(stored), essence(now)
+    before, now = search_definition(stored), search_definition(now)
     changed = {k: (v, now.get(k, "not fixed")) for k, v in before.items() if now.get(k, ...) != v}
     # The records also hold what the space does not: each method's own defaults, and a user's code.
     for record in [] if changed else [each for each in records if each.history]:
@@ -138,19 +138,19 @@ def depth_revision(plan: Plan) -> str | None:
     return next((each.weights.revision for each in stages if isinstance(each, DptStage)), None)
 
 
-def essence(space: dict[str, Any]) -> dict[str, Any]:
-    free = {*LOCATIONS, *(name for name, key in KEYS.items() if not key.shapes_trials)}
+def search_definition(space: dict[str, Any]) -> dict[str, Any]:
+    free = {*LOCATIONS, *(name for name, key in KEYS.items() if not key.affects_trials)}
     free.remove("eval.compare_by")  # it changes no trial, but which ones run
     fixed = {k: v for k, v in flatten(space["config"]).items() if k not in free}
     return {name: space[name] for name in ("parameters", *SEARCH)} | fixed
 
 
 @contextmanager
-def claim(plan: Plan) -> Iterator[str]:
+def claim_folder(plan: Plan) -> Iterator[str]:
     """Holds the folder for this plan, and yields the id that the sweep keeps for life."""
     out = plan.out
     stored_space(out)  # refuses a stranger's folder before even a lock is left in it
-    with exclusively(out):
+    with exclusive_lock(out):
         out.remove_partials()
         plan.cache.remove_partials(older_than=24 * 3600)  # another sweep may be writing the rest
         check_same_sweep(plan)

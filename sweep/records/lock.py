@@ -19,7 +19,7 @@ PAUSE = 0.5
 log = logging.getLogger(__name__)
 
 
-def exclusively(out: Folder) -> AbstractContextManager[None]:
+def exclusive_lock(out: Folder) -> AbstractContextManager[None]:
     return leased(out) if out.is_remote else locked(out)
 
 
@@ -57,7 +57,7 @@ def leased(out: Folder) -> Iterator[None]:
     heart = threading.Thread(target=beat, name="lease", daemon=True)
     heart.start()
     try:
-        outwait(out, drivers, [other for other in drivers.names() if other != name])
+        wait_for_other_drivers(out, drivers, [other for other in drivers.names() if other != name])
         yield
     finally:
         ended.set()
@@ -65,7 +65,7 @@ def leased(out: Folder) -> Iterator[None]:
         drivers.delete(name)
 
 
-def outwait(out: Folder, drivers: Folder, others: list[str]) -> None:
+def wait_for_other_drivers(out: Folder, drivers: Folder, others: list[str]) -> None:
     """A file that changes has a live driver. No two machines' clocks are compared."""
 
     def beats() -> dict[str, bytes]:

@@ -7,11 +7,11 @@ MIN_PAUSE = 30.0  # seconds between rewrites
 DUTY = 0.02  # the most of the driver's time that they may take
 
 
-class Pace:
+class Throttle:
     def __init__(self) -> None:
         self._due = 0.0
 
-    def now_and_then(self, write: Callable[[], object]) -> None:
+    def run_if_due(self, write: Callable[[], object]) -> None:
         started = time.monotonic()
         if started >= self._due:
             write()

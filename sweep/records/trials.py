@@ -47,7 +47,7 @@ class Record:
         return self.settings.get("train.start_size", 1.0)
 
     @property
-    def deserves_another_go(self) -> bool:
+    def is_retryable(self) -> bool:
         """A full disk or a broken driver may have been mended, but too large a batch has not."""
         return self.status == "failed" and not TOO_LARGE.search(self.reason or "")
 

@@ -60,38 +60,38 @@ def unconfirmed(sweep: StoredSweep, best: Record) -> list[str]:
     if metric.is_accuracy:
         text += f", with a standard error of up to {100 * standard_error(images):.1f} points"
     doubt = "It is not confirmed: that figure chose it, and is flattered by the choice."
-    if sweep.data["classes"] and sweep.is_complete and best.trial not in sweep.entrants:
+    if sweep.data["classes"] and sweep.is_complete and best.trial not in sweep.candidates:
         command = command_line(sweep, "evaluate", sweep.out.path, {})
         doubt += f" For test figures, run: {command}"
     return [f"{text}.", doubt]
 
 
 def confirmed(sweep: StoredSweep, best: Record) -> list[str]:
-    figure, means, entrant = sweep.headline, sweep.means, sweep.entrants[best.trial]
-    if (own := means.of(best.trial, figure)) is None:
+    figure, scores, candidate = sweep.headline, sweep.scores, sweep.candidates[best.trial]
+    if (own := scores.of(best.trial, figure)) is None:
         return unconfirmed(sweep, best)
-    seeds, row = len(means.values(best.trial, figure)), sweep.images_behind(figure.benchmark)
+    seeds, row = len(scores.values(best.trial, figure)), sweep.images_behind(figure.benchmark)
     text = f"Trial {best.trial} scores {own.mean:.1%} on {sweep.label(figure)}, over "
     text += count(row["images"], f"{row['split']} image")
-    if entrant["runs"][0]["fresh"]:
+    if candidate["runs"][0]["fresh"]:
         text += f" and {count(seeds, 'fresh seed')}"
     if own.low is not None and own.high is not None:
         text += f" (95% interval {100 * own.low:.1f} to {100 * own.high:.1f})"
     searched = f"{sweep.metric.name} {sweep.metric.show(best.value(sweep.metric))}"
     findings = [f"{text}. The search chose it for its {searched}."]
 
-    if not (baseline := entrant["versus"]):
+    if not (baseline := candidate["versus"]):
         findings.append("The space has no baseline, so there is no gain to report.")
-    elif gain := means.gain(best.trial, baseline, figure):
+    elif gain := scores.gain(best.trial, baseline, figure):
         against = f"Against the baseline ({sweep.settings_of(baseline)}) that is "
         against += f"{points(gain.mean)} points"
         findings.append(
             against + (f" (95% interval {span(gain)})." if gain.low is not None else ".")
         )
-        if entrant["runs"] == sweep.entrants[baseline]["runs"]:
+        if candidate["runs"] == sweep.candidates[baseline]["runs"]:
             findings[-1] = "The best settings are the baseline's own."
         else:
-            findings.append(conclusion(gain, min(seeds, len(means.values(baseline, figure)))))
+            findings.append(conclusion(gain, min(seeds, len(scores.values(baseline, figure)))))
     else:
         findings.append("The baseline has no figure yet, so there is no gain to report.")
 
@@ -101,7 +101,7 @@ def confirmed(sweep: StoredSweep, best: Record) -> list[str]:
 def against_rivals(sweep: StoredSweep, best: str) -> list[str]:
     rivals: dict[str, list[str]] = defaultdict(list)
     for name in sweep.finalists:
-        if name != best and (gain := sweep.means.gain(best, name, sweep.headline)):
+        if name != best and (gain := sweep.scores.gain(best, name, sweep.headline)):
             rivals[verdict(gain)].append(name)
     wordings = {
         "worse": "On this figure it is beaten by {}.",
@@ -137,17 +137,17 @@ def cautions_of(sweep: StoredSweep) -> list[str]:
             "eval.protocol is paper: the images that give the final figures also chose the trials, "
             "the epochs and the probes' rates, which flatters those figures."
         )
-    for name, entrant in sweep.entrants.items():
+    for name, candidate in sweep.candidates.items():
         for status in "diverged", "failed", "unfinished":
-            if lost := sum(run["status"] == status for run in entrant["runs"]):
+            if lost := sum(run["status"] == status for run in candidate["runs"]):
                 state = "not finished" if status == "unfinished" else status
                 cautions.append(
-                    f"Of the {count(len(entrant['runs']), 'seed')} of {sweep.title_of(name)}, "
+                    f"Of the {count(len(candidate['runs']), 'seed')} of {sweep.title_of(name)}, "
                     f"{lost} {'has' if lost == 1 else 'have'} {state}. Its means are of the seeds "
                     "that have figures."
                 )
         for task in sweep.transfers:
-            if lost := sum(x["transfer"][task]["status"] == "diverged" for x in entrant["runs"]):
+            if lost := sum(x["transfer"][task]["status"] == "diverged" for x in candidate["runs"]):
                 cautions.append(
                     f"Fine-tuning {sweep.title_of(name)} for {task} diverged with "
                     f"{count(lost, 'seed')}. Its means are of the seeds that have figures."

@@ -103,11 +103,11 @@ def on_test(sweep: StoredSweep, trial: str, dropped: bool) -> list[Table]:
     if trial not in sweep.evaluated:
         return []
     figures = {sweep.label(f): replace(f, without_depth=dropped) for f in sweep.main_figures}
-    figures |= {transfer_tables.label(sweep, f): f for f in sweep.means.of_transfer}
-    estimates = {label: sweep.means.of(trial, figure) for label, figure in figures.items()}
+    figures |= {transfer_tables.label(sweep, f): f for f in sweep.scores.of_transfer}
+    estimates = {label: sweep.scores.of(trial, figure) for label, figure in figures.items()}
     rows = [[label, final_tables.percent(each)] for label, each in estimates.items() if each]
     whose = "They are of these weights."
-    if sweep.entrants[trial]["runs"][0]["fresh"]:
+    if sweep.candidates[trial]["runs"][0]["fresh"]:
         whose = (
             "They are not of these weights, but of the same settings trained again on fresh seeds "
             f"({sweep.seeds_of(trial)})."

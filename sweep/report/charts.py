@@ -9,7 +9,7 @@ from ssl_lib.evaluate.metrics.base import METRICS, Metric
 from sweep.final.intervals import Estimate
 from sweep.final.means import Figure
 from sweep.records.trials import Record, pareto_front
-from sweep.report.final_tables import shown_entrants
+from sweep.report.final_tables import shown_candidates
 from sweep.report.stored import StoredSweep
 from sweep.space.strategy import EarlyTerminate
 from sweep.terminal import show, show_params
@@ -200,11 +200,11 @@ def error_bars(estimates: list[Estimate]) -> Json:
 
 def robustness(sweep: StoredSweep) -> list[Chart]:
     """For each benchmark: against clean accuracy, and by severity."""
-    charts, means = [], sweep.means
+    charts, scores = [], sweep.scores
     for benchmark, title in BENCHMARKS.items():
         whole, against, by_severity = Figure("top1", benchmark, "all"), [], []
-        for name, colour in zip(shown_entrants(sweep), PALETTE, strict=False):
-            clean, corrupted = means.of(name, Figure()), means.of(name, whole)
+        for name, colour in zip(shown_candidates(sweep), PALETTE, strict=False):
+            clean, corrupted = scores.of(name, Figure()), scores.of(name, whole)
             if not (clean and corrupted):
                 continue
             look = {"name": sweep.title_of(name), "marker": {"color": colour, "size": 9}}
@@ -214,11 +214,11 @@ def robustness(sweep: StoredSweep) -> list[Chart]:
                 | {"mode": "markers", "x": [clean.mean], "y": [corrupted.mean]}
                 | {"error_x": error_bars([clean]), "error_y": error_bars([corrupted])}
             )
-            steps = [means.of(name, replace(whole, severity=each)) for each in means.severities]
+            steps = [scores.of(name, replace(whole, severity=each)) for each in scores.severities]
             estimates = [clean, *filter(None, steps)]
             by_severity.append(
                 look
-                | {"x": [0, *means.severities], "y": [each.mean for each in estimates]}
+                | {"x": [0, *scores.severities], "y": [each.mean for each in estimates]}
                 | {"mode": "lines+markers", "error_y": error_bars(estimates)}
             )
         if against:
@@ -227,8 +227,8 @@ def robustness(sweep: StoredSweep) -> list[Chart]:
             if images != clean_images:
                 note += f" Clean is of {clean_images:,} images, and the rest of {images:,}."
             ticks: Json = {
-                "tickvals": [0, *means.severities],
-                "ticktext": ["clean", *map(str, means.severities)],
+                "tickvals": [0, *scores.severities],
+                "ticktext": ["clean", *map(str, scores.severities)],
             }
             one = figure_of(against, axis("clean", True), axis(title, True), showlegend=True)
             of_each = sweep.label(replace(whole, severity=1))

@@ -36,15 +36,15 @@ def tuned_note(sweep: StoredSweep) -> str:
 def best_against_baseline(sweep: StoredSweep) -> list[Table]:
     if not sweep.best or (best := sweep.best.trial) not in sweep.evaluated:
         return []
-    means, baseline, rows = sweep.means, sweep.entrants[best]["versus"], []
+    scores, baseline, rows = sweep.scores, sweep.candidates[best]["versus"], []
     figures = {sweep.label(figure): figure for figure in sweep.main_figures}
-    if means.values(best, blind := Figure(without_depth=True)):
+    if scores.values(best, blind := Figure(without_depth=True)):
         figures[f"{sweep.label(blind)}, depth set to 0"] = blind
     for label, figure in figures.items():
-        rows.append([label, percent(means.of(best, figure))])
+        rows.append([label, percent(scores.of(best, figure))])
         if baseline:
-            gain = means.gain(best, baseline, figure)
-            theirs = means.of(baseline, means.as_rival(baseline, figure))
+            gain = scores.gain(best, baseline, figure)
+            theirs = scores.of(baseline, scores.as_rival(baseline, figure))
             rows[-1] += [percent(theirs), difference(gain), verdict(gain) if gain else "–"]
     headings = [
         "",
@@ -70,19 +70,19 @@ def images_note(sweep: StoredSweep) -> str:
     return note
 
 
-def by_entrant(
+def by_candidate(
     sweep: StoredSweep, title: str, figures: dict[str, Figure], note: str
 ) -> list[Table]:
-    means = sweep.means
+    scores = sweep.scores
     names = [
-        name for name in sweep.evaluated if any(means.values(name, f) for f in figures.values())
+        name for name in sweep.evaluated if any(scores.values(name, f) for f in figures.values())
     ]
     rows = [
         [
             name,
             sweep.settings_of(name),
             sweep.seeds_of(name),
-            *(percent(means.of(name, f)) for f in figures.values()),
+            *(percent(scores.of(name, f)) for f in figures.values()),
         ]
         for name in names
     ]
@@ -98,9 +98,9 @@ def finalists(sweep: StoredSweep) -> list[Table]:
     note = f"{INTERVALS} The order is the search's. {images_note(sweep)}"
     blind = {label: replace(figure, without_depth=True) for label, figure in figures.items()}
     return [
-        *by_entrant(sweep, "Finalists", figures, note),
+        *by_candidate(sweep, "Finalists", figures, note),
         *differences(sweep),
-        *by_entrant(
+        *by_candidate(
             sweep, "With depth set to 0", blind, "The same encoders and probes, shown no depth."
         ),
     ]
@@ -111,8 +111,8 @@ def differences(sweep: StoredSweep) -> list[Table]:
     if len(trials) < 2:
         return []
     for name in trials:
-        for rival in sweep.entrants[name]["versus"], trials[0]:
-            if rival not in (None, name) and (gain := sweep.means.gain(name, rival, figure)):
+        for rival in sweep.candidates[name]["versus"], trials[0]:
+            if rival not in (None, name) and (gain := sweep.scores.gain(name, rival, figure)):
                 rows.append([name, rival, difference(gain), verdict(gain)])
     note = (
         "In points, with Welch's 95% interval over the seeds. They are not corrected for their "
@@ -124,37 +124,37 @@ def differences(sweep: StoredSweep) -> list[Table]:
 
 def robustness(sweep: StoredSweep) -> list[Table]:
     """For each benchmark, its groups' means and then each corruption, with a column an entrant."""
-    tables, means, names = [], sweep.means, shown_entrants(sweep)
+    tables, scores, names = [], sweep.scores, shown_candidates(sweep)
     for benchmark, title in BENCHMARKS.items():
         if not any(row["benchmark"] == benchmark for row in sweep.rows):
             continue
         row = sweep.images_behind(benchmark)
         origin = ORIGINS[bool(row["official"])]
         note = f"Linear top-1 on {count(row['images'], 'image')} a set, {origin}. {INTERVALS}"
-        if means.severities != [1, 2, 3, 4, 5]:
-            note += f" Only severities {', '.join(map(str, means.severities))}."
+        if scores.severities != [1, 2, 3, 4, 5]:
+            note += f" Only severities {', '.join(map(str, scores.severities))}."
         note += " A mean over fewer than the full set cannot be compared with published ones." * (
-            not means.is_complete(Figure("top1", benchmark, "all"))
+            not scores.is_complete(Figure("top1", benchmark, "all"))
         )
         if benchmark == "c":
             note += tuned_note(sweep)
         for what, groups in ("group", MEANS[benchmark]), ("corruption", MEMBERS[benchmark]):
-            figures = filter(means.has, (Figure("top1", benchmark, group) for group in groups))
+            figures = filter(scores.has, (Figure("top1", benchmark, group) for group in groups))
             rows = [
                 [
                     sweep.label(f, in_brief=True),
-                    *(percent(means.of(name, f)) for name in names),
+                    *(percent(scores.of(name, f)) for name in names),
                 ]
                 for f in figures
             ]
-            rows.append(["Depth", *(means.depth(name) or "" for name in names)])
+            rows.append(["Depth", *(scores.depth(name) or "" for name in names)])
             rows.append(["Seeds", *map(sweep.seeds_of, names)])
             tables.append(Table(f"{title} by {what}", [what.title(), *names], rows, note))
     return tables
 
 
-def shown_entrants(sweep: StoredSweep) -> list[str]:
+def shown_candidates(sweep: StoredSweep) -> list[str]:
     """As many as a chart or a table's columns can hold: the best, each followed by its baseline."""
-    pairs = ((name, sweep.entrants[name]["versus"]) for name in sweep.evaluated)
+    pairs = ((name, sweep.candidates[name]["versus"]) for name in sweep.evaluated)
     ordered = dict.fromkeys(name for pair in pairs for name in pair if name in sweep.evaluated)
     return list(ordered)[:MAX_COLUMNS]

@@ -102,7 +102,7 @@ class Report:
         pictures = []
         for trial in self.sweep.finalists[:1]:
             note = f"Test images with their annotations, above what trial {trial} predicts."
-            for task, run in self.sweep.entrants[trial]["runs"][0].get("transfer", {}).items():
+            for task, run in self.sweep.candidates[trial]["runs"][0].get("transfer", {}).items():
                 title = f"{TASKS[task]}: predictions"
                 pictures += self._picture(title, f"{run['folder']}/{PICTURE}", note)
         return pictures

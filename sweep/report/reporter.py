@@ -4,7 +4,7 @@ from typing import Any
 
 from sweep.caches.filling import Counts
 from sweep.planning.plan import Plan
-from sweep.records.throttle import Pace
+from sweep.records.throttle import Throttle
 from sweep.records.trials import Record
 from sweep.report.results import write_summary, write_tables
 from sweep.search.study import write_study
@@ -15,10 +15,10 @@ class Outputs:
         self, plan: Plan, records: list[Record], data: dict[str, Any], cache: Counts
     ) -> None:
         self.plan, self.records, self.data, self.cache = plan, records, data, cache
-        self.search_ended, self._pace = False, Pace()
+        self.search_ended, self._throttle = False, Throttle()
 
     def __call__(self, record: Record) -> None:
-        self._pace.now_and_then(lambda: self.write("running"))
+        self._throttle.run_if_due(lambda: self.write("running"))
 
     def write(self, status: str) -> dict[str, Any]:
         plan = self.plan

@@ -45,7 +45,7 @@ def results_table(plan: Plan, records: list[Record]) -> pa.Table:
         **({START_SIZE: pa.float64()} if plan.space.is_progressive else {}),
         **dict.fromkeys(METRICS, pa.float64()),
         "best_epoch": pa.int64(),
-        **({"pareto": pa.bool_()} if plan.space.other_aims else {}),
+        **({"pareto": pa.bool_()} if plan.space.other_objectives else {}),
         "reason": pa.string(),
     }
     rows, front = [], {*(front_of(plan, records) or ())}
@@ -59,7 +59,7 @@ def results_table(plan: Plan, records: list[Record]) -> pa.Table:
 
 
 def front_of(plan: Plan, records: list[Record]) -> list[str] | None:
-    if not plan.space.other_aims:
+    if not plan.space.other_objectives:
         return None
     return [record.trial for record in pareto_front(records, plan.metrics, plan.space.compared)]
 

@@ -58,7 +58,9 @@ def compute(sweep: StoredSweep) -> list[Table]:
     records = sweep.records
     spent, epochs = sum(r.seconds for r in records), sum(r.epochs for r in records)
     rows = [["The search", count(len(records), "trial"), f"{epochs:,}", duration(spent)]]
-    runs = {run["folder"]: run for each in sweep.entrants.values() for run in each["runs"]}.values()
+    runs = {
+        run["folder"]: run for each in sweep.candidates.values() for run in each["runs"]
+    }.values()
     if fresh := [run["training_seconds"] for run in runs if run["training_seconds"]]:
         rows.append(["Training again", count(len(fresh), "run"), "", duration(sum(fresh))])
     if judged := [run["evaluation_seconds"] for run in runs if run["evaluation_seconds"]]:
@@ -87,10 +89,10 @@ def what_ran(sweep: StoredSweep) -> list[Table]:
     tally = Counter(record.status for record in records)
     machines = Counter(describe_device(**r.ran_on) for r in records if r.ran_on)
     starts = [f"{size:.0%}" for size in sorted({record.start_size for record in records})]
-    seeds = sorted({run["seed"] for each in sweep.entrants.values() for run in each["runs"]})
-    aims = ", ".join(metric.name for metric in sweep.metrics)
-    facts: dict[str, Any] = {
-        "Search": f"{space['method']}, seed {space['seed']}, on {aims}",
+    seeds = sorted({run["seed"] for each in sweep.candidates.values() for run in each["runs"]})
+    objectives = ", ".join(metric.name for metric in sweep.metrics)
+    metadata: dict[str, Any] = {
+        "Search": f"{space['method']}, seed {space['seed']}, on {objectives}",
         "Trials": ", ".join(f"{number:,} {status}" for status, number in tally.most_common()),
         "Compared": ", ".join(sweep.compared),
         "Recipe": space["recipe"],
@@ -108,7 +110,7 @@ def what_ran(sweep: StoredSweep) -> list[Table]:
         "Latest command's": listed(space[RECORDED].get("latest_versions", {})),
         "Data's fingerprint": space[RECORDED]["data"],
     }
-    rows = [[name, text] for name, text in facts.items() if text]
+    rows = [[name, text] for name, text in metadata.items() if text]
     return [Table("What ran", ["", ""], rows, text_columns=2)]
 
 

@@ -6,19 +6,19 @@ from ssl_lib.config.corruptions import BENCHMARKS, FOR_TUNING, SEVERITIES
 from ssl_lib.evaluate.metrics.base import ROBUST
 from ssl_lib.io.storage import Folder
 from sweep.final.candidates import BASELINE
-from sweep.final.means import Figure, Means
+from sweep.final.means import Figure, FinalScores
 from sweep.final.results import FIGURES, FINALISTS
 from sweep.records.folder import opened_space
 from sweep.records.trials import load_records, ranked
 from sweep.report.results import search_has_ended
-from sweep.space.strategy import Aim
+from sweep.space.strategy import Objective
 from sweep.terminal import show_params
 
 METRIC_NAMES = {"knn_top1": "kNN top-1", "top1": "Linear top-1", "top5": "Linear top-5"}
 GROUP_NAMES = {"usual": "the usual 15", "tuning": "the 4 for tuning", "3d": "3D"}
 TUNED = "†"
 
-Entrant = dict[str, Any]  # as in finalists.json
+Candidate = dict[str, Any]  # as in finalists.json
 
 
 class StoredSweep:
@@ -28,9 +28,10 @@ class StoredSweep:
         self.name, self.parameters = self.space["name"], self.space["parameters"]
         self.data, self.compared = self.summary.get("data", {}), self.summary.get("compared", [])
 
-        aims, default = self.space["metric"], self.summary.get("metric", "knn_top1")
+        objectives, default = self.space["metric"], self.summary.get("metric", "knn_top1")
         self.metrics = [
-            Aim(**x).metric(default) for x in (aims if isinstance(aims, list) else [aims])
+            Objective(**x).metric(default)
+            for x in (objectives if isinstance(objectives, list) else [objectives])
         ]
         self.metric = self.metrics[0]
         self.ranking = ranked(self.records, self.metric)
@@ -40,10 +41,12 @@ class StoredSweep:
         self.rows: list[dict[str, Any]] = []
         if out.has(FINALISTS) and out.has(FIGURES):
             finalists, self.rows = out.read_json(FINALISTS), out.read_table(FIGURES).to_pylist()
-        self.means = Means(finalists, self.rows)
+        self.scores = FinalScores(finalists, self.rows)
         self.transfers: dict[str, dict[str, Any]] = finalists.get("transfer", {})
-        self.entrants: dict[str, Entrant] = {each["trial"]: each for each in finalists["entrants"]}
-        self.evaluated = [name for name in self.entrants if self.means.depth(name)]
+        self.candidates: dict[str, Candidate] = {
+            each["trial"]: each for each in finalists["entrants"]
+        }
+        self.evaluated = [name for name in self.candidates if self.scores.depth(name)]
         self.finalists = [name for name in self.evaluated if not name.startswith(BASELINE)]
 
     @property
@@ -62,7 +65,7 @@ class StoredSweep:
         untuned = Figure("top1", "c", "usual")
         return (
             untuned
-            if self.metric.name == ROBUST and self.means.has(untuned)
+            if self.metric.name == ROBUST and self.scores.has(untuned)
             else Figure("knn_top1")
         )
 
@@ -70,20 +73,20 @@ class StoredSweep:
     def main_figures(self) -> list[Figure]:
         figures = [Figure(metric) for metric in METRIC_NAMES] + [Figure("top1", "c", "all")]
         usual = Figure("top1", "c", "usual")
-        if usual == self.headline or self.means.asked(usual) != self.means.asked(figures[-1]):
+        if usual == self.headline or self.scores.asked(usual) != self.scores.asked(figures[-1]):
             figures.append(usual)
-        return [each for each in (*figures, Figure("top1", "3dcc", "all")) if self.means.has(each)]
+        return [each for each in (*figures, Figure("top1", "3dcc", "all")) if self.scores.has(each)]
 
     def label(self, figure: Figure, in_brief: bool = False) -> str:
         """It says when a mean is of fewer than the full set, or of what was tuned on."""
         if not figure.group:
             return METRIC_NAMES[figure.metric]
-        group, asked = GROUP_NAMES.get(figure.group, figure.group), self.means.asked(figure)
+        group, asked = GROUP_NAMES.get(figure.group, figure.group), self.scores.asked(figure)
         name = BENCHMARKS[figure.benchmark] + (f", {group}" if group != "all" else "")
         if self.tunes_robustness and not {*asked}.isdisjoint(FOR_TUNING):
             name, group = name + TUNED, group + TUNED
         lacks = [f"{len(asked)} of {len(figure.members)}"] * (len(asked) < len(figure.members))
-        severities = len(self.means.severities)
+        severities = len(self.scores.severities)
         if severities < len(SEVERITIES) and not (figure.severity or in_brief):
             lacks.append(f"{severities} of {len(SEVERITIES)} severities")
         return (group if in_brief else name) + (f" ({'; '.join(lacks)})" if lacks else "")
@@ -92,10 +95,10 @@ class StoredSweep:
         return trial if trial.startswith(BASELINE) else f"trial {trial}"
 
     def settings_of(self, trial: str) -> str:
-        return show_params(self.entrants[trial]["params"]) or "as configured"
+        return show_params(self.candidates[trial]["params"]) or "as configured"
 
     def seeds_of(self, trial: str) -> str:
-        return str(len(self.means.values(trial, Figure())))
+        return str(len(self.scores.values(trial, Figure())))
 
     def images_behind(self, benchmark: str) -> dict[str, Any]:
         """A row of that benchmark, for the count and origin of its images."""

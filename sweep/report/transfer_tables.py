@@ -3,7 +3,7 @@
 from ssl_lib.transfer.recipes import METRIC_NAMES, MODELS, TASKS
 from sweep.final.means import Figure
 from sweep.report.answer import verdict
-from sweep.report.final_tables import INTERVALS, by_entrant, difference
+from sweep.report.final_tables import INTERVALS, by_candidate, difference
 from sweep.report.formats import Table
 from sweep.report.stored import StoredSweep
 from sweep.terminal import count
@@ -28,22 +28,22 @@ def tables(sweep: StoredSweep) -> list[Table]:
 
 
 def of_task(sweep: StoredSweep, task: str) -> list[Table]:
-    figures = {METRIC_NAMES[f.metric]: f for f in sweep.means.of_transfer if f.benchmark == task}
+    figures = {METRIC_NAMES[f.metric]: f for f in sweep.scores.of_transfer if f.benchmark == task}
     note = f"{how_it_ran(sweep, task)} {INTERVALS}"
     if any(row["benchmark"] == task and row["depth"] == "zero" for row in sweep.rows):
         note += " Encoders with a depth channel are fine-tuned with depth set to 0."
-    return by_entrant(sweep, f"{TASKS[task]}: {sweep.transfers[task]['title']}", figures, note)
+    return by_candidate(sweep, f"{TASKS[task]}: {sweep.transfers[task]['title']}", figures, note)
 
 
 def gains(sweep: StoredSweep) -> list[Table]:
     """In each task's first figure: against the baseline, or else against the search's best."""
-    firsts = {figure.benchmark: figure for figure in reversed(sweep.means.of_transfer)}
+    firsts = {figure.benchmark: figure for figure in reversed(sweep.scores.of_transfer)}
     rows = [
         [label(sweep, figure), name, rival, difference(gain), verdict(gain)]
         for figure in reversed(firsts.values())
         for name in sweep.finalists
-        if (rival := sweep.entrants[name]["versus"] or sweep.finalists[0]) != name
-        if (gain := sweep.means.gain(name, rival, figure))
+        if (rival := sweep.candidates[name]["versus"] or sweep.finalists[0]) != name
+        if (gain := sweep.scores.gain(name, rival, figure))
     ]
     headings = ["Figure", "Trial", "Against", "Difference (95% interval)", "Verdict"]
     note = "In points, with Welch's 95% interval over the seeds, not corrected for their number."

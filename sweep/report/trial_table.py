@@ -25,7 +25,7 @@ STYLES = {"running": "cyan", "completed": "green", "diverged": "red", "failed": 
 MAX_ROWS = 24
 
 
-class Board:
+class TrialTable:
     def __init__(self, plan: Plan, records: list[Record]) -> None:
         self.plan, self.metric, self.records = plan, plan.metric, records
         self._printed: dict[str, tuple[str, int]] = {}
@@ -41,8 +41,10 @@ class Board:
     def __call__(self, record: Record) -> None:
         """In a log, where a table cannot be redrawn, each event gets a line."""
         state = record.status, len(record.history)
-        is_setback = record.status == "interrupted" and record.reason  # the table would not show it
-        if (console.is_terminal and not is_setback) or self._printed.get(record.trial) == state:
+        was_disturbed = (
+            record.status == "interrupted" and record.reason
+        )  # the table would not show it
+        if (console.is_terminal and not was_disturbed) or self._printed.get(record.trial) == state:
             return
         if record.status == "pruned":
             event = f"{self.latest(record)}, pruned"
@@ -101,7 +103,7 @@ class Board:
             console.print(Text(f"\n{table.title}", "bold"), for_terminal(table))
         for record in [record for record in self.records if record.reason][:5]:
             say(f"Trial {record.trial}", f"{record.status}: {record.reason}", "red")
-        if any(record.deserves_another_go for record in self.records):
+        if any(record.is_retryable for record in self.records):
             note("Once the cause is mended, the same command tries the failed trials again.")
         if compared := self.plan.space.compared:
             for best, *_ in ranked_groups(self.records, metric, compared)[:MAX_ROWS]:

@@ -25,7 +25,7 @@ CLOSE_SECONDS = 60
 log = logging.getLogger(__name__)
 
 
-class Tracker:
+class WandbTracker:
     def __init__(self, strategy: Strategy, metric: Metric, out: Folder, sweep_id: str) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         os.environ.setdefault("WANDB_SILENT", "true")

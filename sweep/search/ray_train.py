@@ -10,13 +10,21 @@ from typing import TYPE_CHECKING, Any
 import ray
 
 from ssl_lib.caches.dataset import Dataset
-from ssl_lib.errors import DriverError, Lost
+from ssl_lib.errors import DriverError, WorkerLost
 from sweep.cluster.resources import Slots, prepare_process
-from sweep.cluster.retries import crowded_out
-from sweep.search.worker import CROWDED, FAULTS, NO_GPU, Job, Update, Updates, attempt
+from sweep.cluster.retries import exceeded_gpu_share
+from sweep.search.worker import (
+    FAULTS,
+    NO_GPU,
+    OVER_GPU_SHARE,
+    TrialJob,
+    TrialUpdate,
+    TrialUpdates,
+    run_trial,
+)
 
 if TYPE_CHECKING:
-    from ssl_lib.train.distributed import Team
+    from ssl_lib.train.distributed import DistributedContext
 
 GRACE = 30.0  # seconds for the workers to end when told to
 
@@ -28,64 +36,66 @@ class Relay:
     """
 
     def __init__(self) -> None:
-        self.updates: asyncio.Queue[Update] = asyncio.Queue()
+        self.updates: asyncio.Queue[TrialUpdate] = asyncio.Queue()
         self.answers: asyncio.Queue[bool] = asyncio.Queue()
 
-    async def may_go_on(self, update: Update) -> bool:
+    async def should_continue(self, update: TrialUpdate) -> bool:
         await self.updates.put(update)
         return await self.answers.get()
 
-    async def next_update(self) -> Update:
+    async def next_update(self) -> TrialUpdate:
         return await self.updates.get()
 
-    async def answer(self, go_on: bool) -> None:
-        await self.answers.put(go_on)
+    async def answer(self, continues: bool) -> None:
+        await self.answers.put(continues)
 
 
-def attempt_on(slots: Slots, job: Job, dataset: Dataset) -> Updates:
+def run_trial_on(slots: Slots, job: TrialJob, dataset: Dataset) -> TrialUpdates:
     """As `attempt`, from the process in which Ray has placed the trial."""
     if slots.workers > 1:
-        return attempt_in_team(slots, job, dataset)
-    return attempt_here(slots, job, dataset)
+        return run_trial_distributed(slots, job, dataset)
+    return run_trial_here(slots, job, dataset)
 
 
-def attempt_here(slots: Slots, job: Job, dataset: Dataset, team: "Team | None" = None) -> Updates:
+def run_trial_here(
+    slots: Slots, job: TrialJob, dataset: Dataset, distributed: "DistributedContext | None" = None
+) -> TrialUpdates:
     try:
         prepare_process(slots)
     except DriverError as error:
-        yield Update(ending=NO_GPU, reason=str(error))
+        yield TrialUpdate(outcome=NO_GPU, reason=str(error))
         return
-    with closing(attempt(job, dataset, slots.device, team)) as updates:
+    with closing(run_trial(job, dataset, slots.device, distributed)) as updates:
         for update in updates:
-            is_crowded = update.ending == "failed" and crowded_out(slots, update.reason)
-            yield replace(update, ending=CROWDED) if is_crowded else update
+            is_over_share = update.outcome == "failed" and exceeded_gpu_share(slots, update.reason)
+            yield replace(update, outcome=OVER_GPU_SHARE) if is_over_share else update
 
 
-def attempt_in_team(slots: Slots, job: Job, dataset: Dataset) -> Updates:
-    """Closing it stops the workers and frees their resources. Raises `Lost` if one dies."""
+def run_trial_distributed(slots: Slots, job: TrialJob, dataset: Dataset) -> TrialUpdates:
+    """Closing it stops the workers and frees their resources. Raises `WorkerLost` if one dies."""
     relay = Actor.remote()
     # A task, as `fit` blocks. Outside Tune's placement group, or removing that would also kill the
     # actor with which Ray Train frees the resources of a team whose driver has died.
-    fit = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy="DEFAULT")(run_team)
-    team = fit.remote(slots, job, dataset, relay)
+    fit = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy="DEFAULT")(fit_torch_trainer)
+    distributed = fit.remote(slots, job, dataset, relay)
     try:
         while True:
             coming = relay.next_update.remote()
-            if ray.wait([coming, team])[0] != [coming]:
-                ray.get(team)
-                raise Lost("the workers ended before their trial")
+            if ray.wait([coming, distributed])[0] != [coming]:
+                ray.get(distributed)
+                raise WorkerLost("the workers ended before their trial")
             yield (update := ray.get(coming))
-            if update.ending:
+            if update.outcome:
                 return
             relay.answer.remote(True)
     except ray.exceptions.RayError as error:
-        raise Lost(str(error)) from None
+        raise WorkerLost(str(error)) from None
     finally:
         relay.answer.remote(False)
-        ray.wait([team], timeout=GRACE)
+        ray.wait([distributed], timeout=GRACE)
 
 
-def run_team(slots: Slots, job: Job, dataset: Dataset, relay: Any) -> None:
+def fit_torch_trainer(slots: Slots, job: TrialJob, dataset: Dataset, relay: Any) -> None:
     from ray.train import RunConfig, ScalingConfig
     from ray.train.torch import TorchTrainer
 
@@ -106,16 +116,18 @@ def run_team(slots: Slots, job: Job, dataset: Dataset, relay: Any) -> None:
 
 def work(given: dict[str, Any]) -> None:
     """In each worker, whose process group and current GPU Ray Train has set."""
-    from ssl_lib.train.distributed import Team
+    from ssl_lib.train.distributed import DistributedContext
 
-    team, slots = Team.of_process_group(), given["slots"]
-    for update in attempt_here(slots, given["job"], given["dataset"], team):
+    distributed, slots = DistributedContext.of_process_group(), given["slots"]
+    for update in run_trial_here(slots, given["job"], given["dataset"], distributed):
         # A fault may be one worker's alone, while the others wait for it in an exchange.
-        is_fault = update.ending in ("failed", *FAULTS)
-        go_on = (team.leads or is_fault) and ray.get(given["relay"].may_go_on.remote(update))
+        is_fault = update.outcome in ("failed", *FAULTS)
+        continues = (distributed.is_main or is_fault) and ray.get(
+            given["relay"].should_continue.remote(update)
+        )
         if is_fault:
             raise RuntimeError(update.reason)  # so that Ray Train ends the others
-        if not team.leaders(bool(go_on), slots.device):
+        if not distributed.broadcast(bool(continues), slots.device):
             return
 
 

@@ -15,9 +15,9 @@ from ssl_lib.caches.dataset import Dataset
 from sweep.cluster.gpu_sharing import slots_for, with_share
 from sweep.cluster.resources import Node, Slots
 from sweep.records.trials import Record, read_record
-from sweep.search.ray_train import attempt_on
+from sweep.search.ray_train import run_trial_on
 from sweep.search.search import Search
-from sweep.search.worker import CROWDED
+from sweep.search.worker import OVER_GPU_SHARE
 from sweep.space.space import data_identity
 from sweep.terminal import say
 
@@ -31,9 +31,9 @@ def run_trials(search: Search, datasets: dict[str, Dataset], nodes: list[Node]) 
     slots = slots_for(asked, search.space.all_configs, nodes, search.trials_left)
     say("Running", str(slots))
     run_tuner(search, datasets, slots)
-    while search.crowded and not search.fault:
-        alone = with_share(asked, 1, nodes, len(search.crowded))
-        with search.only_crowded():
+    while search.needs_whole_gpu and not search.fault:
+        alone = with_share(asked, 1, nodes, len(search.needs_whole_gpu))
+        with search.retrying_on_whole_gpus():
             run_tuner(search, datasets, alone)
         if search.trials_left != 0:
             run_tuner(search, datasets, slots)
@@ -48,8 +48,8 @@ def run_tuner(search: Search, datasets: dict[str, Dataset], slots: Slots) -> Non
         tune.Tuner(
             tune.with_resources(trainable, resources),
             tune_config=tune.TuneConfig(
-                search_alg=Proposals(search, records),
-                scheduler=Decisions(search, records),
+                search_alg=RecordSearcher(search, records),
+                scheduler=RecordScheduler(search, records),
                 num_samples=-1,
                 max_concurrent_trials=slots.count,
                 reuse_actors=slots.workers == 1,  # a team's workers die with their driver
@@ -62,16 +62,16 @@ def run_tuner(search: Search, datasets: dict[str, Dataset], slots: Slots) -> Non
 
 def ssl_trial(config: dict[str, Any], datasets: dict[str, Dataset], slots: Slots) -> None:
     job = config["job"]
-    with closing(attempt_on(slots, job, datasets[data_identity(job.config)])) as updates:
+    with closing(run_trial_on(slots, job, datasets[data_identity(job.config)])) as updates:
         for update in updates:
             tune.report({"update": update})
             if slots.workers > 1 and (own := read_record(job.folder)) and own.status == "pruned":
                 return
-    if update.ending in ("failed", CROWDED):
+    if update.outcome in ("failed", OVER_GPU_SHARE):
         raise RuntimeError(update.reason)  # retires the process, whose CUDA state may be broken
 
 
-class Adapter:
+class SearchAdapter:
     """Answers for a `Search` through one of Tune's interfaces."""
 
     def __init__(self, search: Search, records: dict[str, Record]) -> None:
@@ -82,7 +82,7 @@ class Adapter:
         return {}  # Tune pickles these for a restore that is never used
 
     @contextmanager
-    def halting(self) -> Iterator[None]:
+    def stopping_on_os_error(self) -> Iterator[None]:
         """Tune would bury the driver's own error, such as a full disk."""
         try:
             yield
@@ -90,9 +90,9 @@ class Adapter:
             self.search.fault = self.search.fault or error
 
 
-class Proposals(Adapter, Searcher):
+class RecordSearcher(SearchAdapter, Searcher):
     def suggest(self, trial_id: str) -> Any:
-        with self.halting():
+        with self.stopping_on_os_error():
             if record := self.search.start_next():
                 self.records[trial_id] = record
                 return {"job": self.search.job(record)}
@@ -102,12 +102,12 @@ class Proposals(Adapter, Searcher):
         pass  # the scheduler has been told more
 
 
-class Decisions(Adapter, FIFOScheduler):
+class RecordScheduler(SearchAdapter, FIFOScheduler):
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         record = self.records[trial.trial_id]
         if record.status == "pruned":  # and it has not noticed
             return self.STOP
-        with self.halting():
+        with self.stopping_on_os_error():
             self.search.report(record, result["update"])
         # A team ends itself, as Tune would not wait for it to free its workers.
         is_pruned = record.status == "pruned" and "workers" not in record.ran_on
@@ -115,6 +115,6 @@ class Decisions(Adapter, FIFOScheduler):
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         if (record := self.records[trial.trial_id]).status == "running":
-            with self.halting():
+            with self.stopping_on_os_error():
                 self.search.lost(record, Path(trial.error_file).read_text())
             tune_controller.search_alg._finished = False  # or Tune would not ask for it again

@@ -9,11 +9,11 @@ from ssl_lib.config.resolve import effective_settings
 from ssl_lib.evaluate.metrics.base import Metric
 from ssl_lib.io.storage import Folder
 from ssl_lib.train.history import LAST
-from sweep.cluster.retries import CROWDED_OUT, Losses
+from sweep.cluster.retries import RETRIED_ON_WHOLE_GPU, RetryPolicy
 from sweep.records.trials import UNFINISHED, Record, load_records, trial_folder, write_record
 from sweep.search.proposer import Proposer
-from sweep.search.schedulers.asha import falls_behind
-from sweep.search.worker import CROWDED, ERROR, FAULTS, Job, Update
+from sweep.search.schedulers.asha import should_prune
+from sweep.search.worker import ERROR, FAULTS, OVER_GPU_SHARE, TrialJob, TrialUpdate
 from sweep.space.space import Space
 
 log = logging.getLogger(__name__)
@@ -28,15 +28,17 @@ class Search:
         """`inits` gives each `model.init` in a form that means the same on every worker."""
         self.space, self.metric, self.out, self.inits = space, metric, out, inits or {}
         self.records = load_records(out)
-        self.watchers: list[Callable[[Record], None]] = []
-        self._waiting = [r for r in self.records if r.status in UNFINISHED or r.deserves_another_go]
+        self.callbacks: list[Callable[[Record], None]] = []
+        self._waiting = [r for r in self.records if r.status in UNFINISHED or r.is_retryable]
         for record in self._waiting:
             record.status, record.reason = "interrupted", None
         self._proposer = Proposer(space, metric, self.records)
         self._first_start: float | None = None
-        self._losses, self._lost = Losses(), set[str]()
+        self._retries, self._lost = RetryPolicy(), set[str]()
         self.fault: Exception | None = None  # of the storage or a GPU; no trial is blamed for it
-        self.crowded: list[Record] = []  # out of memory on a shared GPU; no other starts meanwhile
+        self.needs_whole_gpu: list[
+            Record
+        ] = []  # out of memory on a shared GPU; no other starts meanwhile
         self._only: set[str] | None = None
 
     @property
@@ -50,7 +52,7 @@ class Search:
         self._first_start = self._first_start or now
         was_lost = bool(self._waiting) and self._waiting[0].trial in self._lost
         is_late = hours and now - self._first_start > hours * 3600 and not was_lost
-        if self.fault or self.crowded or self.trials_left == 0 or is_late:
+        if self.fault or self.needs_whole_gpu or self.trials_left == 0 or is_late:
             return None
         if self._only and not (self._waiting and self._waiting[0].trial in self._only):
             return None
@@ -74,9 +76,9 @@ class Search:
         return record
 
     @contextmanager
-    def only_crowded(self) -> Iterator[None]:
+    def retrying_on_whole_gpus(self) -> Iterator[None]:
         """Within it, those trials start again, however late it is, and no others do."""
-        self._waiting[:0], self.crowded = (again := self.crowded), []
+        self._waiting[:0], self.needs_whole_gpu = (again := self.needs_whole_gpu), []
         self._only = {record.trial for record in again}
         self._lost |= self._only
         try:
@@ -84,41 +86,41 @@ class Search:
         finally:
             self._only = None
 
-    def job(self, record: Record) -> Job:
+    def job(self, record: Record) -> TrialJob:
         config = self.space.config(record.params)
         if init := self.inits.get(config.model.init or ""):
             config = self.space.config(record.params | {"model.init": init})
         rungs = self.space.strategy.early_terminate.rungs(config.train.epochs)
-        return Job(config, trial_folder(self.out, record.trial), self.metric, rungs)
+        return TrialJob(config, trial_folder(self.out, record.trial), self.metric, rungs)
 
-    def report(self, record: Record, update: Update) -> None:
+    def report(self, record: Record, update: TrialUpdate) -> None:
         """Records a trial's progress. It should go on if its status is still `running`."""
         is_new = len(update.history or ()) > len(record.history)
         why_slower = update.ran_on.get("why_slower")
         if why_slower and why_slower != record.ran_on.get("why_slower"):
             log.warning("Trial %s: %s", record.trial, why_slower)
-        update.enter_into(record)
+        update.apply_to(record)
 
         eta = self.space.strategy.early_terminate.eta
         at_rung = is_new and record.history[-1]["epoch"] in self.job(record).rungs
-        if update.reason and not update.ending:
+        if update.reason and not update.outcome:
             log.warning("%s", update.reason)
-        if update.ending in FAULTS:
-            self.fault = self.fault or FAULTS[update.ending](update.reason)
+        if update.outcome in FAULTS:
+            self.fault = self.fault or FAULTS[update.outcome](update.reason)
             self._suspend(record, update.reason)
-        elif update.ending == CROWDED:
-            self.crowded.append(record)
-            self._suspend(record, CROWDED_OUT)
-        elif update.ending:
-            self._end(record, update.ending, update.reason)
-        elif at_rung and falls_behind(record, self._rivals(record), self.metric, eta):
+        elif update.outcome == OVER_GPU_SHARE:
+            self.needs_whole_gpu.append(record)
+            self._suspend(record, RETRIED_ON_WHOLE_GPU)
+        elif update.outcome:
+            self._end(record, update.outcome, update.reason)
+        elif at_rung and should_prune(record, self._rivals(record), self.metric, eta):
             self._end(record, "pruned", None)
         else:
             self._store(record)
 
     def lost(self, record: Record, error: object) -> None:
         """A running trial's process has died."""
-        if reason := self._losses.reason_to_give_up(record.trial, len(record.history), error):
+        if reason := self._retries.reason_to_give_up(record.trial, len(record.history), error):
             trial_folder(self.out, record.trial).write(ERROR, str(error).encode())
             self._end(record, "failed", f"{reason}; {ERROR} has Ray's account")
         else:
@@ -148,5 +150,5 @@ class Search:
 
     def _store(self, record: Record) -> None:
         write_record(trial_folder(self.out, record.trial), record)
-        for watcher in self.watchers:
-            watcher(record)
+        for callback in self.callbacks:
+            callback(record)

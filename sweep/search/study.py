@@ -34,7 +34,7 @@ optuna.logging.set_verbosity(optuna.logging.ERROR)
 def distribution(parameter: Parameter) -> BaseDistribution:
     if isinstance(parameter, Choice):
         return CategoricalDistribution([*map(as_label, parameter.values)])
-    low, high = parameter.landmarks
+    low, high = parameter.corner_values
     # Rounding to a step can reach 0, which a log scale cannot hold.
     kind = IntDistribution if parameter.kind is int else FloatDistribution
     return kind(low, high, log=parameter.log and low > 0)

@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING
 
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.config.settings import Config
-from ssl_lib.errors import Diverged, DriverError, Lost, LostShard, StorageError
+from ssl_lib.errors import Diverged, DriverError, LostShard, StorageError, WorkerLost
 from ssl_lib.evaluate.metrics.base import Metric
 from ssl_lib.io.storage import Folder
 from ssl_lib.train.history import Evaluation
 from sweep.records.trials import Record
 
 if TYPE_CHECKING:
-    from ssl_lib.train.distributed import Team
+    from ssl_lib.train.distributed import DistributedContext
 
 ERROR = "error.txt"
 # Endings that are not the trial's own fault: its storage; its node's GPU; its share of that GPU.
-INTERRUPTED, NO_GPU, CROWDED = "interrupted", "no_gpu", "crowded"
+INTERRUPTED, NO_GPU, OVER_GPU_SHARE = "interrupted", "no_gpu", "crowded"
 FAULTS = {INTERRUPTED: StorageError, NO_GPU: DriverError}  # these stop the whole sweep
 HEARTBEAT = 5.0  # seconds; epochs without an evaluation are reported no more often
 
 
 @dataclass(frozen=True)
-class Job:
+class TrialJob:
     config: Config
     folder: Folder
     metric: Metric
@@ -34,64 +34,73 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Update:
+class TrialUpdate:
     seconds: float = 0.0  # since the last one
     epochs: int | None = None
     history: list[Evaluation] | None = None  # all of it, so a lost update costs nothing
     ran_on: dict[str, str] = field(default_factory=dict)
-    ending: str | None = None  # completed, diverged, failed, INTERRUPTED, NO_GPU or CROWDED
+    outcome: str | None = None  # completed, diverged, failed, INTERRUPTED, NO_GPU or CROWDED
     reason: str | None = None  # without an ending, something that the user should know
 
-    def enter_into(self, record: Record) -> None:
+    def apply_to(self, record: Record) -> None:
         record.seconds += self.seconds
         if self.history is not None and self.epochs is not None:
             record.history, record.epochs, record.ran_on = self.history, self.epochs, self.ran_on
 
 
-Updates = Generator[Update, None, None]
+TrialUpdates = Generator[TrialUpdate, None, None]
 
 
-def attempt(job: Job, dataset: Dataset, device_name: str, team: "Team | None" = None) -> Updates:
+def run_trial(
+    job: TrialJob,
+    dataset: Dataset,
+    device_name: str,
+    distributed: "DistributedContext | None" = None,
+) -> TrialUpdates:
     """The last update has an `ending`."""
     import torch
 
-    from ssl_lib.train.distributed import ALONE
+    from ssl_lib.train.distributed import SINGLE_PROCESS
     from ssl_lib.train.trial import Trial
 
-    team = team or ALONE
+    distributed = distributed or SINGLE_PROCESS
     trial, reported_at, reported_rows = None, time.monotonic(), 0
 
-    def update() -> Update:
+    def update() -> TrialUpdate:
         nonlocal reported_at, reported_rows
         before, reported_at = reported_at, time.monotonic()
         if trial is None:
-            return Update(reported_at - before)
+            return TrialUpdate(reported_at - before)
         reported_rows = len(trial.history)
         device = torch.cuda.get_device_name() if device_name == "cuda" else device_name
-        ran_on = {"device": device, "precision": trial.learner.precision}
-        ran_on |= {"workers": str(team.size)} if team.size > 1 else {}
-        ran_on |= {"gpu_step": trial.learner.gpu_step} if device_name == "cuda" else {}
-        why_slower = trial.learner.why_slower
+        ran_on = {"device": device, "precision": trial.trainer.precision}
+        ran_on |= {"workers": str(distributed.world_size)} if distributed.world_size > 1 else {}
+        ran_on |= {"gpu_step": trial.trainer.gpu_step} if device_name == "cuda" else {}
+        why_slower = trial.trainer.why_slower
         ran_on |= {"why_slower": why_slower} if why_slower else {}
-        return Update(reported_at - before, trial.epoch, list(trial.history), ran_on)
+        return TrialUpdate(reported_at - before, trial.epoch, list(trial.history), ran_on)
 
     try:
-        trial = Trial(job.config, dataset, job.folder, job.metric, torch.device(device_name), team)
-        yield replace(update(), reason=trial.setback)
+        trial = Trial(
+            job.config, dataset, job.folder, job.metric, torch.device(device_name), distributed
+        )
+        yield replace(update(), reason=trial.restart_reason)
         for _ in trial.run(also_evaluate_at=job.rungs):
-            is_due = team.size > 1 or time.monotonic() - reported_at > HEARTBEAT  # a team's in step
+            is_due = (
+                distributed.world_size > 1 or time.monotonic() - reported_at > HEARTBEAT
+            )  # a team's in step
             if is_due or len(trial.history) > reported_rows:
                 yield update()
     except Diverged as error:
-        yield replace(update(), ending="diverged", reason=str(error))
+        yield replace(update(), outcome="diverged", reason=str(error))
     except (StorageError, LostShard) as error:
-        yield replace(update(), ending=INTERRUPTED, reason=str(error))
-    except Lost:
+        yield replace(update(), outcome=INTERRUPTED, reason=str(error))
+    except WorkerLost:
         raise
     except Exception as error:
         with suppress(OSError):
             job.folder.write(ERROR, "".join(traceback.format_exception(error)).encode())
         cause = "".join(traceback.format_exception_only(error)).strip()
-        yield replace(update(), ending="failed", reason=cause)
+        yield replace(update(), outcome="failed", reason=cause)
     else:
-        yield replace(update(), ending="completed")
+        yield replace(update(), outcome="completed")

@@ -52,7 +52,7 @@ def demo_settings(source: str, fixed: dict[str, Any]) -> dict[str, Any]:
     return SIZE | (SCENES if source == "scenes" else OWN_DATA) | final
 
 
-def left_to_the_recipe(methods: list[str]) -> set[str]:
+def recipe_keys(methods: list[str]) -> set[str]:
     """The keys whose fixed values suit a long run. Where they are swept, they stay swept."""
     return set(RECIPES[RECIPE]).union(*(FOR_METHOD.get((RECIPE, name), {}) for name in methods))
 

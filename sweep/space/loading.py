@@ -11,25 +11,25 @@ from ssl_lib.config.corruptions import MEMBERS
 from ssl_lib.config.keys import KEYS, OPTIONS, find_key, flatten, nest, parse_all
 from ssl_lib.config.method_code import MethodCode
 from ssl_lib.config.resolve import METHOD, XY
-from ssl_lib.errors import InputError, nearest
+from ssl_lib.errors import InputError, did_you_mean
 from ssl_lib.io.addresses import check_reachable, is_remote, opened
-from sweep.space.demo import demo_settings, demo_strategy, left_to_the_recipe
+from sweep.space.demo import demo_settings, demo_strategy, recipe_keys
 from sweep.space.reading import MAX_BYTES, read_yaml
 from sweep.space.space import COMPARED, Space, keys_of_all
-from sweep.space.strategy import STRATEGY_KEYS, Aim, Strategy
-from sweep.space.syntax import doubts_about, named_specs, parse_parameter, parse_parameters
+from sweep.space.strategy import STRATEGY_KEYS, Objective, Strategy
+from sweep.space.syntax import named_specs, parse_parameter, parse_parameters, syntax_notes
 
 SECTIONS = ("parameters", "config", "baseline")
 IGNORED = ("program", "command")  # W&B's agent needs these; here the program is fixed
 UNSUPPORTED = {"metric.target", "metric.impute", "early_terminate.strict"}
 VIEW_SOURCES = ("views.checkpoint", "views.folder")  # whoever names one expects it to be used
 RECORDED = "recorded"  # what a sweep adds to its own copy of the space
-OTHER_AIMS = "metric.others"
+OTHER_OBJECTIVES = "metric.others"
 TOP_LEVEL = (*Strategy.model_fields, *SECTIONS, *IGNORED, RECORDED)
 
 
 @contextmanager
-def blaming(source: object) -> Iterator[None]:
+def error_context(source: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
@@ -58,12 +58,12 @@ def load_space(
     space: str | os.PathLike[str], overrides: Mapping[str, Any], demo: bool = False
 ) -> Space:
     path = find_space(space)
-    with blaming(path):
+    with error_context(path):
         document = read_document(path)
-    with blaming("--set"):
+    with error_context("--set"):
         overrides = set_baseline(document, overrides)
         chosen = method_in(overrides)
-    with blaming(path):
+    with error_context(path):
         written = methods_in(document)
         trained = chosen or written or [METHOD.field.default]
         named = trained + written + method_in(section_of(document, "baseline"))
@@ -77,7 +77,7 @@ def load_space(
         top = {name: value for name, value in document.items() if name in Strategy.model_fields}
         strategy = {"name": Path(path).stem} | parse_strategy(top)
         parameters = parse_parameters(document.get("parameters") or {}, keys)
-        notes += doubts_about(document.get("parameters") or {}, keys)
+        notes += syntax_notes(document.get("parameters") or {}, keys)
         fixed, baseline = (
             parse_all(section_of(document, name), keys) for name in ("config", "baseline")
         )
@@ -91,7 +91,7 @@ def load_space(
         if parameter.values and len(parameter.values) == 1:
             fixed[name] = parameter.values[0]
 
-    with blaming("--set"):
+    with error_context("--set"):
         top = {k: v for k, v in overrides.items() if k.partition(".")[0] in Strategy.model_fields}
         settings = parse_all(
             {k: v for k, v in overrides.items() if k not in top}, keys | STRATEGY_KEYS
@@ -100,7 +100,7 @@ def load_space(
             swept = parameters.keys() - fixed.keys()
             shrunk = demo_settings(settings.get("data.source", "scenes"), fixed)
             notes += [f"--demo fixes {name} at {shrunk[name]}." for name in swept & shrunk.keys()]
-            replaced = left_to_the_recipe(trained) - parameters.keys()
+            replaced = recipe_keys(trained) - parameters.keys()
             fixed = {name: value for name, value in fixed.items() if name not in replaced}
             strategy, fixed = demo_strategy(strategy), fixed | shrunk
         # Setting a whole section, as in early_terminate=null, replaces it.
@@ -111,9 +111,9 @@ def load_space(
         fixed |= settings
         defaulted -= {*settings, *(shrunk if demo else ()), METHOD.name}
 
-    with blaming(path):
+    with error_context(path):
         swept_parameters = {name: each for name, each in parameters.items() if name not in fixed}
-        other_aims: Any = strategy.pop(OTHER_AIMS, ())
+        other_objectives: Any = strategy.pop(OTHER_OBJECTIVES, ())
         loaded = Space(
             Strategy(**nest(strategy)),
             fixed,
@@ -121,14 +121,18 @@ def load_space(
             methods,
             baseline,
             notes,
-            other_aims,
+            other_objectives,
             frozenset(defaulted),
             tuple(written),
         )
         check(loaded)
     for name in dict.fromkeys([*settings, *filter(fixed.get, VIEW_SOURCES)]):
-        for_corruptions = name.startswith("depth.") and loaded.probes[0].eval.needs_geometry
-        if keys[name].shapes_trials and not for_corruptions and (why := loaded.why_idle(name)):
+        for_corruptions = name.startswith("depth.") and loaded.corner_configs[0].eval.needs_geometry
+        if (
+            keys[name].affects_trials
+            and not for_corruptions
+            and (why := loaded.why_no_effect(name))
+        ):
             notes.append(f"{'--set ' if name in settings else ''}{name} {why}.")
     return loaded
 
@@ -146,7 +150,7 @@ def read_document(path: str) -> dict[str, Any]:
     for name in map(str, document):
         if name not in TOP_LEVEL:
             misplaced = any(key == name or key.startswith(f"{name}.") for key in KEYS)
-            hint = " It belongs under config." if misplaced else nearest(name, TOP_LEVEL)
+            hint = " It belongs under config." if misplaced else did_you_mean(name, TOP_LEVEL)
             raise InputError(f"{name} is not a key of a search space.{hint}")
     return document
 
@@ -192,8 +196,15 @@ def parse_strategy(top: dict[str, Any]) -> dict[str, Any]:
         top["metric"], *others = [x if isinstance(x, dict) else {"name": x} for x in listed] or [{}]
     for name in flatten(top).keys() & UNSUPPORTED:
         raise InputError(f"W&B's {name} is not supported; leave it out.")
-    aims = (nest(parse_all({"metric": aim or {"name": None}}, STRATEGY_KEYS)) for aim in others)
-    more = {OTHER_AIMS: tuple(Aim(**aim["metric"]) for aim in aims)} if others else {}
+    objectives = (
+        nest(parse_all({"metric": objective or {"name": None}}, STRATEGY_KEYS))
+        for objective in others
+    )
+    more = (
+        {OTHER_OBJECTIVES: tuple(Objective(**objective["metric"]) for objective in objectives)}
+        if others
+        else {}
+    )
     return parse_all(top, STRATEGY_KEYS) | more
 
 
@@ -205,27 +216,27 @@ def check(space: Space) -> None:
         raise InputError(f"name: {strategy.name!r} cannot name a folder; keep it short, without /.")
     if len(strategy.project) > 128 or re.search(r"[/\\#?%:]", strategy.project):
         raise InputError(f"project: W&B does not allow the name {strategy.project!r}.")
-    probes = space.probes  # making them checks them
-    if any(config.data.crop_size > config.data.image_size for config in probes):
+    corner_configs = space.corner_configs  # making them checks them
+    if any(config.data.crop_size > config.data.image_size for config in corner_configs):
         space.notes.append("data.crop_size is above data.image_size, so views are only enlarged.")
-    names = [aim.name for aim in (strategy.metric, *space.other_aims)]
-    if space.other_aims and len({*names} - {None}) < len(names):
+    names = [objective.name for objective in (strategy.metric, *space.other_objectives)]
+    if space.other_objectives and len({*names} - {None}) < len(names):
         raise InputError("metric: each entry of the list must name a different metric.")
-    with blaming("baseline"):
+    with error_context("baseline"):
         for name in space.baseline:
-            if not space.keys[name].shapes_trials:
+            if not space.keys[name].affects_trials:
                 raise InputError(
                     f"{name} is the same for every encoder, so it belongs under config."
                 )
         _ = space.baselines  # making them checks them
-    for benchmark, (name, _) in probes[0].eval.archives.items():
-        if {*MEMBERS[benchmark]}.isdisjoint(probes[0].eval.corruption_names):
+    for benchmark, (name, _) in corner_configs[0].eval.archives.items():
+        if {*MEMBERS[benchmark]}.isdisjoint(corner_configs[0].eval.corruption_names):
             raise InputError(
                 f"{name} is given, but eval.corruptions has none of its corruptions. "
                 f"Add {benchmark}, or all."
             )
-    for name in probes[0].eval.compare_by or ():
-        with blaming("eval.compare_by"):
+    for name in corner_configs[0].eval.compare_by or ():
+        with error_context("eval.compare_by"):
             find_key(name, space.keys)
         if name not in space.parameters:
             space.notes.append(f"eval.compare_by names {name}, which is not swept.")

@@ -22,7 +22,7 @@ class Choice:
     probabilities: Sequence[float] | None = None
 
     @property
-    def landmarks(self) -> Sequence[Any]:
+    def corner_values(self) -> Sequence[Any]:
         return self.values
 
     def draw(self, rng: np.random.Generator) -> Any:
@@ -50,7 +50,7 @@ class Range:
         return self.kind(value)
 
     @property
-    def landmarks(self) -> Sequence[Any]:
+    def corner_values(self) -> Sequence[Any]:
         return self.snap(self.low), self.snap(self.high)
 
     @property

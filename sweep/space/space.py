@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ssl_lib.caches.catalog import RANGE_KEYS, data_settings, shapes_data
+from ssl_lib.caches.catalog import RANGE_KEYS, affects_data, data_settings
 from ssl_lib.caches.view_catalog import ViewCounts
 from ssl_lib.config.keys import KEYS, Key, keys_for, nest
 from ssl_lib.config.method_code import MethodCode
@@ -21,13 +21,13 @@ from ssl_lib.errors import InputError
 from ssl_lib.evaluate.metrics.base import ROBUST, Metric
 from ssl_lib.io.digests import digest
 from sweep.space.parameters import MAX_LISTED, Parameter
-from sweep.space.strategy import Aim, Strategy
+from sweep.space.strategy import Objective, Strategy
 
 DEFAULT_RUN_CAP = 20
 MAX_DATA_VARIANTS = 64
 MAX_RANGES = 256
 MAX_GROUPS = 1000
-PROBES = 256
+MAX_CORNERS = 256
 COMPARED = ("ssl.method", "ssl.label_fraction")  # by default: early scores misrank their values
 ONLY_IN_TRAINING = (
     r"(augment|views)\..*|depth\.dropout|.*momentum|train\.(?!epochs|seed|precision).*"
@@ -41,14 +41,14 @@ def identity(config: Config) -> str:
     return digest(effective_settings(config))
 
 
-def departures(config: Config) -> dict[str, Any]:
+def non_default_settings(config: Config) -> dict[str, Any]:
     """What sets a trial apart. A setting that is added later does not change it."""
     settings = effective_settings(config).items()
     return {k: v for k, v in settings if k not in KEYS or v != KEYS[k].field.default}
 
 
-def lasting_name(config: Config) -> str:
-    return digest(departures(config))[:6]
+def stable_name(config: Config) -> str:
+    return digest(non_default_settings(config))[:6]
 
 
 def data_identity(config: Config) -> str:
@@ -74,7 +74,7 @@ class Space:
     methods: dict[str, MethodCode]  # read once, so that editing a file changes no running sweep
     baseline: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    other_aims: tuple[Aim, ...] = ()  # of a list of metrics, those after the first
+    other_objectives: tuple[Objective, ...] = ()  # of a list of metrics, those after the first
     # In a sweep's own copy: the fixed keys that nobody gave, and the methods that they suit.
     defaulted: frozenset[str] = frozenset()
     defaulted_for: tuple[str, ...] = ()
@@ -97,7 +97,7 @@ class Space:
     @cached_property
     def compared(self) -> list[str]:
         """The swept keys whose values are compared rather than optimised."""
-        asked = self.probes[0].eval.compare_by
+        asked = self.corner_configs[0].eval.compare_by
         return [name for name in self.parameters if name in (COMPARED if asked is None else asked)]
 
     @property
@@ -113,14 +113,14 @@ class Space:
     @property
     def finalists(self) -> float:
         """How many in each group."""
-        asked = self.probes[0].eval.finalists
+        asked = self.corner_configs[0].eval.finalists
         return math.inf if asked == "all" else 1 if asked is None else asked
 
     @property
     def fresh_seeds(self) -> list[int]:
         """Those that follow the search's own."""
-        last = max(config.train.seed for config in self.probes)
-        return [(last + n + 1) % 2**32 for n in range(self.probes[0].eval.seeds)]
+        last = max(config.train.seed for config in self.corner_configs)
+        return [(last + n + 1) % 2**32 for n in range(self.corner_configs[0].eval.seeds)]
 
     def baseline_for(self, params: Params) -> Params:
         """Each compared group has its own. Other swept keys take their defaults."""
@@ -135,15 +135,17 @@ class Space:
     @property
     def all_configs(self) -> list[Config]:
         """The probes and the baselines: what has to be checked."""
-        return [*self.probes, *map(self.config, self.baselines)]
+        return [*self.corner_configs, *map(self.config, self.baselines)]
 
     @property
     def other_metrics(self) -> list[Metric]:
-        return [aim.metric() for aim in self.other_aims]
+        return [objective.metric() for objective in self.other_objectives]
 
     @property
     def tunes_robustness(self) -> bool:
-        return any(aim.name == ROBUST for aim in (self.strategy.metric, *self.other_aims))
+        return any(
+            objective.name == ROBUST for objective in (self.strategy.metric, *self.other_objectives)
+        )
 
     def draw(self, rng: np.random.Generator) -> Params:
         return {name: parameter.draw(rng) for name, parameter in self.parameters.items()}
@@ -174,17 +176,17 @@ class Space:
         return cap if self.grid is None else min(cap or len(self.grid), len(self.grid))
 
     @cached_property
-    def probes(self) -> list[Config]:
+    def corner_configs(self) -> list[Config]:
         """The configs at the space's corners, where a clash between settings would show."""
         return [self.config(params) for params in self._corners()]
 
     def _corners(self) -> Iterator[Params]:
-        marks = {name: parameter.landmarks for name, parameter in self.parameters.items()}
-        if math.prod(map(len, marks.values())) <= PROBES:
+        marks = {name: parameter.corner_values for name, parameter in self.parameters.items()}
+        if math.prod(map(len, marks.values())) <= MAX_CORNERS:
             yield from (dict(zip(marks, each, strict=True)) for each in product(*marks.values()))
             return
         rng = np.random.default_rng(0)
-        for _ in range(PROBES):
+        for _ in range(MAX_CORNERS):
             yield {name: values[rng.choice(len(values))] for name, values in marks.items()}
 
     @cached_property
@@ -194,7 +196,7 @@ class Space:
 
     @cached_property
     def _data_params(self) -> dict[str, Params]:
-        axes = {name: p.values or () for name, p in self.parameters.items() if shapes_data(name)}
+        axes = {name: p.values or () for name, p in self.parameters.items() if affects_data(name)}
         if not 0 < math.prod(map(len, axes.values())) <= MAX_DATA_VARIANTS:
             raise InputError(
                 f"Each value of {' and '.join(axes)} needs data prepared for it. "
@@ -210,7 +212,7 @@ class Space:
 
     @property
     def is_progressive(self) -> bool:
-        return any(config.train.start_size < 1 for config in self.probes)
+        return any(config.train.start_size < 1 for config in self.corner_configs)
 
     @cached_property
     def view_counts(self) -> dict[str, ViewCounts]:
@@ -222,7 +224,7 @@ class Space:
         if views.mode != "cached":
             return {}
         counts = self.parameters.get("views.count")
-        count = max(counts.landmarks) if counts else views.count
+        count = max(counts.corner_values) if counts else views.count
         swept = [name for name in RANGE_KEYS if name in self.parameters and views.are_rendered]
         axes = [self.parameters[name].values or () for name in swept]
         if not 0 < math.prod(map(len, axes)) <= MAX_RANGES:
@@ -232,7 +234,7 @@ class Space:
                 "continuous range, use views.mode: online."
             )
         choices = (dict(zip(swept, values, strict=True)) for values in product(*axes))
-        return {self.config(params | choice).views.reach: count for choice in choices}
+        return {self.config(params | choice).views.camera_range: count for choice in choices}
 
     def check_searchable(self) -> None:
         _ = self.view_counts  # first, as its advice on a continuous range is the better
@@ -242,7 +244,7 @@ class Space:
                     f"{name}: a grid cannot cover a continuous range. List its values, "
                     "step it with q_uniform, or use method: bayes or random."
                 )
-            if why := self.why_idle(name):
+            if why := self.why_no_effect(name):
                 raise InputError(f"{name} is swept, but {why}.")
         if (
             not 0
@@ -256,16 +258,18 @@ class Space:
         if self.strategy.method == "grid" and self.grid is None:
             raise InputError(f"The grid has more than the limit of {MAX_LISTED:,} combinations.")
 
-    def why_idle(self, name: str) -> str | None:
+    def why_no_effect(self, name: str) -> str | None:
         """Why a setting changes none of the trials, if that is so."""
         key = self.keys[name]
-        if not key.shapes_trials:
+        if not key.affects_trials:
             return "has no effect on a trial"
-        if not any(name in keys_for(config.ssl.code) for config in self.probes):
+        if not any(name in keys_for(config.ssl.code) for config in self.corner_configs):
             return "is not an option of any trial's ssl.method"
-        if not any(key.matters_in(config) for config in self.probes):
+        if not any(key.has_effect_in(config) for config in self.corner_configs):
             return f"has no effect unless {' and '.join(c.condition for c in key.conditions)}"
-        if re.fullmatch(ONLY_IN_TRAINING, name) and not any(c.train.epochs for c in self.probes):
+        if re.fullmatch(ONLY_IN_TRAINING, name) and not any(
+            c.train.epochs for c in self.corner_configs
+        ):
             return "has no effect unless train.epochs is above 0"
         return None
 
@@ -274,15 +278,18 @@ class Space:
 
         It leaves out only the defaults that differ from one of its methods to another.
         """
-        of_probes = [all_settings(config) for config in self.probes]
+        of_probes = [all_settings(config) for config in self.corner_configs]
         settings = {
             name: value
             for name, value in ChainMap(*of_probes).items()
             if all(other.get(name, value) == value for other in of_probes)
         }
         top = self.strategy.model_dump()
-        if self.other_aims:
-            top["metric"] = [top["metric"], *(aim.model_dump() for aim in self.other_aims)]
+        if self.other_objectives:
+            top["metric"] = [
+                top["metric"],
+                *(objective.model_dump() for objective in self.other_objectives),
+            ]
         if not self.strategy.early_terminate.model_fields_set:
             top["early_terminate"] = None
         return top | {

@@ -14,7 +14,7 @@ Recipe = Literal[tuple(RECIPES)]  # type: ignore[valid-type]
 MetricName = Literal[tuple(METRICS)]  # type: ignore[valid-type]
 
 
-class Aim(Section):
+class Objective(Section):
     name: MetricName | None = setting(None, "What to optimise")  # type: ignore[valid-type]
     goal: Literal["maximize", "minimize"] | None = setting(None, "Default: the metric's own")
 
@@ -71,7 +71,7 @@ class Strategy(Section):
     name: str = setting("sweep", "Names the sweep's folder and W&B group")
     description: str | None = setting(None, "Your own note")
     method: Literal["bayes", "random", "grid"] = setting("bayes", "How trials are chosen")
-    metric: Aim = Aim()
+    metric: Objective = Objective()
     run_cap: int | None = setting(None, "At most this many trials", ge=1, le=100_000)
     max_hours: float | None = setting(None, "Start no trial after this long", gt=0)
     seed: int = setting(0, "Seeds the choice of trials", ge=0, le=2**31 - 1)

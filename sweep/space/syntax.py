@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from ssl_lib.config.declare import spelled_as
+from ssl_lib.config.declare import match_choice
 from ssl_lib.config.keys import Key, find_key
-from ssl_lib.errors import InputError, nearest
+from ssl_lib.errors import InputError, did_you_mean
 from sweep.space.parameters import Choice, Parameter, Range
 
 FIELDS = {  # of each distribution: those required, and those allowed besides
@@ -33,7 +33,7 @@ def parse_parameters(section: Any, keys: Mapping[str, Key]) -> dict[str, Paramet
     return parameters
 
 
-def doubts_about(section: Any, keys: Mapping[str, Key]) -> list[str]:
+def syntax_notes(section: Any, keys: Mapping[str, Key]) -> list[str]:
     """What a valid section says that its author may not have meant."""
     return [
         f"{name} will be from {math.exp(float(spec['min'])):.4g} to "
@@ -64,7 +64,7 @@ def parse_parameter(key: Key, spec: Any) -> Parameter:
     distribution = distribution_of(key, spec)
     required, optional = FIELDS[distribution]
     for name in spec.keys() - required - optional - {"distribution"}:
-        hint = nearest(str(name), ["distribution", *required, *optional])
+        hint = did_you_mean(str(name), ["distribution", *required, *optional])
         if name == "q" and f"q_{distribution}" in FIELDS:
             hint = f" Add distribution: q_{distribution}."
         raise InputError(f"{key.name}: {name} is not a part of a {distribution} parameter.{hint}")
@@ -80,7 +80,7 @@ def parse_parameter(key: Key, spec: Any) -> Parameter:
 
 def distribution_of(key: Key, spec: dict[str, Any]) -> str:
     if "distribution" in spec:
-        if known := spelled_as(spec["distribution"], FIELDS):
+        if known := match_choice(spec["distribution"], FIELDS):
             return known
         raise InputError(
             f"{key.name}: distribution {reprlib.repr(spec['distribution'])} is not supported. "
@@ -142,11 +142,11 @@ def parse_range(key: Key, distribution: str, spec: dict[str, Any]) -> Parameter:
 
     parsed = Range(low, high, "log" in distribution, step, key.kind, even_ends=whole)
     try:
-        for value in parsed.values or parsed.landmarks:
+        for value in parsed.values or parsed.corner_values:
             key.parse(value)
     except InputError as error:
         raise InputError(f"{error} Its range reaches that value.{hint}") from None
-    first, last = parsed.landmarks
+    first, last = parsed.corner_values
     return Choice([first]) if first == last else parsed
 
 

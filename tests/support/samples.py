@@ -22,8 +22,8 @@ from sweep.cli.application import app
 from sweep.final.tasks import in_this_process
 from sweep.planning.checks import check
 from sweep.planning.plan import Plan
-from sweep.records.folder import claim
-from sweep.search.worker import attempt
+from sweep.records.folder import claim_folder
+from sweep.search.worker import run_trial
 from sweep.space.loading import load_space
 
 ROOT = Path(__file__).parents[2]
@@ -97,11 +97,11 @@ def sweep_here(request):
     def train_all(search):
         while record := search.start_next():
             job = search.job(record)
-            for update in attempt(job, plan.dataset(plan.catalog_for(job.config)), "cpu"):
+            for update in run_trial(job, plan.dataset(plan.catalog_for(job.config)), "cpu"):
                 search.report(record, update)
 
     check(plan, "run")
-    with claim(plan) as sweep_id:
+    with claim_folder(plan) as sweep_id:
         fill(plan.search_needs("run"))
         return conduct(plan, sweep_id, Workshop({}, fill, in_this_process, train_all))
 

@@ -3,7 +3,7 @@
 from ssl_lib.evaluate.metrics.base import METRICS
 from ssl_lib.io.storage import Folder
 from sweep.search.search import Search
-from sweep.search.worker import Update
+from sweep.search.worker import TrialUpdate
 from tests.support.samples import space_of
 
 KNN = METRICS["knn_top1"]
@@ -18,7 +18,7 @@ def search_of(tmp_path, text, overrides=None, metric=KNN):
 
 def advance(search, record, epoch, value):
     history = [*record.history, {"epoch": epoch, "knn_top1": value}]
-    search.report(record, Update(1.0, epoch, history))
+    search.report(record, TrialUpdate(1.0, epoch, history))
 
 
 def run_all(search, score, at_once=1):
@@ -28,5 +28,5 @@ def run_all(search, score, at_once=1):
                 if record.status == "running":
                     advance(search, record, epoch, score(record.params))
             if record.status == "running":
-                search.report(record, Update(ending="completed"))
+                search.report(record, TrialUpdate(outcome="completed"))
     return search.records

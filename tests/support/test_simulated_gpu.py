@@ -30,7 +30,7 @@ def test_a_planted_wait_fails_a_step(wait, trial, monkeypatch):
     forward, ours = Byol.forward, trial({})
     monkeypatch.setattr(Byol, "forward", lambda *x: (loss := forward(*x), wait(loss.detach()))[0])
     with pytest.raises(RuntimeError, match="synchronizing"), refusing_waits():
-        ours.learner.step(inputs_of(ours, range(16)), 0.1, 0)
+        ours.trainer.step(inputs_of(ours, range(16)), 0.1, 0)
 
 
 def test_a_planted_rebound_buffer_fails_a_replay(trial, monkeypatch):
@@ -40,7 +40,7 @@ def test_a_planted_rebound_buffer_fails_a_replay(trial, monkeypatch):
     monkeypatch.setattr(Queue, "push", push)
     ours = trial({"ssl.method": "moco"})
     inputs = inputs_of(ours, range(16))
-    graph = CudaGraphStep(lambda each: ours.learner.backward(ours.loader.batch(each)), inputs)
+    graph = CudaGraphStep(lambda each: ours.trainer.backward(ours.loader.batch(each)), inputs)
     with pytest.raises(RuntimeError, match=r"\(4096, 16\) tensor that has been freed"):
         graph(inputs)
 

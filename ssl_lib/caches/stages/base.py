@@ -50,7 +50,7 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class PlainStage(Stage):
+class CpuStage(Stage):
     """A stage that needs no model."""
 
     convert: Callable[[Item], Row]
@@ -103,7 +103,7 @@ class DptStage(DeviceStage):
 
     def inputs(self, items: list[Item]) -> np.ndarray:
         # From the originals: the image cache is smaller than what DPT needs.
-        images = (square(decode(unchanged(item)), self.input_size) for item in items)
+        images = (square(decode(read_verified(item)), self.input_size) for item in items)
         return np.stack([np.asarray(image) for image in images])
 
     def load(self, device: "torch.device") -> Any:
@@ -127,7 +127,7 @@ class DptStage(DeviceStage):
 
 
 def image_stage(cache: Folder, size: int) -> Stage:
-    return PlainStage(Shards(cache, "images", {"size": size}), partial(image_row, size=size))
+    return CpuStage(Shards(cache, "images", {"size": size}), partial(image_row, size=size))
 
 
 def dpt_stage(cache: Folder, weights: DptWeights, input_size: int) -> Stage:
@@ -138,14 +138,14 @@ def dpt_stage(cache: Folder, weights: DptWeights, input_size: int) -> Stage:
 def own_maps_stage(cache: Folder, size: int, larger_is_nearer: bool) -> Stage:
     settings = {"source": "given", "size": size, "larger_is_nearer": larger_is_nearer}
     convert = partial(own_map_row, size=size, larger_is_nearer=larger_is_nearer)
-    return PlainStage(Shards(cache, "depth", settings), convert)
+    return CpuStage(Shards(cache, "depth", settings), convert)
 
 
 def exact_depth_stage(cache: Folder) -> Stage:
-    return PlainStage(Shards(cache, "depth", {"source": "scenes"}), exact_depth_row)
+    return CpuStage(Shards(cache, "depth", {"source": "scenes"}), exact_depth_row)
 
 
-def unchanged(item: Item) -> bytes:
+def read_verified(item: Item) -> bytes:
     """The item's bytes, checked so that no content is ever cached under another's key."""
     content = item.origin.read()
     if not isinstance(item.origin, GeneratedScene) and digest_bytes(content) != item.key:
@@ -154,7 +154,7 @@ def unchanged(item: Item) -> bytes:
 
 
 def image_row(item: Item, size: int) -> Row:
-    image = decode(unchanged(item))
+    image = decode(read_verified(item))
     return {"png": to_png(square(image, size)), "height": image.height, "width": image.width}
 
 

@@ -32,16 +32,16 @@ Results = dict[str, Tensor]
 log = logging.getLogger(__name__)
 
 
-class Untrusted(Exception):
+class FastStepRejected(Exception):
     """The fast step cannot stand for the plain one. The message says why."""
 
 
-class NotCaptured(Untrusted):
+class CaptureFailed(FastStepRejected):
     pass
 
 
 class FastStep:
-    """Sets the gradients and returns the loss, or raises `Untrusted` having changed nothing."""
+    """Sets the gradients and returns the loss, or raises `FastStepRejected` having changed nothing."""
 
     def __init__(
         self,
@@ -85,7 +85,7 @@ class FastStep:
             loss = plain(inputs)
             check_unchanged(before, self.method)
             if host_random_state() != drawn:
-                raise Untrusted("the method draws random numbers on the host")
+                raise FastStepRejected("the method draws random numbers on the host")
             return loss
 
         expected, nearby = self._results(watched, inputs), self._results(rounded_otherwise, inputs)
@@ -98,7 +98,7 @@ class FastStep:
         except Exception as error:  # the plain step has just run, so the trial can do without this
             log.debug("The fast step could not be captured.", exc_info=True)
             cause = f"{type(error).__name__}: {error}".splitlines()[0]
-            raise NotCaptured(f"it could not be captured ({cause})") from None
+            raise CaptureFailed(f"it could not be captured ({cause})") from None
         is_complete = compare(results, expected, nearby, self.rounding)
         self.steps_left = math.inf if is_complete else STEPS_TO_SETTLE
         return graph
@@ -114,7 +114,7 @@ class FastStep:
 
 def check_unchanged(before: dict[str, object], method: nn.Module) -> None:
     if name := first_changed(before, bindings(method)):
-        raise Untrusted(
+        raise FastStepRejected(
             f"the method changes {name}, and a graph sees only tensors on the GPU that are changed "
             "in place, as by copy_"
         )
@@ -125,7 +125,7 @@ def compare(fast: Results, plain: Results, nearby: Results, rounding: float) -> 
     is_complete = True
     for name, expected in plain.items():
         if name not in fast or fast[name].shape != expected.shape:
-            raise Untrusted(f"it differs from the plain step in the shape of its {name}")
+            raise FastStepRejected(f"it differs from the plain step in the shape of its {name}")
         values = [each[name].float() for each in (fast, plain, nearby)]
         sizes = [each.norm() for each in values]
         for (ours, theirs, near), share in (values, VALUES_SHARE), (sizes, SIZE_SHARE):
@@ -136,7 +136,7 @@ def compare(fast: Results, plain: Results, nearby: Results, rounding: float) -> 
                 is_complete = False
             elif not difference <= allowed:
                 amount = f"by {difference:.3g} in {size:.3g}"
-                raise Untrusted(f"it differs from the plain step in its {name}, {amount}")
+                raise FastStepRejected(f"it differs from the plain step in its {name}, {amount}")
     return is_complete
 
 

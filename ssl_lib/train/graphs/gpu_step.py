@@ -11,15 +11,17 @@ from torchvision.models import ResNet
 
 from ssl_lib.config.settings import Config
 from ssl_lib.device.compile import compilable
-from ssl_lib.train.distributed import Team
+from ssl_lib.train.distributed import DistributedContext
 from ssl_lib.train.schedule import Schedule
 
 WORTH_COMPILING = 3e10  # pixels of one view at one size, over the whole trial
 WORTH_CAPTURING = 100  # steps at one size; capturing and checking a graph takes nine
 
 
-def choose_step(config: Config, schedule: Schedule, device: torch.device, team: Team) -> str:
-    if device.type != "cuda" or team.size > 1:
+def choose_step(
+    config: Config, schedule: Schedule, device: torch.device, distributed: DistributedContext
+) -> str:
+    if device.type != "cuda" or distributed.world_size > 1:
         return "plain"
     if config.train.gpu_step != "auto":
         return config.train.gpu_step

@@ -7,7 +7,7 @@ from ssl_lib.evaluate.metrics.base import Metric
 from sweep.records.trials import Record
 
 
-def falls_behind(record: Record, records: Iterable[Record], metric: Metric, eta: float) -> bool:
+def should_prune(record: Record, records: Iterable[Record], metric: Metric, eta: float) -> bool:
     """Whether the trial's latest score is outside the best 1/eta of all scores at that epoch.
 
     `records` are those of its group, its own included. The share is rounded up and ties pass, so

@@ -11,7 +11,7 @@ from PIL import Image
 from ssl_lib import InputError, make_config
 from ssl_lib.augment.pixels import normalize
 from ssl_lib.caches.catalog import Catalog
-from ssl_lib.caches.device_arrays import Feed
+from ssl_lib.caches.device_arrays import DeviceDataset
 from ssl_lib.caches.needs import needs
 from ssl_lib.caches.view_stages import translations
 from ssl_lib.device.upload import upload
@@ -44,7 +44,7 @@ STILL = {"views.xy": 0}
 def shots_of(catalog, count=2, device="cpu", rng=None):
     """Pictures (count, N, C, S, S) of every training image, and the photos themselves."""
     dataset = catalog.cached_dataset()
-    feed = Feed(dataset.train.load(), torch.device(device))
+    feed = DeviceDataset(dataset.train.load(), torch.device(device))
     source = view_source(catalog.config.views, dataset.views, feed.pictures)
     read = source.read(np.arange(len(feed)), count, rng or np.random.default_rng(0))
     return torch.stack(source.images(upload(read, feed.device), count)), feed[np.arange(len(feed))][
@@ -70,7 +70,7 @@ class TestCaches:
 
     def test_online_renders_what_the_cache_holds(self, shared_cache, device):
         stored, online = (cached("scenes", shared_cache, mode) for mode in (CACHED, ONLINE))
-        reach, train = stored.config.views.reach, stored.split()[0].train
+        camera_range, train = stored.config.views.camera_range, stored.split()[0].train
         draws = np.stack([translations(each, (1, 1, 1), 3) for each in train])
 
         class SameCameras:
@@ -78,7 +78,7 @@ class TestCaches:
                 return draws
 
         fresh = shots_of(online, 3, device, SameCameras())[0].transpose(0, 1)
-        rgb, depth = stored.cached_dataset().views.load(reach)
+        rgb, depth = stored.cached_dataset().views.load(camera_range)
         expected = np.concatenate([rgb / 255, depth / 65535], axis=1)
         assert np.abs(fresh.flatten(0, 1).cpu().numpy() - expected).max() < 2 / 255
 
@@ -87,15 +87,15 @@ class TestCaches:
         assert not due(catalog_of("scenes", cache, CACHED | {"views.count": 2}))
         more = due(catalog_of("scenes", cache, CACHED | {"views.count": 5}))
         assert len(more) == 24 and all([*each.due.values()] == [[3, 4]] for each in more)
-        five, reach = cached("scenes", cache, CACHED | {"views.count": 5}), (0.4, 0.4, 0)
-        few, many = (each.cached_dataset().views.load(reach)[0] for each in (three, five))
+        five, camera_range = cached("scenes", cache, CACHED | {"views.count": 5}), (0.4, 0.4, 0)
+        few, many = (each.cached_dataset().views.load(camera_range)[0] for each in (three, five))
         assert np.array_equal(many.reshape(24, 5, -1)[:, :3], few.reshape(24, 3, -1))
         assert len({view.tobytes() for view in many}) > 100
 
     def test_a_trial_samples_all_of_its_k_and_no_more(self, cache):
         config = make_config(TINY | CACHED | {"data.source": "scenes", "views.count": 2})
         cached("scenes", cache, CACHED)
-        views, _ = shots_of(Catalog(config, cache, {config.views.reach: 3}), count=40)
+        views, _ = shots_of(Catalog(config, cache, {config.views.camera_range: 3}), count=40)
         assert {len(each.unique(dim=0)) for each in views.unbind(dim=1)} == {2}
 
     def test_pandas_reads_each_view_with_its_camera(self, cache):
@@ -223,7 +223,7 @@ class TestTraining:
         for mode in CACHED | {"views.mode": "none"}, CACHED, ONLINE:
             trial = trial_of("scenes", shared_cache, tmp_path, mode | settings, device)
             for step in range(2):  # MoCo's first has no negatives
-                loss = trial.learner.step(inputs_of(trial, np.arange(4) + step, step), 0.01, 0)
+                loss = trial.trainer.step(inputs_of(trial, np.arange(4) + step, step), 0.01, 0)
             losses.append(float(loss))
         assert np.isfinite(losses).all() and len(set(losses)) == 3
 
@@ -274,8 +274,12 @@ class TestSpaces:
 
     def test_xy_sets_both_over_the_recipe_and_the_file(self, tmp_path):
         text = "{recipe: imagenet100, config: {views: {mode: online, x: 0.3}}}"
-        assert space_of(tmp_path, text).config({}).views.reach == (0.3, 0.2, 0.2)
-        assert space_of(tmp_path, text, {"views.xy": 1}).config({}).views.reach == (1, 1, 0.2)
+        assert space_of(tmp_path, text).config({}).views.camera_range == (0.3, 0.2, 0.2)
+        assert space_of(tmp_path, text, {"views.xy": 1}).config({}).views.camera_range == (
+            1,
+            1,
+            0.2,
+        )
 
     def test_a_checkpoint_that_nothing_uses_is_pointed_out(self, tmp_path):
         (note,) = space_of(tmp_path, "config: {views: {mode: cached, checkpoint: a.pth}}").notes

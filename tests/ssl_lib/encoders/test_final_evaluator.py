@@ -8,7 +8,7 @@ import torch
 import torchvision
 from torch import nn
 
-from ssl_lib.encoders.final_evaluator import Judge
+from ssl_lib.encoders.final_evaluator import FinalEvaluator
 from ssl_lib.evaluate.probe import Probes
 from tests.support.samples import SCENES, cached, trial_of
 
@@ -57,24 +57,24 @@ def test_the_rate_is_chosen_without_the_test_split(shared_cache, tmp_path, devic
     dataset, test = catalog.cached_dataset(), catalog.cached_test()
     assert not set(test.rgb.keys) & set(dataset.selection.rgb.keys)
 
-    judge = Judge(catalog.config, dataset, trial.folder, device)
-    choice = judge.train_probe()
+    evaluator = FinalEvaluator(catalog.config, dataset, trial.folder, device)
+    choice = evaluator.train_probe()
     assert choice["probe_lr"] == settings["eval.probe_lrs"][np.argmax(choice["selection_top1"])]
-    on_selection = judge.figures(dataset.selection)["given"]
+    on_selection = evaluator.figures(dataset.selection)["given"]
     assert on_selection["top1"] == max(choice["selection_top1"])
     assert on_selection["knn_top1"] == trial.history[0]["knn_top1"]
 
-    figures = judge.figures(test)
+    figures = evaluator.figures(test)
     assert figures["given"]["top1"] < figures["given"]["top5"]
     assert figures["zero"] != figures["given"]
     monkeypatch.setattr("ssl_lib.evaluate.feature_extractor.IMAGES_A_PART", 40)
     monkeypatch.setattr("ssl_lib.evaluate.feature_bank.BYTES_IN_MEMORY", 1)
-    in_parts = Judge(catalog.config, dataset, trial.folder, device).figures(test)
+    in_parts = FinalEvaluator(catalog.config, dataset, trial.folder, device).figures(test)
     assert in_parts["given"] == pytest.approx(figures["given"], abs=1.5 / len(test.labels))
 
     rgb_only = torchvision.models.resnet18().to(device)
-    rgb_only.fc, weights = nn.Identity(), judge.encoder.backbone.state_dict()
+    rgb_only.fc, weights = nn.Identity(), evaluator.encoder.backbone.state_dict()
     rgb_only.load_state_dict(weights | {"conv1.weight": weights["conv1.weight"][:, :3]})
     view = torch.rand(4, 4, 16, 16, device=device)
-    blind = replace(judge.encoders["zero"], precision="fp32")
+    blind = replace(evaluator.encoders["zero"], precision="fp32")
     torch.testing.assert_close(blind(view), rgb_only.eval()(view[:, :3]), atol=1e-2, rtol=1e-2)

@@ -20,7 +20,7 @@ from ssl_lib.methods.queue import Queue
 from ssl_lib.methods.swav import sinkhorn
 from ssl_lib.models.backbone import make_backbone
 from ssl_lib.models.batch_norm import split_norms
-from ssl_lib.train.trainer import Learner
+from ssl_lib.train.trainer import Trainer
 
 N, WIDTH = 12, 10
 cosine = NegativeCosineSimilarity()
@@ -72,8 +72,8 @@ def trained(*modules):
 
 def test_byols_steps_match_lightlys_on_a_resnet():
     settings = {"ssl.options": {"hidden_dim": 64, "momentum": 0.9}, "train.precision": "fp32"}
-    learner = Learner(make_config(settings), torch.device("cpu"), make_batch=lambda ready: ready)
-    ours = learner.method
+    trainer = Trainer(make_config(settings), torch.device("cpu"), make_batch=lambda ready: ready)
+    ours = trainer.method
     projector = twin(heads.BYOLProjectionHead(512, 64, 256), ours.projector)
     predictor = twin(heads.BYOLPredictionHead(256, 64, 256), ours.predictor)
     online = nn.Sequential(copy.deepcopy(ours.backbone), projector)
@@ -87,7 +87,7 @@ def test_byols_steps_match_lightlys_on_a_resnet():
         (loss / 2).backward()
         optimizer.step()
         update_momentum(online, target, 0.9)
-        torch.testing.assert_close(learner.step(Batch([a, b], [a, b]), 0.01, 0), loss / 2)
+        torch.testing.assert_close(trainer.step(Batch([a, b], [a, b]), 0.01, 0), loss / 2)
 
     for mine, other in ((ours.online, online), (ours.predictor, predictor), (ours.target, target)):
         torch.testing.assert_close([*mine.parameters()], [*other.parameters()])
@@ -127,17 +127,17 @@ def test_swav_matches_lightly(large, small):
 
 def test_swavs_adam_steps_match_torchs_and_leave_unit_prototypes():
     settings = {"ssl.method": "swav", "ssl.options.prototypes": 9, "train.precision": "fp32"}
-    learner = Learner(make_config(settings), torch.device("cpu"), make_batch=lambda ready: ready)
-    other = copy.deepcopy(learner.method)
+    trainer = Trainer(make_config(settings), torch.device("cpu"), make_batch=lambda ready: ready)
+    other = copy.deepcopy(trainer.method)
     optimizer = torch.optim.Adam(other.parameters(), 1e-3, weight_decay=1e-6)
     for _ in range(2):
         x = views(2, side=16)
-        learner.step(Batch(x, x), 1e-3, 0)
+        trainer.step(Batch(x, x), 1e-3, 0)
         optimizer.zero_grad()
         other(Batch(x, x)).backward()
         optimizer.step()
         other.prototypes.data = normalize(other.prototypes.data)
-    torch.testing.assert_close(trained(learner.method), trained(other), atol=1e-6, rtol=0)
+    torch.testing.assert_close(trained(trainer.method), trained(other), atol=1e-6, rtol=0)
 
 
 def test_sinkhorn_survives_an_epsilon_that_overflows_exp():

@@ -37,19 +37,19 @@ def trial(shared_cache, tmp_path):
 
 def step(trial):
     """The loss and gradients of one batch."""
-    learner, batch = trial.learner, batch_of(trial, trial.schedule.batches(1)[0])
-    learner.method(batch_of(trial, trial.schedule.batches(2)[0], 1))  # MoCo's queue starts empty
-    with torch.autocast(learner.device.type, torch.bfloat16):
-        loss = learner.method(batch)
+    trainer, batch = trial.trainer, batch_of(trial, trial.schedule.batches(1)[0])
+    trainer.method(batch_of(trial, trial.schedule.batches(2)[0], 1))  # MoCo's queue starts empty
+    with torch.autocast(trainer.device.type, torch.bfloat16):
+        loss = trainer.method(batch)
     loss.backward()
-    return loss, {k: p.grad for k, p in learner.method.named_parameters() if p.requires_grad}
+    return loss, {k: p.grad for k, p in trainer.method.named_parameters() if p.requires_grad}
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_it_is_finite_in_half_precision(method, precision, device, trial):
     ours = trial(method | {"train.precision": precision, "augment.extra": "mixup"}, device=device)
     assert all(math.isfinite(ours.train_epoch()["loss"]) for _ in range(2))
-    assert all(tensor.isfinite().all() for tensor in ours.learner.tensors().values())
+    assert all(tensor.isfinite().all() for tensor in ours.trainer.tensors().values())
 
 
 @pytest.mark.parametrize("extra", ["none", "random_erasing", "cutout", "cutmix", "mixup"])
@@ -73,8 +73,8 @@ def test_a_resumed_trial_is_exactly_an_undisturbed_one(method, trial, tmp_path):
     resumed = trial(settings)
     assert list(resumed.run()) == [2]
     assert figures(resumed) == figures(whole)
-    expected = whole.learner.tensors()
-    assert all(torch.equal(value, expected[k]) for k, value in resumed.learner.tensors().items())
+    expected = whole.trainer.tensors()
+    assert all(torch.equal(value, expected[k]) for k, value in resumed.trainer.tensors().items())
 
     stock = torchvision.models.resnet18()
     stock.conv1, stock.fc = torch.nn.Conv2d(4, 64, 7, bias=False), torch.nn.Identity()
@@ -109,7 +109,7 @@ def test_a_loss_that_is_not_finite_diverges(method, trial):
 
 def test_collapse_diverges(method, trial):
     ours = trial(method | {"train.epochs": 1})
-    ours.learner.method.backbone.register_forward_hook(lambda _, x, features: features * 0)
+    ours.trainer.method.backbone.register_forward_hook(lambda _, x, features: features * 0)
     with pytest.raises(Diverged, match="collapsed"):
         list(ours.run())
 

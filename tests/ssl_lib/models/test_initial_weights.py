@@ -57,9 +57,9 @@ def test_a_trial_starts_from_anothers_checkpoints_and_its_key_encoder_does_too(c
         init = tmp_path / f"first/{name}.safetensors"
         settings = SCENES | {"ssl.method": "moco", "model.init": init, "train.epochs": 0}
         second = trial_of("scenes", cache, tmp_path / name, settings)
-        for encoder in (second.learner.method.backbone, second.learner.method.key_encoder[0]):
+        for encoder in (second.trainer.method.backbone, second.trainer.method.key_encoder[0]):
             torch.testing.assert_close(
-                encoder.state_dict(), first.learner.method.backbone.state_dict()
+                encoder.state_dict(), first.trainer.method.backbone.state_dict()
             )
     list(second.run())
     assert second.history[0]["knn_top1"] == first.history[0]["knn_top1"]

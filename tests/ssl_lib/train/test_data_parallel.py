@@ -10,12 +10,12 @@ import torch
 from torch import distributed as dist
 from torch import nn
 
-from ssl_lib.errors import Lost
+from ssl_lib.errors import WorkerLost
 from ssl_lib.evaluate.metrics.base import METRICS
 from ssl_lib.io.storage import Folder
 from ssl_lib.methods import METHODS
 from ssl_lib.train import trainer
-from ssl_lib.train.distributed import ALONE, Team, exchanging
+from ssl_lib.train.distributed import SINGLE_PROCESS, DistributedContext, detecting_lost_workers
 from ssl_lib.train.trial import Trial
 from tests.support.samples import OWN_METHOD, SCENES, cached, figures
 from tests.support.simulated_gpu import simulated_gpu
@@ -29,14 +29,14 @@ CASES["swav"] |= {"augment.small_crops": 2, "ssl.options.prototypes": 10}
 CASES["byol"] |= {"data.crop_size": 40}
 
 
-def trial_for(catalog, folder, team, device="cpu"):
+def trial_for(catalog, folder, distributed, device="cpu"):
     config, dataset = catalog
     return Trial(
-        config, dataset, Folder(str(folder)), METRICS["rankme"], torch.device(device), team
+        config, dataset, Folder(str(folder)), METRICS["rankme"], torch.device(device), distributed
     )
 
 
-def two_steps(catalog, folder, team, device="cpu"):
+def two_steps(catalog, folder, distributed, device="cpu"):
     """In float64, where rounding is too small to hide a fault."""
 
     def in_float64(*arguments, make_method=trainer.make_method):
@@ -50,36 +50,36 @@ def two_steps(catalog, folder, team, device="cpu"):
         return batch
 
     with patch.object(trainer, "make_method", in_float64):
-        trial = trial_for(catalog, folder, team, device)
-    trial.learner.make_batch = make_batch
-    trial.learner.optimizer = torch.optim.SGD(trial.learner._trained.values(), momentum=0.9)
+        trial = trial_for(catalog, folder, distributed, device)
+    trial.trainer.make_batch = make_batch
+    trial.trainer.optimizer = torch.optim.SGD(trial.trainer._trained.values(), momentum=0.9)
     torch.manual_seed(0)
     steps = trial.loader.load(trial.schedule.batches(1), 0)
-    losses = torch.stack([trial.learner.step(inputs, 0.05, 0.5) for inputs in steps])
-    return {k: v.cpu() for k, v in (trial.learner.method.state_dict() | {"losses": losses}).items()}
+    losses = torch.stack([trial.trainer.step(inputs, 0.05, 0.5) for inputs in steps])
+    return {k: v.cpu() for k, v in (trial.trainer.method.state_dict() | {"losses": losses}).items()}
 
 
 def join(rank, root):
     dist.init_process_group("gloo", f"file://{root}/group", world_size=2, rank=rank)
-    return Team.of_process_group()
+    return DistributedContext.of_process_group()
 
 
 def worker(rank, root, catalogs):
-    team = join(rank, root)
+    distributed = join(rank, root)
     for number, catalog in enumerate(catalogs.values()):
-        torch.save(two_steps(catalog, root / "none", team), root / f"{number}-{rank}.pt")
-    next(trial_for(catalogs["moco"], root / "resumed", team).run())
+        torch.save(two_steps(catalog, root / "none", distributed), root / f"{number}-{rank}.pt")
+    next(trial_for(catalogs["moco"], root / "resumed", distributed).run())
     dist.barrier()
     for name in "resumed", "whole":
-        list(trial_for(catalogs["moco"], root / name, team).run())
+        list(trial_for(catalogs["moco"], root / name, distributed).run())
 
 
 def gpu_worker(rank, root, catalogs):
-    team, forward, synced = join(rank, root), nn.SyncBatchNorm.forward, []
+    distributed, forward, synced = join(rank, root), nn.SyncBatchNorm.forward, []
     nn.SyncBatchNorm.forward = lambda *arguments: synced.append(name) or forward(*arguments)
     for name, catalog in catalogs.items():
         with nullcontext() if torch.cuda.is_available() else simulated_gpu():
-            state = two_steps(catalog, root / "none", team, "cuda")
+            state = two_steps(catalog, root / "none", distributed, "cuda")
         torch.save((state, synced.count(name)), root / f"{name}-{rank}.pt")
 
 
@@ -93,19 +93,21 @@ def spawn(worker, names, cache, root):
 
 
 @pytest.fixture(scope="module")
-def teamwork(shared_cache, tmp_path_factory):
+def two_workers(shared_cache, tmp_path_factory):
     root = tmp_path_factory.mktemp("team")
     return root, spawn(worker, CASES, shared_cache, root)
 
 
 @pytest.mark.parametrize("name", CASES, ids=[*METHODS, "own"])
-def test_two_workers_give_the_loss_weights_and_state_of_one(name, teamwork):
-    root, catalogs = teamwork
+def test_two_workers_give_the_loss_weights_and_state_of_one(name, two_workers):
+    root, catalogs = two_workers
     first, second = (torch.load(root / f"{[*CASES].index(name)}-{rank}.pt") for rank in (0, 1))
-    alone = two_steps(catalogs[name], root / "none", ALONE)
+    alone = two_steps(catalogs[name], root / "none", SINGLE_PROCESS)
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     torch.testing.assert_close(first, alone, rtol=1e-7, atol=1e-8)
-    untrained = trial_for(catalogs[name], root / "none", ALONE).learner.method.backbone.conv1.weight
+    untrained = trial_for(
+        catalogs[name], root / "none", SINGLE_PROCESS
+    ).trainer.method.backbone.conv1.weight
     assert (first["backbone.conv1.weight"] - untrained).abs().max() > 1e-4
 
 
@@ -114,32 +116,36 @@ def test_on_gpus_torchs_sync_batch_norm_serves_all_but_mocos_split_batches(share
     """The two workers share one GPU, which gloo allows and NCCL does not."""
     catalogs = spawn(gpu_worker, ["simsiam", "moco"], shared_cache, tmp_path)
     for name, calls in ("simsiam", 20 * 4 * 2), ("moco", 0):  # layers × passes × steps
-        alone = two_steps(catalogs[name], tmp_path / "none", ALONE, "cuda")
+        alone = two_steps(catalogs[name], tmp_path / "none", SINGLE_PROCESS, "cuda")
         for rank in 0, 1:
             state, synced = torch.load(tmp_path / f"{name}-{rank}.pt")
             torch.testing.assert_close(state, alone, rtol=1e-5, atol=1e-6)
             assert synced == calls
 
 
-def test_a_team_resumes_exactly_and_one_process_opens_its_checkpoint(teamwork):
-    root, catalogs = teamwork
-    resumed, whole = (trial_for(catalogs["moco"], root / x, ALONE) for x in ("resumed", "whole"))
+def test_a_team_resumes_exactly_and_one_process_opens_its_checkpoint(two_workers):
+    root, catalogs = two_workers
+    resumed, whole = (
+        trial_for(catalogs["moco"], root / x, SINGLE_PROCESS) for x in ("resumed", "whole")
+    )
     assert figures(resumed) == figures(whole) and len(whole.history) == 2
-    alone = trial_for(catalogs["moco"], root / "alone", ALONE)
+    alone = trial_for(catalogs["moco"], root / "alone", SINGLE_PROCESS)
     next(alone.run())
     assert figures(alone)[0] == pytest.approx(figures(whole)[0], rel=0.02, abs=1e-3)
 
 
 def test_only_an_error_in_an_exchange_counts_as_a_lost_worker():
-    with pytest.raises(RuntimeError, match="must match"), exchanging():
+    with pytest.raises(RuntimeError, match="must match"), detecting_lost_workers():
         torch.ones(2) + torch.ones(3)
     peer_has_died = Mock(**{"allreduce.side_effect": RuntimeError("Connection closed by peer")})
-    with pytest.raises(Lost, match="closed by peer"), exchanging():
+    with pytest.raises(WorkerLost, match="closed by peer"), detecting_lost_workers():
         dist.all_reduce(torch.ones(1), group=peer_has_died)
 
 
 def test_shares_cover_any_batch_evenly():
     for size, images in np.random.default_rng(0).integers(1, 70, (200, 2)):
-        shares = [range(images)[Team(rank, size).share(images).rows] for rank in range(size)]
-        assert [row for share in shares for row in share] == list(range(images))
-        assert np.ptp([len(share) for share in shares]) <= 1
+        shares = [
+            range(images)[DistributedContext(rank, size).shard(images).rows] for rank in range(size)
+        ]
+        assert [row for shard in shares for row in shard] == list(range(images))
+        assert np.ptp([len(shard) for shard in shares]) <= 1

@@ -19,7 +19,7 @@ from ssl_lib.device.compile import compilable, compiling
 from ssl_lib.device.gpu import free_memory, limit_memory
 from ssl_lib.device.upload import Noise, upload
 from ssl_lib.methods import METHODS
-from ssl_lib.train.distributed import ALONE, Team
+from ssl_lib.train.distributed import SINGLE_PROCESS, DistributedContext
 from ssl_lib.train.graphs import fast_step
 from ssl_lib.train.graphs.cuda_graph import refusing_waits
 from ssl_lib.train.graphs.gpu_step import choose_step, make_backbones_compilable
@@ -90,12 +90,12 @@ def test_a_streamed_step_has_4_uploads_30_launches_and_no_wait(case, simulated, 
     few = {"train.gpu_step": "graphed", "train.batch_size": 4, "train.precision": "fp32"}
     ours = trial(few | HEAVIEST[case] | {"data.limit": 18})
     batches = ours.schedule.batches(1)[:1]
-    ours.learner.step(inputs_of(ours, batches[0]), 0.01, 0)
+    ours.trainer.step(inputs_of(ours, batches[0]), 0.01, 0)
     simulated.counts.clear()
     for inputs in ours.loader.load(batches, 1):
-        ours.learner.step(inputs, 0.01, 0.5)
+        ours.trainer.step(inputs, 0.01, 0.5)
     print(dict(simulated.counts))
-    assert ours.learner.gpu_step == "graphed"
+    assert ours.trainer.gpu_step == "graphed"
     assert simulated.counts["waits"] == 0 < simulated.counts["uploads"] <= 4
     assert simulated.counts["launches"] <= 30
 
@@ -106,7 +106,7 @@ def test_a_plain_step_never_waits(case, trial):
     ours = trial({"train.batch_size": 4, "train.precision": "fp32"} | HEAVIEST[case])
     with refusing_waits():
         steps = ours.loader.load(ours.schedule.batches(1)[:2], 0)
-        losses = [ours.learner.step(inputs, 0.01, 0) for inputs in steps]
+        losses = [ours.trainer.step(inputs, 0.01, 0) for inputs in steps]
     assert torch.stack(losses).isfinite().all()
 
 
@@ -162,7 +162,7 @@ def against_plain(trial, monkeypatch):
         fast, plain = (trial(exact | settings | {"train.gpu_step": x}) for x in (gpu_step, "plain"))
         losses = [[each.train_epoch()["loss"] for _ in range(2)] for each in (fast, plain)]
         assert losses[0] == pytest.approx(losses[1], rel=1e-2, abs=1e-3)
-        tensors = fast.learner.tensors(), plain.learner.tensors()
+        tensors = fast.trainer.tensors(), plain.trainer.tensors()
         tolerances = {
             "velocity.": 0.1,
             "running_": 1e-3,
@@ -176,7 +176,7 @@ def against_plain(trial, monkeypatch):
                     torch.cat([x[k].flatten() for k in names]).double() for x in tensors
                 )
                 assert (ours - theirs).norm() <= tolerance * theirs.norm(), kind
-        return fast.learner
+        return fast.trainer
 
     return run
 
@@ -184,16 +184,16 @@ def against_plain(trial, monkeypatch):
 @pytest.mark.gpu
 @pytest.mark.parametrize("method", CASES, ids=[*list(CASES)[:-1], "own"])
 def test_a_graphed_trial_is_a_plain_one(method, against_plain):
-    learner = against_plain(CASES[method] | {"ssl.method": method}, "graphed")
-    assert (learner.gpu_step, learner.why_slower) == ("graphed", None)
+    trainer = against_plain(CASES[method] | {"ssl.method": method}, "graphed")
+    assert (trainer.gpu_step, trainer.why_slower) == ("graphed", None)
 
 
 @pytest.mark.gpu
 @pytest.mark.real_gpu
 def test_a_compiled_trial_is_a_plain_one(against_plain):
     settings = {"ssl.method": "moco", "ssl.options.queue_size": 40, "ssl.options.bn_splits": 2}
-    learner = against_plain(settings | ONLINE, "compiled")
-    assert (learner.gpu_step, learner.why_slower) == ("compiled", None)
+    trainer = against_plain(settings | ONLINE, "compiled")
+    assert (trainer.gpu_step, trainer.why_slower) == ("compiled", None)
 
 
 CENTRED = """
@@ -251,10 +251,10 @@ def test_a_method_that_a_graph_would_get_wrong_says_so_and_runs_plain(
 ):
     file = write(tmp_path / "own.py", CENTRED.format(**locals()).encode())
     with caplog.at_level(logging.WARNING):
-        learner = against_plain({"ssl.method": f"{file}:Centred", "data.crop_size": 16}, "graphed")
-    assert learner.gpu_step == ("plain" if cause else "graphed")
+        trainer = against_plain({"ssl.method": f"{file}:Centred", "data.crop_size": 16}, "graphed")
+    assert trainer.gpu_step == ("plain" if cause else "graphed")
     if cause:
-        assert cause in learner.why_slower and learner.why_slower in caplog.text
+        assert cause in trainer.why_slower and trainer.why_slower in caplog.text
 
 
 @pytest.mark.gpu
@@ -275,8 +275,8 @@ def test_a_wrong_compilation_is_not_trusted(fault, precision, trial, monkeypatch
     monkeypatch.setattr(compile_module, "compiled", miscompiled)
     ours = trial({"train.gpu_step": "compiled", "train.precision": precision, "data.limit": 16})
     assert np.isfinite(ours.train_epoch()["loss"])
-    assert ours.learner.gpu_step == ("graphed" if fault == "compiler" else "plain")
-    assert ("Python.h" if fault == "compiler" else "differs") in ours.learner.why_slower
+    assert ours.trainer.gpu_step == ("graphed" if fault == "compiler" else "plain")
+    assert ("Python.h" if fault == "compiler" else "differs") in ours.trainer.why_slower
 
 
 @pytest.mark.gpu
@@ -284,11 +284,11 @@ def test_a_graph_gives_way_to_an_evaluation_that_needs_its_memory(trial):
     ours = trial({"train.gpu_step": "graphed", "train.precision": "fp32", "data.limit": 16})
 
     def run_out(backbone, _):
-        if not backbone.training and ours.learner.gpu_step == "graphed":
+        if not backbone.training and ours.trainer.gpu_step == "graphed":
             raise torch.OutOfMemoryError
 
-    ours.learner.method.backbone.register_forward_pre_hook(run_out)
-    assert list(ours.run()) == [1, 2] and "too little for evaluation" in ours.learner.why_slower
+    ours.trainer.method.backbone.register_forward_pre_hook(run_out)
+    assert list(ours.run()) == [1, 2] and "too little for evaluation" in ours.trainer.why_slower
 
 
 @pytest.mark.gpu
@@ -297,20 +297,20 @@ def test_gradients_that_overflow_in_fp16_are_checked_later(trial, monkeypatch):
     checks, compare = [], fast_step.compare
     monkeypatch.setattr(fast_step, "compare", lambda *x: checks.append(compare(*x)) or checks[-1])
     ours = trial({"train.gpu_step": "graphed", "train.precision": "fp16", "data.limit": 16})
-    ours.learner.scaler = torch.amp.GradScaler("cuda", 2.0**30, backoff_factor=2.0**-15)
+    ours.trainer.scaler = torch.amp.GradScaler("cuda", 2.0**30, backoff_factor=2.0**-15)
     for step in range(5):
-        ours.learner.step(inputs_of(ours, range(8), step), 0.01, 0)
-    assert (checks, ours.learner.gpu_step) == ([False, True], "graphed")
+        ours.trainer.step(inputs_of(ours, range(8), step), 0.01, 0)
+    assert (checks, ours.trainer.gpu_step) == ([False, True], "graphed")
 
 
 @pytest.mark.gpu
 def test_cudnn_is_tuned_while_training_and_left_as_it_was(trial):
     ours, seen = trial({"data.limit": 16, "train.precision": "fp32"}), []
-    ours.learner.method.register_forward_hook(
+    ours.trainer.method.register_forward_hook(
         lambda *_: seen.append(torch.backends.cudnn.benchmark)
     )
     ours.train_epoch()
-    assert (ours.learner.gpu_step, seen, torch.backends.cudnn.benchmark) == ("plain", [True], False)
+    assert (ours.trainer.gpu_step, seen, torch.backends.cudnn.benchmark) == ("plain", [True], False)
 
 
 @pytest.mark.gpu
@@ -332,11 +332,11 @@ def test_all_that_a_gpu_compiles_is_traced_whole(trial, monkeypatch):
     monkeypatch.setattr(compile_module, "compiled", compile_module.compiled.__wrapped__)
     settings = {"augment.extra": "cutmix", "augment.solarize_prob": 0.5, "views.planes": 2}
     ours = trial(ONLINE | settings | {"train.precision": "fp32"}, "cpu")
-    make_backbones_compilable(ours.learner.method)
+    make_backbones_compilable(ours.trainer.method)
     with torch.no_grad():
-        expected = ours.learner.method.backbone(batch_of(ours, range(4)).queries[1])
+        expected = ours.trainer.method.backbone(batch_of(ours, range(4)).queries[1])
         with compiling():
-            features = ours.learner.method.backbone(batch_of(ours, range(4)).queries[1])
+            features = ours.trainer.method.backbone(batch_of(ours, range(4)).queries[1])
     torch.testing.assert_close(features, expected, atol=1e-3, rtol=1e-3)
 
 
@@ -361,13 +361,15 @@ def test_the_step_suits_the_trial(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
     monkeypatch.setattr("shutil.which", lambda name: name)
 
-    def step(settings, device=GPU, team=ALONE):
+    def step(settings, device=GPU, distributed=SINGLE_PROCESS):
         config = make_config(settings)
-        return choose_step(config, Schedule(config.train, 9469), device, team)
+        return choose_step(config, Schedule(config.train, 9469), device, distributed)
 
     assert [step({"train.epochs": n}) for n in (800, 20, 2)] == ["compiled", "graphed", "plain"]
     assert step({"ssl.method": OWN_METHOD}) == "compiled"
     assert step({"train.gpu_step": "plain"}) == "plain"
-    assert step({}, torch.device("cpu")) == step({}, team=Team(0, 2)) == "plain"
+    assert (
+        step({}, torch.device("cpu")) == step({}, distributed=DistributedContext(0, 2)) == "plain"
+    )
     monkeypatch.setattr("shutil.which", lambda name: None)
     assert step(TINY | {"train.epochs": 10**6}) == "graphed"

@@ -8,7 +8,7 @@ import torchvision
 
 import ssl_lib
 from ssl_lib import Diverged, InputError, make_config
-from ssl_lib.caches.device_arrays import Feed
+from ssl_lib.caches.device_arrays import DeviceDataset
 from ssl_lib.config.settings import Train
 from ssl_lib.models.backbone import make_backbone
 from ssl_lib.train import trial as trial_module
@@ -25,8 +25,8 @@ def test_a_resumed_trial_is_exactly_an_undisturbed_one(cache, tmp_path):
     resumed = trial_of("scenes", cache, tmp_path / "parts", settings)
     assert list(resumed.run()) == [2, 3]
     assert figures(resumed) == figures(whole)
-    expected = whole.learner.tensors()
-    assert all(torch.equal(value, expected[k]) for k, value in resumed.learner.tensors().items())
+    expected = whole.trainer.tensors()
+    assert all(torch.equal(value, expected[k]) for k, value in resumed.trainer.tensors().items())
 
 
 def test_evaluating_does_not_change_training(cache, tmp_path):
@@ -58,7 +58,7 @@ def test_each_precision_trains_and_resumes(precision, device, cache, tmp_path):
 
 def test_the_best_checkpoint_is_a_torchvision_resnet(photos, cache, tmp_path):
     trial = trial_of(photos, cache, tmp_path / "trial", {"train.epochs": 3})
-    weights = [trial.learner.method.backbone.conv1.weight.clone() for _ in trial.run()]
+    weights = [trial.trainer.method.backbone.conv1.weight.clone() for _ in trial.run()]
     assert trial.folder.names() == ["best.safetensors", "last.safetensors"]
     resnet = torchvision.models.resnet18()
     resnet.fc = torch.nn.Identity()
@@ -79,7 +79,7 @@ def test_no_batch_of_one_and_no_epoch_without_steps(batch_size, steps, photos, c
 def test_collapse_is_judged_only_after_a_grace_period(photos, cache, tmp_path, monkeypatch):
     monkeypatch.setattr(trial_module, "GRACE_STEPS", 6)  # three epochs of two steps
     trial = trial_of(photos, cache, tmp_path, {"train.epochs": 8, "train.lr": 1e-9})
-    torch.nn.init.zeros_(trial.learner.method.projector[-1].weight)
+    torch.nn.init.zeros_(trial.trainer.method.projector[-1].weight)
     with pytest.raises(Diverged, match="collapsed at epoch 3"):
         list(trial.run())
 
@@ -110,7 +110,7 @@ def test_without_labels_there_is_no_knn(cache, tmp_path):
 
 def test_the_feed_keeps_all_16_bits_of_depth(cache, device):
     arrays = cached("scenes", cache, SCENES).cached_dataset().train.load()
-    images, _ = Feed(arrays, device)[np.array([5, 2])]
+    images, _ = DeviceDataset(arrays, device)[np.array([5, 2])]
     expected = np.concatenate([arrays.rgb[[5, 2]] / 255, arrays.depth[[5, 2]] / 65535], axis=1)
     np.testing.assert_allclose(images.cpu(), expected, atol=1e-6)
     assert images[:, 3].max() == 1
@@ -162,7 +162,7 @@ def test_deeper_backbones_train(backbone, width, shared_cache, tmp_path):
     settings = SCENES | {"model.backbone": backbone, "data.limit": 16}
     trial = trial_of("scenes", shared_cache, tmp_path, settings)
     assert math.isfinite(trial.train_epoch()["loss"])
-    assert trial.learner.method.projector[0].in_features == width
+    assert trial.trainer.method.projector[0].in_features == width
 
 
 @pytest.mark.parametrize("side", [2, 16, 32, 33])

@@ -19,7 +19,7 @@ from ssl_lib.transfer.data.scenes import read_scenes
 from ssl_lib.transfer.fcn import Fcn, dilate
 from ssl_lib.transfer.finetune import FineTuning
 from ssl_lib.transfer.rcnn import Rcnn
-from ssl_lib.transfer.spec import assign
+from ssl_lib.transfer.spec import make_transfer_spec
 from tests.support import annotated
 from tests.support.annotated import WRITERS
 from tests.support.samples import SCENES, as_options, invoke, trial_of, write
@@ -36,9 +36,9 @@ def encoder(shared_cache, tmp_path_factory):
 
 
 def tuning_of(task, encoder, folder, device="cpu", precision="auto", **settings):
-    assignment = assign(task, "scenes", Transfer(**BRIEF | settings))
+    spec = make_transfer_spec(task, "scenes", Transfer(**BRIEF | settings))
     parts = read_encoder(encoder), Train(precision=precision), Folder(str(folder))
-    return FineTuning(assignment, *parts, torch.device(device))
+    return FineTuning(spec, *parts, torch.device(device))
 
 
 def transfer(encoder, task, data, out, *options, **settings):
@@ -89,8 +89,10 @@ def test_a_resumed_fine_tuning_is_exactly_an_undisturbed_one(task, encoder, tmp_
     resumed = tuning_of(task, encoder, tmp_path / "parts")
     assert [row["step"] for row in resumed.run()] == [2]
     assert all(resumed.state[name] == whole.state[name] for name in ("history", "figures"))
-    expected = whole.descent.tensors()
-    assert all(torch.equal(value, expected[k]) for k, value in resumed.descent.tensors().items())
+    expected = whole.optimizer_state.tensors()
+    assert all(
+        torch.equal(value, expected[k]) for k, value in resumed.optimizer_state.tensors().items()
+    )
 
 
 def test_it_starts_from_the_encoder_and_again_after_damage(encoder, tmp_path, caplog):

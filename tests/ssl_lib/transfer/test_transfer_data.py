@@ -11,7 +11,7 @@ from ssl_lib import InputError
 from ssl_lib.config.settings import Transfer
 from ssl_lib.transfer.data.benchmark import VOID
 from ssl_lib.transfer.data.sources import read_benchmark
-from ssl_lib.transfer.spec import assign
+from ssl_lib.transfer.spec import make_transfer_spec
 from tests.support import annotated
 from tests.support.annotated import WRITERS, numbers, painted, picture, voc_xml
 from tests.support.samples import encoded, photo, write
@@ -22,7 +22,7 @@ def read(root, task):
 
 
 def checked(root, task, **settings):
-    return assign(task, str(root), Transfer(**settings))
+    return make_transfer_spec(task, str(root), Transfer(**settings))
 
 
 def edit_json(path, change):
@@ -36,8 +36,8 @@ def test_voc_trains_on_both_years_and_counts_pixels_from_one(tmp_path):
     assert (voc.classes, len(voc.train), voc.eleven_points) == (["cat", "dog"], 4, True)
     things = [(x.label, x.box, x.difficult) for x in voc.test[0].things()]
     assert things == [(0, (0, 0, 20, 20), False), (0, (30, 0, 50, 20), True)]
-    assignment = checked(root, "detect")
-    assert (assignment.empty, assignment.data["train"], assignment.data["test"]) == ([2], 3, 3)
+    spec = checked(root, "detect")
+    assert (spec.empty, spec.data["train"], spec.data["test"]) == ([2], 3, 3)
     regions = read(root, "semantic").test[0].regions()
     assert (regions[0, 0], regions[21, 21], regions[30, 30]) == (8, VOID, 0)
 

@@ -17,7 +17,7 @@ from PIL import Image
 
 import ssl_lib
 from ssl_lib.caches.shards import open_cache
-from ssl_lib.encoders.final_evaluator import Judge
+from ssl_lib.encoders.final_evaluator import FinalEvaluator
 from ssl_lib.io.storage import Folder
 from sweep.planning.plan import Request
 from tests.support.samples import (
@@ -115,9 +115,9 @@ def test_export_overwrites_only_when_told_to(swept, tmp_path):
 def test_new_images_get_the_features_that_evaluation_gave_them(swept, tmp_path):
     catalog = cached(swept.data, open_cache(swept.cache), swept.trained)
     trial = Folder(str(swept.out / "trials" / swept.best))
-    judge = Judge(catalog.config, catalog.cached_dataset(), trial, torch.device("cpu"))
+    evaluator = FinalEvaluator(catalog.config, catalog.cached_dataset(), trial, torch.device("cpu"))
     expected, names = (
-        judge.encoder.of_centres(judge.train),
+        evaluator.encoder.of_centres(evaluator.train),
         [x.name for x in catalog.split()[0].train],
     )
     encoder = ssl_lib.load_encoder(swept.out).train()

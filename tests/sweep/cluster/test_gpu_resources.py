@@ -15,10 +15,10 @@ from ssl_lib.io.storage import Folder
 from sweep.cluster.gpu_sharing import slots_for
 from sweep.cluster.resources import Node, Slots
 from sweep.planning.plan import Plan, Request
-from sweep.records.folder import claim, with_stored_defaults
+from sweep.records.folder import claim_folder, with_stored_defaults
 from sweep.records.trials import load_records
 from sweep.search.search import Search
-from sweep.search.worker import CROWDED, NO_GPU, Update
+from sweep.search.worker import NO_GPU, OVER_GPU_SHARE, TrialUpdate
 from sweep.space.strategy import Resources
 from tests.support.samples import (
     ROOT,
@@ -62,14 +62,14 @@ def test_crowded_trials_run_again_before_any_other_however_late_it_is(tmp_path, 
         space_of(tmp_path, RATES, {"max_hours": 1}), METRICS["rankme"], Folder(tmp_path)
     )
     first, second = search.start_next(), search.start_next()
-    search.report(first, Update(ending=CROWDED, reason="CUDA out of memory"))
+    search.report(first, TrialUpdate(outcome=OVER_GPU_SHARE, reason="CUDA out of memory"))
     assert (first.status, search.start_next()) == ("interrupted", None)
-    with monkeypatch.context() as late, search.only_crowded():
+    with monkeypatch.context() as late, search.retrying_on_whole_gpus():
         late.setattr("time.time", lambda: 1e12)
         assert (search.start_next(), search.start_next()) == (first, None)
     assert search.start_next().trial == "0002"
 
-    search.report(second, Update(ending=NO_GPU, reason="The node"))
+    search.report(second, TrialUpdate(outcome=NO_GPU, reason="The node"))
     assert (second.status, search.start_next()) == ("interrupted", None)
     assert isinstance(search.fault, DriverError)
 
@@ -130,8 +130,8 @@ def test_a_stored_sweep_keeps_the_step_that_was_its_default(tmp_path):
 
     def step(settings):
         plan = with_stored_defaults(Plan(request(settings), request(settings).load_space()))
-        with claim(plan):  # which rewrites the sweep's copy of the space
-            return plan.space.probes[0].train.gpu_step
+        with claim_folder(plan):  # which rewrites the sweep's copy of the space
+            return plan.space.corner_configs[0].train.gpu_step
 
     sweep_here(request({}))
     stored = tmp_path / "out/space.yaml"

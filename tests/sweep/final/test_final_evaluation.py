@@ -123,11 +123,15 @@ def test_the_test_split_influences_no_choice(confirmed, again, tmp_path):
 
     def choices(out):
         history = pd.read_parquet(out / "history.parquet").drop(columns="images_per_second")
-        probes = sorted(
+        corner_configs = sorted(
             load_file(path)["weight"].tobytes()
             for path in out.glob("confirm/*-seed1/probe.safetensors")
         )
-        return history.to_csv(), json.loads((out / "summary.json").read_text())["best"], probes
+        return (
+            history.to_csv(),
+            json.loads((out / "summary.json").read_text())["best"],
+            corner_configs,
+        )
 
     assert choices(tmp_path / "other") == choices(confirmed.out)
     assert pd.read_parquet(confirmed.out / "history.parquet").robust_knn_top1.notna().all()

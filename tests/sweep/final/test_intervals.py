@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from sweep.final.intervals import Estimate, difference_of, mean_of
-from sweep.final.means import Figure, Means
+from sweep.final.means import Figure, FinalScores
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -34,7 +34,7 @@ def test_a_mean_is_of_whole_seeds_and_knows_when_it_is_of_a_part():
         for seed in (0, 1, 2)
         for (corruption, severity), value in values.items()
     ]
-    means = Means({"corruptions": ["fog", "spatter"], "severities": [1, 5]}, rows[:-1])
+    means = FinalScores({"corruptions": ["fog", "spatter"], "severities": [1, 5]}, rows[:-1])
     assert means.values("0", Figure("top1", "c", "all")) == pytest.approx([0.4, 0.5])
     assert means.values("0", Figure("top1", "c", "usual")) == pytest.approx([0.6, 0.7, 0.8])
     assert means.values("0", Figure("top1", "c", "all", severity=1)) == pytest.approx(
@@ -42,7 +42,7 @@ def test_a_mean_is_of_whole_seeds_and_knows_when_it_is_of_a_part():
     )
     assert means.of("0", Figure("top1", "c", "noise")) is None
     assert not any(means.is_complete(figure) for figure in means.figures if figure.group)
-    whole = Means(
+    whole = FinalScores(
         {"corruptions": ["snow", "frost", "fog", "brightness"], "severities": [1, 2, 3, 4, 5]}, []
     )
     assert [f.group for f in whole.figures if f.group and whole.is_complete(f)] == ["weather"] * 6

@@ -103,13 +103,13 @@ def test_wrong_buckets_and_keys_are_refused(bucket, monkeypatch):
 def test_one_driver_at_a_time_and_a_dead_one_is_outwaited(bucket, monkeypatch):
     monkeypatch.setattr(lock, "BEAT", 0.1)
     out = Folder(bucket)
-    with lock.exclusively(out):
-        with pytest.raises(InputError, match="another ssl-sweep"), lock.exclusively(out):
+    with lock.exclusive_lock(out):
+        with pytest.raises(InputError, match="another ssl-sweep"), lock.exclusive_lock(out):
             pass
         assert len((out / ".drivers").names()) == 1
     monkeypatch.setattr(lock, "SILENCE", 0.5)
     (out / ".drivers").write("dead", b"1")
-    with lock.exclusively(out):
+    with lock.exclusive_lock(out):
         (name,) = (out / ".drivers").names()
     assert name != "dead" and not (out / ".drivers").names()
 
@@ -118,7 +118,7 @@ def test_a_driver_that_was_taken_for_dead_stops(bucket, monkeypatch):
     monkeypatch.setattr(lock, "BEAT", 0.1)
     monkeypatch.setattr(os, "_exit", lambda status: stopped.set())
     drivers, stopped = Folder(bucket) / ".drivers", threading.Event()
-    with lock.exclusively(Folder(bucket)):
+    with lock.exclusive_lock(Folder(bucket)):
         for _ in range(100):
             for name in drivers.names():
                 drivers.delete(name)

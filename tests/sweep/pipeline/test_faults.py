@@ -12,11 +12,11 @@ import pytest
 import torch
 
 from ssl_lib.errors import StorageError
-from ssl_lib.io.addresses import faults_of
+from ssl_lib.io.addresses import storage_errors
 from ssl_lib.io.storage import Folder
 from ssl_lib.train import checkpoint
 from sweep.cluster.retries import KEEPS_DYING, OUT_OF_MEMORY
-from sweep.search.worker import Update
+from sweep.search.worker import TrialUpdate
 from tests.support.samples import (
     ROOT,
     SCENES,
@@ -43,12 +43,12 @@ def test_any_changed_byte_of_a_checkpoint_is_noticed(tmp_path):
         changed[place] ^= 1
         (tmp_path / "bad").write_bytes(changed)
         try:
-            loaded, facts = checkpoint.load(folder, "bad")
+            loaded, metadata = checkpoint.load(folder, "bad")
         except checkpoint.Damaged:
             noticed += 1
         else:  # a byte that means nothing here
             torch.testing.assert_close(loaded, tensors, rtol=0, atol=0)
-            assert facts == {"format": 1, "history": [0.25]}
+            assert metadata == {"format": 1, "history": [0.25]}
     assert noticed > 0.9 * len(whole)
 
 
@@ -66,7 +66,7 @@ def test_a_damaged_checkpoint_is_made_again(shared_cache, tmp_path):
     torch.testing.assert_close(checkpoint.load(hurt.folder, "best.safetensors")[0], best)
 
     hurt, whole = after_damage("last"), trial_of("scenes", shared_cache, tmp_path / "whole", SMALL)
-    assert "last.safetensors is not a whole checkpoint" in hurt.setback
+    assert "last.safetensors is not a whole checkpoint" in hurt.restart_reason
     assert list(hurt.run()) == list(whole.run()) and figures(hurt) == figures(whole)
 
 
@@ -83,7 +83,7 @@ def test_a_lost_trial_goes_first_until_it_dies_thrice_in_one_place(tmp_path):
     search = search_of(tmp_path, DROPOUT, {"run_cap": 2})
     record = search.start_next()
     for epoch, cause in [(0, "its node has died")] * 5 + [(0, ""), (0, ""), (1, ""), (1, "")]:
-        search.report(record, Update(1, epoch, [{"epoch": 1, "knn_top1": 0.5}] * epoch))
+        search.report(record, TrialUpdate(1, epoch, [{"epoch": 1, "knn_top1": 0.5}] * epoch))
         search.lost(record, f"The actor died because {cause}.")
         assert search.start_next() is record
     search.lost(record, "No such interface")
@@ -96,7 +96,9 @@ def test_a_lost_trial_goes_first_until_it_dies_thrice_in_one_place(tmp_path):
 
 def test_a_fault_of_the_storage_ends_the_search_and_no_trial(tmp_path):
     search = search_of(tmp_path, DROPOUT, {"run_cap": 3})
-    search.report(search.start_next(), Update(ending="interrupted", reason="The disk is full."))
+    search.report(
+        search.start_next(), TrialUpdate(outcome="interrupted", reason="The disk is full.")
+    )
     assert search.start_next() is None and isinstance(search.fault, StorageError)
     records = run_all(search_of(tmp_path, DROPOUT, {"run_cap": 3}), lambda params: 0.5)
     assert [record.status for record in records] == ["completed"] * 3
@@ -104,7 +106,7 @@ def test_a_fault_of_the_storage_ends_the_search_and_no_trial(tmp_path):
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="no /dev/full")
 def test_a_full_disk_is_named():
-    with pytest.raises(StorageError, match="disk is full"), faults_of("x"):
+    with pytest.raises(StorageError, match="disk is full"), storage_errors("x"):
         open("/dev/full", "wb", buffering=0).write(b"x")  # noqa: SIM115
 
 

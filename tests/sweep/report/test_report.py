@@ -46,9 +46,9 @@ def write_sweep(root, trials, status="complete"):
             | dict(zip(["robust_knn_top1", "invariance", "diversity"], rng.random(3), strict=True))
             for epoch in range(2, last + 1, 2)
         ]
-        ending = "completed" if last == 90 else "pruned"
+        outcome = "completed" if last == 90 else "pruned"
         record = Record(
-            f"{number:04}", params, params | {"train.epochs": 90}, 0, ending, None, last, 60 * last
+            f"{number:04}", params, params | {"train.epochs": 90}, 0, outcome, None, last, 60 * last
         )
         record.history = history
         write_record(trial_folder(out, record.trial), record)
@@ -72,14 +72,14 @@ def write_finals(out, scores, corruptions=tuple(BENCHMARK_OF), severities=(1, 2,
     ]
     out.write_table("final.parquet", pa.Table.from_pylist(rows, OF_FIGURES))
     run = {"fresh": True, "status": "evaluated", "training_seconds": 600, "evaluation_seconds": 60}
-    entrants = [
+    candidates = [
         {"trial": trial, "params": {"model.init": NASTY}, "versus": "baseline" * trial.isdigit()}
         | {"runs": [run | {"seed": n, "folder": f"{trial}{n}"} for n in range(len(values))]}
         for trial, values in scores.items()
     ]
     out.write_json(
         "finalists.json",
-        {"corruptions": corruptions, "severities": severities, "entrants": entrants},
+        {"corruptions": corruptions, "severities": severities, "entrants": candidates},
     )
 
 

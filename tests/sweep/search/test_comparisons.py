@@ -72,7 +72,9 @@ def test_an_option_goes_to_the_methods_that_have_it_and_a_spent_group_gives_way(
 def test_the_stored_space_keeps_each_methods_own_defaults(tmp_path):
     space = load_space("methods", {"ssl.options.temperature": 0.3, "recipe": "imagenet100"})
     again = space_of(tmp_path, yaml.safe_dump(space.as_yaml(), sort_keys=False))
-    assert [*map(effective_settings, again.probes)] == [*map(effective_settings, space.probes)]
+    assert [*map(effective_settings, again.corner_configs)] == [
+        *map(effective_settings, space.corner_configs)
+    ]
 
 
 def test_lists_can_be_swept_and_compared(tmp_path):
@@ -176,7 +178,9 @@ def test_a_published_table_is_run_whole(name, trials, backbone):
     space = load_space(name, {})
     assert space.run_cap == load_space(name, {}, demo=True).run_cap == trials <= space.finalists
     assert space.strategy.early_terminate.rungs(800) == []
-    assert {(c.eval.protocol, c.model.backbone) for c in space.probes} == {("paper", backbone)}
+    assert {(c.eval.protocol, c.model.backbone) for c in space.corner_configs} == {
+        ("paper", backbone)
+    }
 
 
 def test_train_evaluates_on_request_once_and_notices_an_edited_method(photos, cache, tmp_path):

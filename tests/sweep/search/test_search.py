@@ -12,7 +12,7 @@ from ssl_lib.evaluate.metrics.base import Metric
 from sweep.cluster.resources import Node, Slots, choose_slots
 from sweep.records.trials import load_records, pareto_front, ranked
 from sweep.search.study import write_study
-from sweep.search.worker import Update
+from sweep.search.worker import TrialUpdate
 from sweep.space.strategy import Resources
 from tests.support.searches import ASHA, CONFIG, DROPOUT, KNN, advance, run_all, search_of
 
@@ -90,8 +90,8 @@ def test_the_database_tells_pruned_and_diverged_from_complete(tmp_path):
     advance(search, bad, 1, 0.4)
     advance(search, wild, 1, 0.9)
     advance(search, good, 9, 0.7)
-    search.report(good, Update(ending="completed"))
-    search.report(wild, Update(ending="diverged", reason="nan"))
+    search.report(good, TrialUpdate(outcome="completed"))
+    search.report(wild, TrialUpdate(outcome="diverged", reason="nan"))
     assert ranked(search.records, KNN) == [good, bad]
 
     write_study(search.out, search.space, KNN, search.records)
@@ -108,12 +108,12 @@ def test_a_new_search_carries_on_from_the_records(tmp_path):
     done, unfinished = first.start_next(), first.start_next()
     advance(first, unfinished, 1, 0.1)
     advance(first, done, 1, 0.9)
-    first.report(done, Update(ending="completed"))
+    first.report(done, TrialUpdate(outcome="completed"))
 
     second = search_of(tmp_path, ASHA + DROPOUT, {"run_cap": 4})
     resumed = second.start_next()
     assert (resumed.trial, resumed.params) == (unfinished.trial, unfinished.params)
-    second.report(resumed, Update(0, 1, resumed.history))  # a rung that it has passed already
+    second.report(resumed, TrialUpdate(0, 1, resumed.history))  # a rung that it has passed already
     assert resumed.status == "running"
     records = run_all(second, lambda params: 0.5)
     assert Counter(r.status for r in records) == {"completed": 2, "running": 1, "pruned": 1}
@@ -123,7 +123,7 @@ def test_a_new_search_carries_on_from_the_records(tmp_path):
 def test_a_failed_trial_is_tried_again_by_the_next_command_unless_memory_ran_out(tmp_path):
     first = search_of(tmp_path, DROPOUT, {"run_cap": 2})
     for reason in ("torch.OutOfMemoryError: CUDA out of memory", "OSError: No space left"):
-        first.report(first.start_next(), Update(ending="failed", reason=reason))
+        first.report(first.start_next(), TrialUpdate(outcome="failed", reason=reason))
     assert first.start_next() is None
     records = run_all(search_of(tmp_path, DROPOUT, {"run_cap": 2}), lambda params: 0.5)
     assert [record.status for record in records] == ["failed", "completed"]
@@ -169,12 +169,12 @@ def test_a_trial_that_no_node_can_hold_is_refused(asked):
 def test_a_list_of_metrics_is_searched_toward_its_pareto_front(tmp_path):
     """Dropout trades one metric for the other, and a flip probability of 0 is best for both."""
     text = "parameters: {depth.dropout: {min: 0, max: 1}, augment.flip_prob: {min: 0, max: 1}}"
-    aims = ["knn_top1", {"name": "rankme", "goal": "minimize"}]
-    search = search_of(tmp_path, text + CONFIG, {"metric": aims, "run_cap": 50})
+    objectives = ["knn_top1", {"name": "rankme", "goal": "minimize"}]
+    search = search_of(tmp_path, text + CONFIG, {"metric": objectives, "run_cap": 50})
     while record := search.start_next():
         trade, waste = record.params.values()
         history = [{"epoch": 9, "knn_top1": trade - waste, "rankme": trade + waste}]
-        search.report(record, Update(1.0, 9, history, ending="completed"))
+        search.report(record, TrialUpdate(1.0, 9, history, outcome="completed"))
     assert np.median([r.params["augment.flip_prob"] for r in search.records[25:]]) < 0.25
 
     write_study(search.out, search.space, KNN, search.records)

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from ssl_lib import InputError, make_config
-from ssl_lib.config.declare import spelled_as
+from ssl_lib.config.declare import match_choice
 from ssl_lib.config.keys import KEYS
 from ssl_lib.config.recipes import RECIPES
 from ssl_lib.config.reference import reference_page
@@ -72,7 +72,10 @@ def test_what_is_valid_but_unlikely_to_be_meant_gets_a_note(text, overrides, not
 
 
 def test_choices_ignore_case_and_punctuation():
-    assert [spelled_as(x, ["mixup", "cutmix"]) for x in ("MixUp", "cut-mix")] == ["mixup", "cutmix"]
+    assert [match_choice(x, ["mixup", "cutmix"]) for x in ("MixUp", "cut-mix")] == [
+        "mixup",
+        "cutmix",
+    ]
     assert make_config({"model.backbone": "ResNet-50"}).model.backbone == "resnet50"
 
 
