@@ -1,7 +1,8 @@
 """The errors that callers handle, and the pieces of their messages."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -40,3 +41,12 @@ def some(examples: Sequence[str], shown: int = 5) -> str:
     """The first few of a list, and how many more there are."""
     more = f" and {len(examples) - shown} more" if len(examples) > shown else ""
     return ", ".join(examples[:shown]) + more
+
+
+@contextmanager
+def error_context(source: object) -> Iterator[None]:
+    """Puts the file or the option that is at fault in front of an `InputError`'s message."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None

@@ -9,6 +9,6 @@ if __name__ == "__main__":
     here = Path(__file__).resolve().parent
     sys.path = [str(here.parent), *(each for each in sys.path if each != str(here))]
 
-    from sweep.cli.application import app
+    from sweep.cli import app
 
     app(["run", *sys.argv[1:]], prog_name="ssl-sweep")

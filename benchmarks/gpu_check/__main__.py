@@ -87,7 +87,9 @@ def environment_with(kit: Path, work: Path) -> dict[str, str]:
 
 
 def why_not_ready(environment: dict[str, str], rehearse: bool) -> str | None:
-    script = "import ssl_lib.precision as p; p.check_driver(); print(p.default_device().type)"
+    script = (
+        "import ssl_lib.device.precision as p; p.check_driver(); print(p.default_device().type)"
+    )
     probe = subprocess.run(
         [sys.executable, "-c", script], env=environment, capture_output=True, text=True
     )

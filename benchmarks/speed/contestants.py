@@ -121,8 +121,7 @@ class Ours:
 
 def prepare(threads: int) -> None:
     torch.set_num_threads(threads)
-    if default_device().type == "cpu":
-        keep_freed_memory()
+    keep_freed_memory(default_device().type)
 
 
 def slots_of(config: Config) -> Slots:

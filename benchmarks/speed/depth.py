@@ -15,14 +15,14 @@ from benchmarks.speed.images import apart, write_copies
 from ssl_lib import make_config
 from ssl_lib.caches.catalog import Catalog
 from ssl_lib.caches.shards import open_cache
-from ssl_lib.caches.stages.base import DptStage
+from ssl_lib.caches.stages.dpt_depth import DptStage
 from ssl_lib.device.precision import default_device
-from sweep.caches.pipelines import THREADS_A_NETWORK, build
+from sweep.caches.pipelines import THREADS_PER_NETWORK, build
 from sweep.cluster.connect import connect
 from sweep.cluster.resources import Node
 
 IMAGES, INPUT_SIZE = {"cpu": 96, "cuda": 20_000}, {"cpu": 256, "cuda": 384}
-THREADS = min(CORES, THREADS_A_NETWORK)
+THREADS = min(CORES, THREADS_PER_NETWORK)
 
 
 def measure(bench: Bench) -> None:

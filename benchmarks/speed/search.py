@@ -8,8 +8,8 @@ from typing import Any
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.figures import heading, show
 from benchmarks.speed.slots import GRID, command
-from ssl_lib.evaluate.metrics.base import METRICS
 from ssl_lib.io.storage import Folder
+from ssl_lib.registry import METRICS
 from sweep.records.trials import Record, load_records
 from sweep.search.search import Search
 from sweep.search.worker import TrialUpdate

@@ -14,10 +14,10 @@ import numpy as np
 
 from benchmarks.speed.bench import Bench, filled
 from benchmarks.speed.figures import heading, ratios, show
-from sweep.final.tasks import in_this_process
-from sweep.pipeline.executors import Workshop, conduct
-from sweep.planning.plan import Plan, Request
-from sweep.records.folder import claim_folder
+from sweep.pipeline.execute import execute_sweep
+from sweep.pipeline.executors import LocalExecutor
+from sweep.planning.plan import make_plan
+from sweep.planning.request import Request
 from sweep.search.search import Search
 from sweep.search.worker import TrialUpdate
 
@@ -40,21 +40,24 @@ def seconds(bench: Bench, trials: int) -> float:
     quiet = contextlib.redirect_stdout(io.StringIO())
     with tempfile.TemporaryDirectory() as out, quiet, patch.dict(os.environ, WANDB_MODE="disabled"):
         request = Request("dropout", None, out, bench.cache, SETTINGS | {"run_cap": trials}, True)
-        plan = Plan(request, request.load_space())
-        filled(plan.catalog)
+        filled(make_plan(request, request.load_space()).data.catalog)
         started = time.perf_counter()
-        with claim_folder(plan) as sweep_id:
-            conduct(plan, sweep_id, Workshop({}, list, in_this_process, train_all))
+        execute_sweep(request, lambda plan, *_: contextlib.nullcontext(MadeUpTrials(plan.data)))
         return time.perf_counter() - started
 
 
-def train_all(search: Search) -> None:
-    rng = np.random.default_rng(0)
-    while record := search.start_next():
-        level = 0.6 - (record.params["depth.dropout"] - 0.3) ** 2
-        for epoch in 3, 6, 9:
-            row = {"epoch": epoch, "knn_top1": level + rng.normal(0, 0.02), "images_per_second": 1}
+class MadeUpTrials(LocalExecutor):
+    def run_trials(self, search: Search) -> None:
+        rng = np.random.default_rng(0)
+        while record := search.start_next():
+            level = 0.6 - (record.params["depth.dropout"] - 0.3) ** 2
+            for epoch in 3, 6, 9:
+                row = {
+                    "epoch": epoch,
+                    "knn_top1": level + rng.normal(0, 0.02),
+                    "images_per_second": 1,
+                }
+                if record.status == "running":
+                    search.report(record, TrialUpdate(1, epoch, [*record.history, row]))
             if record.status == "running":
-                search.report(record, TrialUpdate(1, epoch, [*record.history, row]))
-        if record.status == "running":
-            search.report(record, TrialUpdate(outcome="completed"))
+                search.report(record, TrialUpdate(outcome="completed"))

@@ -1,5 +1,6 @@
-"""Augmentation of whole batches on the training device, with each sample's own random draw.
+"""Augmentation of whole batches on the training device, with a random draw for each image.
 
-Draws are made on the host with NumPy. They are therefore the same on every device (but for Random
-Erasing's noise), and choosing the samples that a transform applies to never waits for a GPU.
+The host draws every choice with NumPy, so the draws are the same on every device, except for Random
+Erasing's noise. The device then runs the same operations on the same shapes whatever was drawn,
+which lets augmentation be compiled and captured in a CUDA graph.
 """

@@ -1,7 +1,7 @@
 """What a method learns from at each step, and the loss of a view that may be mixed."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
@@ -25,6 +25,8 @@ class Batch:
     queries: list[Tensor]  # those views, mixed if mixing is on, and then any small crops
     labels: Tensor | None = None  # (N,), −1 where hidden; None if ssl.label_fraction is 0
     mixtures: Sequence[Mixture] = ()  # one for each query, or none
+    # For each stage that the method names in `cached_stages`, its rows of these images.
+    cached: Mapping[str, Tensor] = field(default_factory=dict)
 
     @property
     def is_mixed(self) -> bool:

@@ -1,4 +1,4 @@
-"""Parquet is the format, arrays are the feed: shards unpacked once into memory-mapped files."""
+"""Unpacks a cache's Parquet shards, once, into the memory-mapped arrays that training reads."""
 
 import io
 import os
@@ -16,7 +16,10 @@ from PIL import Image
 
 from ssl_lib.caches.rows import Rows
 from ssl_lib.caches.shards import Row, Shards, arrays_folder
-from ssl_lib.caches.stages.base import resize_map
+from ssl_lib.data.decode import resize_map
+from ssl_lib.data.inputs.base import Input
+from ssl_lib.data.inputs.depth import DEPTH
+from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.io.addresses import storage_errors
 from ssl_lib.io.digests import digest
 
@@ -84,10 +87,22 @@ class CachedRows:
 
 @dataclass(frozen=True)
 class Arrays:
-    rgb: np.ndarray  # (N, 3, S, S) uint8, each image squashed to the square
+    pixels: dict[Input, np.ndarray]  # (N, C, S, S) each, with every image squashed to the square
     aspects: np.ndarray  # (N,): the originals' width / height
-    depth: np.ndarray | None  # (N, 1, S, S) uint16, larger is nearer
     labels: np.ndarray  # (N,)
+
+
+@dataclass(frozen=True)
+class MethodRows:
+    """What a method's own stage has cached for the training images."""
+
+    stage: str
+    rows: CachedRows
+    shape: tuple[int, ...]
+
+    def unpack(self) -> np.ndarray:
+        record = np.dtype([("values", "f4", self.shape)])
+        return self.rows.unpack(record, lambda x: (np.reshape(x["values"], self.shape),))["values"]
 
 
 @dataclass(frozen=True)
@@ -104,20 +119,20 @@ class Images:
         return digest(contents_of(self.rgb, self.depth), self.labels)
 
     def load(self) -> Arrays:
-        square = (self.size, self.size)
-
         def photo(row: Row) -> object:
             return pixels(row).transpose(2, 0, 1), (row["height"], row["width"])
 
         def disparity(row: Row) -> object:
             return (resize_map(pixels(row), self.size).round()[None],)
 
-        photos = self.rgb.unpack(np.dtype([("rgb", "u1", (3, *square)), ("shape", "i4", 2)]), photo)
-        depth = None
+        record = np.dtype([("rgb", *RGB.field(self.size)), ("shape", "i4", 2)])
+        photos = self.rgb.unpack(record, photo)
+        inputs = {RGB: photos["rgb"]}
         if self.depth:
-            depth = self.depth.unpack(np.dtype([("map", "u2", (1, *square))]), disparity)["map"]
+            record = np.dtype([("map", *DEPTH.field(self.size))])
+            inputs[DEPTH] = self.depth.unpack(record, disparity)["map"]
         heights, widths = Rows(photos["shape"]).read(np.arange(len(photos))).T
-        return Arrays(photos["rgb"], widths / heights, depth, np.array(self.labels))
+        return Arrays(inputs, widths / heights, np.array(self.labels))
 
 
 def is_whole(path: Path) -> bool:

@@ -9,7 +9,9 @@ from typing import Any, TypedDict
 from ssl_lib.caches.arrays import UNLABELLED, CachedRows, Images
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.caches.depth_catalog import DepthMaps
-from ssl_lib.caches.stages import base
+from ssl_lib.caches.stages.base import Stage
+from ssl_lib.caches.stages.images import ImageStage
+from ssl_lib.caches.stages.method_stage import method_stages
 from ssl_lib.caches.view_arrays import Views3d
 from ssl_lib.caches.view_catalog import ImportedViews, RenderedViews, ViewCounts
 from ssl_lib.config.resolve import effective_settings
@@ -35,7 +37,7 @@ RANGE_KEYS = ("views.x", "views.y", "views.z", "views.xy")
 # Trials that differ in these share a catalog, which has the views of every range and count.
 SAME_DATA_KEYS = ("data.crop_size", "depth.dropout", "views.count", "views.base_prob", *RANGE_KEYS)
 
-Need = tuple[base.Stage, list[Item]]  # a stage, and the items that it must hold
+Need = tuple[Stage, list[Item]]  # a stage, and the items that it must hold
 
 
 class Skipped(TypedDict):
@@ -50,7 +52,9 @@ def affects_data(key: str) -> bool:
 
 
 def data_settings(config: Config) -> dict[str, Any]:
-    return {key: value for key, value in effective_settings(config).items() if affects_data(key)}
+    """Trials that agree on these share a catalog."""
+    settings = {k: value for k, value in effective_settings(config).items() if affects_data(k)}
+    return settings | {stage.name: stage.settings_for(config) for stage in method_stages(config)}
 
 
 def downloads_folder(cache: Folder) -> Folder:
@@ -84,7 +88,11 @@ class Catalog:
             except OSError as error:
                 self._unopened.append({"path": item.name, "reason": error.strerror or str(error)})
 
-        self.images = base.image_stage(cache, data.image_size)
+        self.images = ImageStage.of(cache, data.image_size)
+        self.method_stages = [
+            stage(stage.shards_in(cache, stage.settings_for(config)))
+            for stage in method_stages(config)
+        ]
         self.maps: DepthMaps | None = None
         if config.needs_depth:
             photos = [x for x in self.items if config.depth.channel or x.split not in HELD_OUT]
@@ -115,6 +123,8 @@ class Catalog:
             self.maps.check(photos)
         if self.views and self.views.stage:
             yield self.views.stage, self.view_items(splits.train)
+        for stage in self.method_stages:
+            yield stage, splits.train
 
     def depth_items(self, photos: list[Item]) -> list[Item]:
         return self.maps.items(photos) if self.maps else photos
@@ -134,7 +144,7 @@ class Catalog:
         if len(skipped) > data.max_skipped * total:
             raise InputError(
                 f"{len(skipped)} of {total} images cannot be read, and data.max_skipped allows "
-                f"{data.max_skipped:.0%}: {describe(skipped)}."
+                f"{data.max_skipped:.0%}: {describe_skipped(skipped)}."
             )
         readable = [item for item in self.items if item.key not in errors]
         return make_splits(readable, self.config.eval.protocol, data.seed), skipped
@@ -165,6 +175,7 @@ class Catalog:
             self.fingerprint,
             self.views_of(splits.train),
             selection_is_final=not splits.test,
+            method_rows=tuple(stage.rows_of(splits.train) for stage in self.method_stages),
         )
 
     def cached_test(self) -> Images:
@@ -188,5 +199,5 @@ def hash_remote_files(items: list[Item], hashes: Hashes) -> None:
             list(pool.map(lambda file: file.key(hashes), files[start : start + 1024]))
 
 
-def describe(skipped: list[Skipped]) -> str:
+def describe_skipped(skipped: list[Skipped]) -> str:
     return some([f"{each['path']} ({each['reason']})" for each in skipped])

@@ -9,6 +9,8 @@ from ssl_lib.caches.arrays import Arrays, CachedRows, Images, contents_of, pixel
 from ssl_lib.caches.shards import Row
 from ssl_lib.config.corruptions import CROP_FRACTION
 from ssl_lib.data.decode import decode, square
+from ssl_lib.data.inputs.depth import DEPTH
+from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.io.digests import digest
 
 
@@ -38,17 +40,16 @@ class CorruptedImages:
         def picture(row: Row) -> object:
             return (np.asarray(square(decode(row["image"]), side)).transpose(2, 0, 1),)
 
-        rgb, depth = unpack(self.rgb, np.dtype([("rgb", "u1", (3, side, side))]), picture), None
+        inputs = {RGB: unpack(self.rgb, np.dtype([("rgb", *RGB.field(side))]), picture)["rgb"]}
         if self.depth:
-            record = np.dtype([("map", "u2", (1, side, side))])
-            depth = unpack(self.depth, record, lambda row: (pixels(row)[None],))["map"]
+            record = np.dtype([("map", *DEPTH.field(side))])
+            inputs[DEPTH] = unpack(self.depth, record, lambda row: (pixels(row)[None],))["map"]
         elif self.originals:
             clean = self.originals.load()
-            assert clean.depth is not None
-            pairs = zip(clean.depth, clean.aspects, strict=True)
+            pairs = zip(clean.pixels[DEPTH], clean.aspects, strict=True)
             maps = [centre_of_map(each[0], aspect, side).round() for each, aspect in pairs]
-            depth = np.array(maps, np.uint16)[:, None]
-        return Arrays(rgb["rgb"], np.ones(len(rgb)), depth, np.array(self.labels))
+            inputs[DEPTH] = np.array(maps, DEPTH.dtype)[:, None]
+        return Arrays(inputs, np.ones(len(self.labels)), np.array(self.labels))
 
 
 def centre(width: float, height: float) -> tuple[float, float, float, float]:

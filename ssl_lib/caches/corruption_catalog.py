@@ -7,16 +7,13 @@ from itertools import product
 from ssl_lib.caches.arrays import CachedRows
 from ssl_lib.caches.catalog import Catalog, Need
 from ssl_lib.caches.corruption_arrays import CorruptedImages
-from ssl_lib.caches.corruption_stages import (
-    ArchiveStage,
-    CachedCopy,
-    CorruptedDepthStage,
-    CorruptedItem,
-    CorruptionStage,
-)
 from ssl_lib.caches.depth_catalog import DepthMaps
 from ssl_lib.caches.shards import Shards
-from ssl_lib.caches.stages.base import DptStage, Stage
+from ssl_lib.caches.stages.base import Stage
+from ssl_lib.caches.stages.corrupted_depth import CachedCopy, CorruptedDepthStage
+from ssl_lib.caches.stages.corruption_archive import ArchiveStage
+from ssl_lib.caches.stages.corruptions import CorruptedItem, CorruptionStage
+from ssl_lib.caches.stages.dpt_depth import DptStage
 from ssl_lib.config.corruptions import (
     BENCHMARK_OF,
     CROP_FRACTION,
@@ -94,7 +91,7 @@ class CorruptionSets:
         if not (self.catalog.config.depth.channel and isinstance(clean, DptStage)):
             return None
         settings = clean.shards.settings | {"size": self._size, "of": self.stage.shards.settings}
-        shards = Shards(self.catalog.cache, "corrupted_depth", settings)
+        shards = CorruptedDepthStage.shards_in(self.catalog.cache, settings)
         return CorruptedDepthStage(shards, clean.weights, clean.input_size)
 
 
@@ -163,7 +160,7 @@ def generating(catalog: Catalog, use: str, maps: DepthMaps | None) -> Stage:
     """Each use has a cache of its own, so that a search need not list the much larger one."""
     settings = {"source": "generated", "version": VERSION, "for": use}
     return CorruptionStage(
-        Shards(catalog.cache, "corruptions", settings), maps.stage.shards if maps else None
+        CorruptionStage.shards_in(catalog.cache, settings), maps.stage.shards if maps else None
     )
 
 
@@ -223,5 +220,5 @@ def official(catalog: Catalog, archive: Archive, names: list[str]) -> Corruption
         f"{archive.setting}: {len(first) - len(unseen):,} of its {len(first):,} images of these "
         "classes are left out, as their originals are trained or selected on."
     )
-    stage = ArchiveStage(Shards(catalog.cache, "corruptions", {"source": "official"}))
+    stage = ArchiveStage(ArchiveStage.shards_in(catalog.cache, {"source": "official"}))
     return CorruptionSets(catalog, stage, sets, originals, notes=[note])

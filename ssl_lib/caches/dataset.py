@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ssl_lib.caches.arrays import UNLABELLED, Images
+from ssl_lib.caches.arrays import UNLABELLED, Images, MethodRows
 from ssl_lib.caches.corruption_arrays import CorruptedImages
 from ssl_lib.caches.view_arrays import Views3d
 
@@ -16,7 +16,8 @@ class Dataset:
     fingerprint: str
     views: Views3d | None = None  # of the training images
     corrupted: tuple[CorruptedImages, ...] = ()  # selection images, if robustness is searched on
-    selection_is_final: bool = False  # as there is no test split
+    selection_is_final: bool = False  # true if there is no test split
+    method_rows: tuple[MethodRows, ...] = ()
 
     @property
     def has_labels(self) -> bool:
@@ -24,7 +25,7 @@ class Dataset:
 
     @property
     def depth_revision(self) -> str | None:
-        """Of the DPT behind its depth channel."""
+        """The revision of the DPT model that fills its depth channel, if one does."""
         return self.train.depth.shards.settings.get("revision") if self.train.depth else None
 
     def unpack(self) -> None:
@@ -33,5 +34,7 @@ class Dataset:
         self.selection.load()
         if self.views:
             self.views.unpack()
+        for rows in self.method_rows:
+            rows.unpack()
         for images in self.corrupted:
             images.load(shared=True)

@@ -2,7 +2,10 @@
 
 from dataclasses import replace
 
-from ssl_lib.caches.stages import base
+from ssl_lib.caches.stages.base import Stage
+from ssl_lib.caches.stages.dpt_depth import DptStage
+from ssl_lib.caches.stages.given_depth import GivenDepthStage
+from ssl_lib.caches.stages.scene_depth import SceneDepthStage
 from ssl_lib.config.settings import Depth
 from ssl_lib.data.items import Item
 from ssl_lib.errors import InputError, some
@@ -23,18 +26,19 @@ class DepthMaps:
         self, depth: Depth, size: int, cache: Folder, hashes: Hashes, photos: list[Item]
     ) -> None:
         self.notes: list[str] = []
+        self.stage: Stage
         self._own: dict[Item, Item] = {}
         if depth.source == "scenes":
-            self.stage = base.exact_depth_stage(cache)
+            self.stage = SceneDepthStage.of(cache)
         elif depth.source == "dpt":
-            self.stage = base.dpt_stage(cache, find_weights(depth.model, hashes), depth.input_size)
+            self.stage = DptStage.of(cache, find_weights(depth.model, hashes), depth.input_size)
             if depth.input_size < GOOD_DPT_SIZE:
                 self.notes.append(
                     f"depth.input_size is {depth.input_size}. Below {GOOD_DPT_SIZE}, DPT's depth "
                     "departs quickly from what it gives at 384."
                 )
         else:
-            self.stage = base.own_maps_stage(cache, size, depth.larger_is_nearer)
+            self.stage = GivenDepthStage.of(cache, size, depth.larger_is_nearer)
             for file in find_maps(local_path(depth.source, "depth.source"), photos):
                 try:
                     key = digest(file.photo.key, file.key(hashes))

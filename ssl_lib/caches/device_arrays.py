@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ssl_lib.caches.arrays import BYTES_AT_ONCE, UNLABELLED, Arrays
 from ssl_lib.caches.rows import Rows
-from ssl_lib.caches.stages.base import DEPTH_MAX
+from ssl_lib.data.inputs.base import Input, InputLayout
 from ssl_lib.device.gpu import free_memory
 from ssl_lib.device.upload import Array, upload
 
@@ -41,36 +41,42 @@ class DeviceArray:
 
 
 class DeviceImages:
-    """The same for RGB with its depth, as (N, C, S, S) in [0, 1]."""
+    """The same for a network's inputs, which are stacked into (N, C, S, S) in [0, 1]."""
 
-    def __init__(self, rgb: np.ndarray, depth: np.ndarray | None, device: torch.device) -> None:
-        self.rgb = DeviceArray(rgb, device)
-        # torch can do little with uint16, so depth travels as the same bits in int16.
-        self.depth = None if depth is None else DeviceArray(depth.view("i2"), device)
-        self.shape = 3 if depth is None else 4, *rgb.shape[2:]
+    def __init__(self, pixels: dict[Input, np.ndarray], device: torch.device) -> None:
+        self.device, self.layout = device, InputLayout(tuple(pixels))
+        self.side = next(iter(pixels.values())).shape[-1]
+        # torch can do little with uint16, so it travels as the same bits in int16.
+        self.arrays = {
+            each: DeviceArray(array.view("i2") if array.dtype == "u2" else array, device)
+            for each, array in pixels.items()
+        }
 
     def read(self, indices: np.ndarray) -> list[Array]:
-        return [each.read(indices) for each in (self.rgb, self.depth) if each]
+        return [array.read(indices) for array in self.arrays.values()]
 
     def rows(self, uploaded: list[Tensor]) -> Tensor:
-        rgb = self.rgb.rows(uploaded[0])
-        images = torch.empty(len(rgb), *self.shape, device=rgb.device)
-        images[:, :3].copy_(rgb).div_(255)
-        if self.depth:
-            images[:, 3:].copy_(self.depth.rows(uploaded[1]).int() & DEPTH_MAX).div_(DEPTH_MAX)
+        shape = len(uploaded[0]), self.layout.channels, self.side, self.side
+        images = torch.empty(shape, device=self.device)
+        for (each, channels), sent in zip(self.layout.slices(), uploaded, strict=True):
+            stored = self.arrays[each].rows(sent)
+            stored = stored.int() & 0xFFFF if each.dtype == "u2" else stored
+            images[:, channels].copy_(stored).div_(each.max_value)
         return images
 
 
 class DeviceDataset:
+    """One split's images and labels. Indexing it gives a whole batch on the device."""
+
     def __init__(self, arrays: Arrays, device: torch.device) -> None:
         self.device, self.aspects, self.labels = device, arrays.aspects, arrays.labels
         self.labelled = np.flatnonzero(self.labels != UNLABELLED)
-        self.images = DeviceImages(arrays.rgb, arrays.depth, device)
+        self.images = DeviceImages(arrays.pixels, device)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, indices: np.ndarray) -> tuple[Tensor, np.ndarray]:
-        """Pictures, and their originals' aspect ratios."""
+        """The images, and their originals' aspect ratios."""
         uploaded = upload(self.images.read(indices), self.device)
         return self.images.rows(uploaded), self.aspects[indices]

@@ -12,7 +12,7 @@ import numpy as np
 
 from ssl_lib.errors import StorageError
 
-READERS, BYTES_A_READER = 8, 2**20  # an SSD is at its fastest with several requests in flight
+READERS, BYTES_PER_READER = 8, 2**20  # an SSD is at its fastest with several requests in flight
 
 
 class Rows:
@@ -32,7 +32,7 @@ class Rows:
             out = np.empty((len(indices), *self.array.shape[1:]), self.array.dtype)
         if self._file is None:
             return np.take(self.array, indices, axis=0, out=out)
-        if (readers := min(READERS, out.nbytes // BYTES_A_READER)) < 2:
+        if (readers := min(READERS, out.nbytes // BYTES_PER_READER)) < 2:
             self._fill(indices, out)
             return out
         with ThreadPoolExecutor(readers) as pool:

@@ -2,12 +2,12 @@
 
 import logging
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import repeat
-from typing import Any, TypedDict
+from typing import Any
 
 import platformdirs
 import pyarrow as pa
@@ -19,30 +19,12 @@ from ssl_lib.io.storage import REQUESTS, Folder
 
 FORMAT = 1
 STORAGE = "SSL_SWEEP_STORAGE"  # names the folder that holds cache/ and runs/ by default
-PICTURE = {"png": pa.binary()}
-CONTENTS = {  # of each stage's rows
-    "images": PICTURE,
-    "depth": PICTURE,
-    "views": PICTURE | {"depth_png": pa.binary(), "translation": pa.list_(pa.float32())},
-    "corruptions": {"image": pa.binary()},
-    "corrupted_depth": PICTURE,
-    "planes": {"planes": pa.binary(), "disparity": pa.list_(pa.float32())},
-}
 log = logging.getLogger(__name__)
 
 
-class Row(TypedDict, total=False):
-    key: str
-    path: str  # the name under which this content was first seen
-    png: bytes
-    depth_png: bytes
-    image: bytes  # a JPEG, or an archive's own file
-    translation: list[float]
-    planes: bytes
-    disparity: list[float]
-    height: int  # of the original
-    width: int
-    error: str  # why there is no picture
+# Every row has the content's `key`, and the `path` under which that was first seen. It may have the
+# original's `height` and `width`, or an `error` that says why it is empty. A stage adds its own.
+Row = dict[str, Any]
 
 
 def open_cache(path: str | os.PathLike[str] | None) -> Folder:
@@ -68,6 +50,7 @@ class Shards:
     cache: Folder
     stage: str
     settings: dict[str, Any]
+    columns: Mapping[str, pa.DataType]  # beside those that every stage has
 
     @property
     def identity(self) -> str:
@@ -80,8 +63,8 @@ class Shards:
     @property
     def schema(self) -> pa.Schema:
         names = {"key": pa.string(), "path": pa.string()}
-        facts = {"height": pa.int32(), "width": pa.int32(), "error": pa.string()}
-        return pa.schema(names | CONTENTS[self.stage] | facts, metadata={"format": str(FORMAT)})
+        common = {"height": pa.int32(), "width": pa.int32(), "error": pa.string()}
+        return pa.schema(names | dict(self.columns) | common, metadata={"format": str(FORMAT)})
 
     def publish(self, rows: list[Row]) -> None:
         # The underscore keeps Parquet readers from taking this file for a shard.

@@ -9,9 +9,11 @@ import numpy as np
 
 from ssl_lib.caches.arrays import CachedRows, pixels
 from ssl_lib.caches.shards import Row, Shards
-from ssl_lib.caches.stages.base import resize_map
 from ssl_lib.config.settings import CameraRange
-from ssl_lib.data.decode import unit_range
+from ssl_lib.data.decode import resize_map, unit_range
+from ssl_lib.data.inputs.base import Input
+from ssl_lib.data.inputs.depth import DEPTH
+from ssl_lib.data.inputs.rgb import RGB
 
 PLANE_CHANNELS = 5  # opacity, RGB and depth
 
@@ -41,15 +43,15 @@ class CachedViews:
     keys: list[str]  # of the images
     with_depth: bool
 
-    def load(self, camera_range: CameraRange) -> tuple[np.ndarray, np.ndarray | None]:
-        """RGB (N · k, 3, S, S) uint8 and depth (N · k, 1, S, S) uint16, image by image."""
+    def load(self, camera_range: CameraRange) -> dict[Input, np.ndarray]:
+        """(N · k, C, S, S) for each input, with an image's k views next to each other."""
 
         def view(row: Row) -> object:
             depth = [pixels(row, "depth_png")[None]] if self.with_depth else []
             return pixels(row).transpose(2, 0, 1), *depth
 
         records = self._rows(camera_range).unpack(self._record, view)
-        return records["rgb"], records["depth"] if self.with_depth else None
+        return {each: records[each.name] for each in self._inputs}
 
     def unpack(self) -> None:
         for camera_range in self.sets:
@@ -62,10 +64,12 @@ class CachedViews:
         )
 
     @property
+    def _inputs(self) -> list[Input]:
+        return [RGB, DEPTH] if self.with_depth else [RGB]
+
+    @property
     def _record(self) -> np.dtype:
-        square = self.size, self.size
-        depth = [("depth", "u2", (1, *square))] if self.with_depth else []
-        return np.dtype([("rgb", "u1", (3, *square)), *depth], align=True)
+        return np.dtype([(each.name, *each.field(self.size)) for each in self._inputs], align=True)
 
     def _rows(self, camera_range: CameraRange) -> CachedRows:
         views = self.sets[camera_range]

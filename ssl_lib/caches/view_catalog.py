@@ -6,10 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from ssl_lib.caches.arrays import CachedRows
-from ssl_lib.caches.shards import Shards
 from ssl_lib.caches.stages.base import Stage
+from ssl_lib.caches.stages.imported_views import ImportedViewStage
+from ssl_lib.caches.stages.planes import PlanesStage
+from ssl_lib.caches.stages.rendered_views import RenderedViewStage
+from ssl_lib.caches.stages.view_base import ViewItem
 from ssl_lib.caches.view_arrays import ImportedSet, LayeredDepth, Views3d, ViewSet
-from ssl_lib.caches.view_stages import ImportStage, PlanesStage, RenderStage, ViewItem
 from ssl_lib.config.settings import NO_RANGE, CameraRange, Config
 from ssl_lib.data.folders import ImageFile
 from ssl_lib.data.items import Item
@@ -54,18 +56,21 @@ class RenderedViews:
                 "planes": min(planes, views.planes) if views.mode == "online" else planes,
             }
 
-        self.shards = Shards(cache, "planes" if views.mode == "online" else "views", settings)
-        self.stage: RenderStage | PlanesStage | None = None  # online, `layered` caches nothing
+        kind = PlanesStage if views.mode == "online" else RenderedViewStage
+        self.shards = kind.shards_in(cache, settings)
+        self.stage: RenderedViewStage | PlanesStage | None = (
+            None  # online, `layered` caches nothing
+        )
         if views.mode == "online" and checkpoint:
             self.stage = PlanesStage(self.shards, depth.shards, checkpoint)
         elif views.mode == "cached":
             sets = {
                 camera_range: ViewSet(
-                    Shards(cache, "views", settings | {"range": camera_range}), count
+                    kind.shards_in(cache, settings | {"range": camera_range}), count
                 )
                 for camera_range, count in counts.items()
             }
-            self.stage = RenderStage(self.shards, depth.shards, checkpoint, sets)
+            self.stage = RenderedViewStage(self.shards, depth.shards, checkpoint, sets)
 
     @property
     def fingerprint(self) -> str:
@@ -95,8 +100,8 @@ class ImportedViews:
     ) -> None:
         self.root, self.count = local_path(config.views.folder or "", "views.folder"), count
         settings = {"synthesizer": "imported", "size": config.data.image_size}
-        self.shards = Shards(cache, "views", settings)
-        self.stage = ImportStage(self.shards, {NO_RANGE: ImportedSet(self.shards, count)})
+        self.shards = ImportedViewStage.shards_in(cache, settings)
+        self.stage = ImportedViewStage(self.shards, {NO_RANGE: ImportedSet(self.shards, count)})
         files = (photo.origin.path for photo in photos if isinstance(photo.origin, ImageFile))
         if any(file.startswith(f"{self.root}{os.sep}") for file in files):
             raise InputError(

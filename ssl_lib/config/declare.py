@@ -1,15 +1,65 @@
-"""The vocabulary in which settings are declared, here and in each method's options."""
+"""The building blocks with which settings are declared."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cache, partial
+from typing import Any, ClassVar, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
+    create_model,
+)
+from pydantic_core import core_schema
 
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class ExtensibleSection(Section):
+    """A section to which each part in a registry adds the fields of its own `Settings` class.
+
+    Calling the class gives an instance of the complete section. That is put together on first use,
+    because importing the parts loads torch.
+    """
+
+    parts: ClassVar[Mapping[str, Any]]
+
+    def __new__(cls, **values: Any) -> Self:
+        return super().__new__(cls.complete())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        declared = type(self).__bases__[-1]  # pickle cannot find the complete class by its name
+        return partial(declared, **self.model_dump()), ()
+
+    @classmethod
+    @cache
+    def complete(cls) -> type[Self]:
+        if ExtensibleSection not in cls.__bases__:
+            return cls
+        added = dict.fromkeys(x.Settings for x in cls.parts.values() if x.Settings.model_fields)
+        return create_model(cls.__name__, __base__=(*reversed(added), cls))
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        """As a field of another model, it is validated by calling the class."""
+        if not cls.__pydantic_complete__:
+            return handler(source)
+        return core_schema.no_info_plain_validator_function(
+            lambda value: value if isinstance(value, cls) else cls(**value)
+        )
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> Any:
+        return handler(
+            schema if schema["type"] == "model" else cls.complete().__pydantic_core_schema__
+        )
 
 
 def setting(default: object, help: str, **bounds: Any) -> Any:
@@ -39,9 +89,8 @@ class Allowed:
     text: str
 
 
-NO_EFFECT_ON_TRIALS = (
-    object()
-)  # marks a setting that changes no trial, so a resumed sweep may change it
+# Marks a setting that changes no trial, so that a resumed sweep may change it.
+NO_EFFECT_ON_TRIALS = object()
 ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 
 

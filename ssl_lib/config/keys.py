@@ -12,7 +12,14 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
-from ssl_lib.config.declare import NO_EFFECT_ON_TRIALS, Allowed, OnlyWhen, Section, match_choice
+from ssl_lib.config.declare import (
+    NO_EFFECT_ON_TRIALS,
+    Allowed,
+    ExtensibleSection,
+    OnlyWhen,
+    Section,
+    match_choice,
+)
 from ssl_lib.config.method_code import MethodCode
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import InputError, did_you_mean
@@ -96,7 +103,7 @@ class Key:
         raise InputError(f"{self.name}: {shown} is not allowed. Allowed: {self.allowed}.{meaning}")
 
     def value_in(self, config: BaseModel) -> Any:
-        """As JSON and YAML would give it back."""
+        """This key's value in a config, with a tuple as the list that JSON and YAML would store."""
         value = reduce(getattr, self.name.split("."), config)
         return list(value) if isinstance(value, tuple) else value
 
@@ -106,6 +113,7 @@ class Key:
 
 def keys_of(model: type[BaseModel], prefix: str = "") -> dict[str, Key]:
     keys: dict[str, Key] = {}
+    model = model.complete() if issubclass(model, ExtensibleSection) else model
     for name, field in model.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
             keys |= keys_of(field.annotation, f"{prefix}{name}.")
@@ -114,7 +122,10 @@ def keys_of(model: type[BaseModel], prefix: str = "") -> dict[str, Key]:
     return keys
 
 
-KEYS = {name: key for name, key in keys_of(Config).items() if key.field.description}
+@cache
+def declared_keys() -> dict[str, Key]:
+    """Every key but the methods' options."""
+    return {name: key for name, key in keys_of(Config).items() if key.field.description}
 
 
 @cache
@@ -130,10 +141,10 @@ def keys_for(code: MethodCode) -> dict[str, Key]:
                 f"ssl.method: {name} of {code.name} needs a default, and one of the types bool, "
                 "int, float, str or Literal."
             )
-    return KEYS | options
+    return declared_keys() | options
 
 
-def find_key(name: str, keys: Mapping[str, Key] = KEYS) -> Key:
+def find_key(name: str, keys: Mapping[str, Key]) -> Key:
     if name in keys:
         return keys[name]
     if inside := [each for each in keys if each.startswith(f"{name}.")]:
@@ -173,5 +184,5 @@ def nest(flat: Mapping[str, Any]) -> dict[str, Any]:
     return tree
 
 
-def parse_all(settings: Mapping[str, Any], keys: Mapping[str, Key] = KEYS) -> dict[str, Any]:
+def parse_all(settings: Mapping[str, Any], keys: Mapping[str, Key]) -> dict[str, Any]:
     return {name: find_key(name, keys).parse(value) for name, value in flatten(settings).items()}

@@ -1,6 +1,5 @@
 """Finds the class that `ssl.method` names, without importing torch until it is needed."""
 
-import importlib
 import re
 import sys
 import traceback
@@ -9,14 +8,15 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from pkgutil import resolve_name
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ssl_lib.config.declare import match_choice
 from ssl_lib.errors import InputError, did_you_mean
 from ssl_lib.io.addresses import local_path
 from ssl_lib.io.digests import digest_bytes
-from ssl_lib.methods import METHODS
+from ssl_lib.registry import METHODS
 
 if TYPE_CHECKING:
     from ssl_lib.methods.base import Method
@@ -53,16 +53,14 @@ class MethodCode:
 
     def load(self) -> "type[Method]":
         if self.source is None:
-            module = importlib.import_module(f"ssl_lib.methods.{self.name}")
-            return getattr(module, METHODS[self.name])
+            return METHODS[self.name]
 
-        from ssl_lib.methods.base import Method
-
+        base = resolve_name("ssl_lib.methods.base:Method")
         file, _, wanted = self.name.rpartition(":")
-        methods = {
+        methods: dict[str, Any] = {
             name: each
             for name, each in vars(run_file(file, self.source)).items()
-            if isinstance(each, type) and issubclass(each, Method) and each is not Method
+            if isinstance(each, type) and issubclass(each, base) and each is not base
         }
         if wanted not in methods:
             raise InputError(
@@ -70,7 +68,7 @@ class MethodCode:
                 f"{did_you_mean(wanted, methods)}"
             )
         method = methods[wanted]
-        if method.__init__ is Method.__init__ or method.forward is Method.forward:
+        if method.__init__ is base.__init__ or method.forward is base.forward:
             raise InputError(f"ssl.method: {self.name} needs its own __init__ and forward.")
         for name in method.defaults:
             if not name.startswith(OWN_DEFAULTS):
@@ -81,7 +79,7 @@ class MethodCode:
         return method
 
     def error_context(self) -> AbstractContextManager[None]:
-        """Within it, what a user's code raises is bad input."""
+        """Reports an exception from a user's code as bad input, with its file and line."""
         return (
             nullcontext() if self.source is None else user_code_errors(self.name.rpartition(":")[0])
         )

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from itertools import groupby
 from typing import Any
 
-from ssl_lib.config.keys import KEYS, OPTIONS, Key, keys_for
+from ssl_lib.config.keys import OPTIONS, Key, declared_keys, keys_for
 from ssl_lib.config.method_code import MethodCode
 from ssl_lib.config.recipes import DEFAULT_RECIPE, FOR_METHOD, RECIPES
-from ssl_lib.methods import METHODS
+from ssl_lib.registry import METHODS
 
 Overrides = Mapping[str, Mapping[str, Any]]  # a recipe or method → its own defaults
 
@@ -46,7 +46,7 @@ def reference_page() -> str:
         **{code.name: code.load().defaults for code in methods},
         **{f"{name} on {recipe}": values for (recipe, name), values in FOR_METHOD.items()},
     }
-    for section, keys in groupby(KEYS.values(), lambda key: key.name.partition(".")[0]):
+    for section, keys in groupby(declared_keys().values(), lambda key: key.name.partition(".")[0]):
         lines += table(section, keys, overrides)
     for code in methods:
         options = [key for name, key in keys_for(code).items() if name.startswith(OPTIONS)]

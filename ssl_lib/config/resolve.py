@@ -5,18 +5,15 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ssl_lib.config.keys import KEYS, flatten, keys_for, nest, parse_all
+from ssl_lib.config.defaults import Defaults, with_xy
+from ssl_lib.config.keys import Key, declared_keys, flatten, keys_for, nest, parse_all
 from ssl_lib.config.method_code import MethodCode
-from ssl_lib.config.recipes import DEFAULT_RECIPE, FOR_METHOD, RECIPES
+from ssl_lib.config.recipes import DEFAULT_RECIPE, RECIPES
 from ssl_lib.config.settings import Config, Ssl, Views
 from ssl_lib.errors import InputError
 from ssl_lib.io.digests import digest_bytes
 
-METHOD = KEYS["ssl.method"]
-XY = ("views.x", "views.y")
-RANGES = [  # the settings that are the two ends of one
-    (low, low.replace("min", "max")) for low in KEYS if low.startswith("augment.") and "_min" in low
-]
+METHOD = Key("ssl.method", Ssl.model_fields["method"])
 
 
 def make_config(settings: Mapping[str, Any], *, recipe: str = DEFAULT_RECIPE) -> Config:
@@ -24,14 +21,14 @@ def make_config(settings: Mapping[str, Any], *, recipe: str = DEFAULT_RECIPE) ->
     if recipe not in RECIPES:
         raise InputError(f"recipe: {recipe!r} is not allowed. Allowed: {' or '.join(RECIPES)}.")
     name = METHOD.parse(flatten(settings).get(METHOD.name, METHOD.field.default))
-    return resolve(settings, recipe, MethodCode.read(name))
+    code = MethodCode.read(name)
+    return resolve(settings, Defaults.current(recipe, [code]).for_method(code), code)
 
 
-def resolve(settings: Mapping[str, Any], recipe: str, code: MethodCode) -> Config:
-    """As `make_config`, with a method that has been read already."""
-    method, keys = code.load(), keys_for(code)
-    layers = RECIPES[recipe], method.defaults, FOR_METHOD.get((recipe, code.name), {}), settings
-    tree = nest({k: v for layer in layers for k, v in with_xy(parse_all(layer, keys)).items()})
+def resolve(settings: Mapping[str, Any], defaults: dict[str, Any], code: MethodCode) -> Config:
+    """As `make_config`, for a method that has been read already, and its defaults."""
+    method = code.load()
+    tree = nest(defaults | with_xy(parse_all(settings, keys_for(code))))
     try:
         ssl = Ssl.of(code, tree.get("ssl", {}))
     except ValidationError as error:  # each value has passed, so a user's own validator objects
@@ -43,24 +40,17 @@ def resolve(settings: Mapping[str, Any], recipe: str, code: MethodCode) -> Confi
     return config
 
 
-def with_xy(settings: dict[str, Any]) -> dict[str, Any]:
-    if (both := settings.get("views.xy")) is None:
-        return settings
-    for name in XY:
-        if settings.get(name, both) != both:
-            raise InputError(
-                f"views.xy ({both:g}) and {name} ({settings[name]:g}) disagree. Give views.x and "
-                "views.y, with views.xy null, or give views.xy alone."
-            )
-    return settings | dict.fromkeys(XY, both)
-
-
 def check(config: Config) -> None:
-    for low, high in RANGES:
-        least, most = KEYS[low].value_in(config), KEYS[high].value_in(config)
+    keys = declared_keys()
+    for low in keys:
+        high = low.replace("_min", "_max")
+        if high == low or high not in keys:
+            continue
+        least, most = keys[low].value_in(config), keys[high].value_in(config)
         if least > most:
             raise InputError(f"{low} ({least}) is above {high} ({most}).")
-    uses_depth = config.eval.needs_geometry or config.needs_depth  # which checks the names, too
+    # `needs_geometry` comes first, because it also checks the corruptions' names.
+    uses_depth = config.eval.needs_geometry or config.needs_depth
     exact_depth = uses_depth and config.depth.source == "scenes"
     if exact_depth and (config.data.source != "scenes" or config.data.unlabelled):
         raise InputError(
@@ -109,9 +99,8 @@ def effective_settings(config: Config) -> dict[str, Any]:
 def changed_since(stored: Mapping[str, Any], config: Config) -> dict[str, tuple[Any, Any]]:
     """Each setting that differs from a stored trial's, with its old and its new value.
 
-    A setting that is newer than the trial counts as having had its declared default, which must
-    therefore always be what trials did before there was such a setting.
+    A setting that is newer than the trial counts as having had its declared default.
     """
-    now = effective_settings(config)
-    before = {name: KEYS[name].field.default for name in now if name in KEYS} | dict(stored)
+    now, keys = effective_settings(config), declared_keys()
+    before = {name: keys[name].field.default for name in now if name in keys} | dict(stored)
     return {k: (v, now.get(k)) for k, v in before.items() if now.get(k, ...) != v}

@@ -1,7 +1,11 @@
 """Every setting of a trial, declared once with its type, range, default and help.
 
 Validation, `--set`, search spaces and docs/settings.md all come from these declarations.
-The defaults are the `imagenette` recipe. Each method declares its own `ssl.options`.
+The defaults are the `imagenette` recipe. Methods, transforms and optimisers declare their own
+settings in their own files.
+
+A new setting's declared default must be what trials did before it existed, because stored sweeps
+are given that value. To give new sweeps another, put it in the recipes.
 """
 
 from typing import Annotated, Any, Literal
@@ -13,6 +17,7 @@ from ssl_lib.config.declare import (
     NO_EFFECT_ON_TRIALS,
     ONE_OR_MORE,
     Allowed,
+    ExtensibleSection,
     OnlyWhen,
     Section,
     fraction,
@@ -20,7 +25,7 @@ from ssl_lib.config.declare import (
     setting,
 )
 from ssl_lib.config.method_code import MethodCode, method_name
-from ssl_lib.methods import METHODS
+from ssl_lib.registry import BACKBONES, METHODS, OPTIMIZERS, TRANSFORMS
 
 AS_A_SET = AfterValidator(lambda values: tuple(sorted(set(values))))
 Names = Annotated[tuple[str, ...], ONE_OR_MORE, AS_A_SET]
@@ -29,16 +34,18 @@ Rates = Annotated[tuple[Annotated[float, Field(gt=0)], ...], ONE_OR_MORE]
 MethodName = Annotated[
     str, AfterValidator(method_name), Allowed(f"{', '.join(METHODS)} or FILE.py:CLASS")
 ]
+BackboneName = Literal[tuple(BACKBONES)]  # type: ignore[valid-type]
+OptimizerName = Literal[tuple(OPTIMIZERS)]  # type: ignore[valid-type]
 Finalists = Annotated[
     Annotated[int, Field(ge=0)] | Literal["all"] | None, Allowed("a whole number from 0, or all")
 ]
 
 CameraRange = tuple[float, ...]  # the camera's x, y and z ranges
-NO_RANGE: CameraRange = ()  # that of imported views
+NO_RANGE: CameraRange = ()  # imported views have no camera range
 
-CHANNEL = OnlyWhen("depth.channel is true", lambda config: config.depth.channel)
-DEPTH = OnlyWhen("the depth channel or 3D views use depth", lambda config: config.needs_depth)
-DPT = OnlyWhen("depth.source is dpt", lambda config: config.depth.source == "dpt")
+HAS_CHANNEL = OnlyWhen("depth.channel is true", lambda config: config.depth.channel)
+USES_DEPTH = OnlyWhen("the depth channel or 3D views use depth", lambda config: config.needs_depth)
+USES_DPT = OnlyWhen("depth.source is dpt", lambda config: config.depth.source == "dpt")
 OWN_MAPS = OnlyWhen("depth.source is a folder", lambda config: config.depth.from_folder)
 VIEWS = OnlyWhen("views.mode is not none", lambda config: config.views.mode != "none")
 CACHED = OnlyWhen("views.mode is cached", lambda config: config.views.mode == "cached")
@@ -49,17 +56,9 @@ SLICED = OnlyWhen(
     "views.synthesizer is layered or views.mode is online",
     lambda config: config.views.synthesizer == "layered" or config.views.mode == "online",
 )
-JITTER = OnlyWhen("augment.jitter_prob is above 0", lambda config: config.augment.jitter_prob > 0)
-BLUR = OnlyWhen(
-    "a blur probability is above 0",
-    lambda config: bool(config.augment.blur_prob or config.augment.blur_prob_second),
+SMALL_CROPS = OnlyWhen(
+    "augment.small_crops is above 0", lambda config: config.augment.small_crops > 0
 )
-SMALL = OnlyWhen("augment.small_crops is above 0", lambda config: config.augment.small_crops > 0)
-MASKS = OnlyWhen("augment.extra is random_erasing or cutout", lambda config: config.augment.masks)
-MIXES = OnlyWhen("augment.extra is cutmix or mixup", lambda config: config.augment.mixes)
-ERASING = OnlyWhen("augment.extra is random_erasing", lambda c: c.augment.extra == "random_erasing")
-CUTOUT = OnlyWhen("augment.extra is cutout", lambda config: config.augment.extra == "cutout")
-SGD = OnlyWhen("train.optimizer is sgd", lambda config: config.train.optimizer == "sgd")
 
 
 class Data(Section):
@@ -85,19 +84,19 @@ class Data(Section):
 
 class Depth(Section):
     channel: bool = setting(False, "Give the network depth as a fourth input channel")
-    dropout: Annotated[float, CHANNEL] = probability(
+    dropout: Annotated[float, HAS_CHANNEL] = probability(
         0.5, "Probability that a view's depth is set to 0 in training"
     )
-    source: Annotated[str, DEPTH] = setting(
+    source: Annotated[str, USES_DEPTH] = setting(
         "dpt", "`dpt`, a folder of your own maps, or `scenes` for the exact depth of `scenes`"
     )
-    model: Annotated[str, DEPTH, DPT] = setting(
+    model: Annotated[str, USES_DEPTH, USES_DPT] = setting(
         "Intel/dpt-large", "A DPT model: a folder, or a Hugging Face `NAME` or `NAME@COMMIT`"
     )
-    input_size: Annotated[int, DEPTH, DPT] = setting(
+    input_size: Annotated[int, USES_DEPTH, USES_DPT] = setting(
         384, "Side of DPT's input; below 256 its depth is poor", ge=32, le=1024, multiple_of=32
     )
-    larger_is_nearer: Annotated[bool, DEPTH, OWN_MAPS] = setting(
+    larger_is_nearer: Annotated[bool, USES_DEPTH, OWN_MAPS] = setting(
         True, "True if your maps hold disparity, false if they hold distance"
     )
 
@@ -148,57 +147,20 @@ class Views(Section):
         return (self.x, self.y, self.z) if self.are_rendered else NO_RANGE
 
 
-class Augment(Section):
-    crop_min_area: float = fraction(0.08, "Least share of the image in a crop")
-    crop_max_area: float = fraction(1.0, "Greatest share of the image in a crop")
-    crop_max_aspect: float = setting(4 / 3, "Greatest ratio of a crop's sides", ge=1, le=10)
-    flip_prob: float = probability(0.5, "Probability of a horizontal flip")
-    jitter_prob: float = probability(0.8, "Probability of colour jitter")
-    brightness: Annotated[float, JITTER] = setting(0.4, "Brightness factor: 1 ± this", ge=0, le=1)
-    contrast: Annotated[float, JITTER] = setting(0.4, "Contrast factor: 1 ± this", ge=0, le=1)
-    saturation: Annotated[float, JITTER] = setting(0.4, "Saturation factor: 1 ± this", ge=0, le=1)
-    hue: Annotated[float, JITTER] = setting(0.1, "Hue shift: ± this many turns", ge=0, le=0.5)
-    greyscale_prob: float = probability(0.2, "Probability of greyscale")
-    blur_prob: float = probability(0.5, "Probability of Gaussian blur")
-    blur_prob_second: float | None = probability(None, "Every second view's, if it differs")
-    blur_sigma_min: Annotated[float, BLUR] = setting(0.1, "Least σ, in pixels", gt=0, le=50)
-    blur_sigma_max: Annotated[float, BLUR] = setting(2.0, "Greatest σ, in pixels", gt=0, le=50)
-    solarize_prob: float = probability(0.0, "Probability of solarising")
-    solarize_prob_second: float | None = probability(None, "Every second view's, if it differs")
+class Augment(ExtensibleSection):
+    """Each transform adds its own settings to these."""
 
-    small_crops: int = setting(0, "Multi-crop: more views, small and only queries", ge=0, le=32)
-    small_crop_size: Annotated[float, SMALL] = fraction(0.5, "Their side, as a share of a view's")
-    small_crop_min_area: Annotated[float, SMALL] = fraction(0.05, "Least share of the image in one")
-    small_crop_max_area: Annotated[float, SMALL] = fraction(
-        0.14, "Greatest share of the image in one"
+    parts = TRANSFORMS
+
+    small_crops: int = setting(
+        0, "Multi-crop: the number of extra, small views, which are only queries", ge=0, le=32
     )
-
+    small_crop_size: Annotated[float, SMALL_CROPS] = fraction(
+        0.5, "Side of a small crop, as a fraction of a full-size view's"
+    )
     extra: Literal["none", "random_erasing", "cutout", "cutmix", "mixup"] = setting(
-        "none", "An augmentation that follows the others"
+        "none", "One more augmentation, which is applied after the others"
     )
-    mask_prob: Annotated[float, MASKS] = probability(0.5, "Probability that a view is masked")
-    erasing_min_area: Annotated[float, ERASING] = fraction(0.02, "Least share of a view to erase")
-    erasing_max_area: Annotated[float, ERASING] = fraction(
-        0.33, "Greatest share of a view to erase"
-    )
-    erasing_min_aspect: Annotated[float, ERASING] = setting(0.3, "Least height / width", gt=0)
-    erasing_max_aspect: Annotated[float, ERASING] = setting(3.3, "Greatest height / width", gt=0)
-    cutout_size: Annotated[float, CUTOUT] = fraction(
-        0.5, "The square's side, as a share of a view's"
-    )
-    mix_prob: Annotated[float, MIXES] = probability(1.0, "Probability that a query is mixed")
-    mix_alpha: Annotated[float, MIXES] = setting(1.0, "λ is drawn from Beta(this, this)", gt=0)
-    mix_target: Annotated[Literal["both", "anchor"], MIXES] = setting(
-        "both", "A mixed query learns from both its sources, by λ and 1 − λ, or from its own alone"
-    )
-
-    @property
-    def masks(self) -> bool:
-        return self.extra in ("random_erasing", "cutout")
-
-    @property
-    def mixes(self) -> bool:
-        return self.extra in ("cutmix", "mixup")
 
 
 class Ssl(Section):
@@ -222,23 +184,34 @@ class Ssl(Section):
 
 
 class Model(Section):
-    backbone: Literal["resnet18", "resnet34", "resnet50"] = setting("resnet18", "The encoder")
+    backbone: BackboneName = setting("resnet18", "The encoder's architecture")  # type: ignore[valid-type]
     init: str | None = setting(
         None, "Weights to start from: a file, or a Hugging Face `NAME` or `NAME@COMMIT`"
     )
 
 
-class Train(Section):
+class Train(ExtensibleSection):
+    """Each optimiser adds its own settings to these."""
+
+    parts = OPTIMIZERS
+
     epochs: int = setting(800, "Passes over the training images; 0 only evaluates", ge=0, le=10**6)
-    batch_size: int = setting(256, "Images a step, or all of them if fewer", ge=2, le=65536)
-    optimizer: Literal["sgd", "adam"] = setting("sgd", "The optimiser")
+    batch_size: int = setting(
+        256, "Images per step, or all of them if there are fewer", ge=2, le=65536
+    )
+    optimizer: OptimizerName = setting("sgd", "The optimiser")  # type: ignore[valid-type]
     lr: float = setting(0.06, "The learning rate at a batch of 256", gt=0)
     lr_scale: float = setting(1.0, "Multiplies the rate, for sweeps across methods", gt=0)
     scale_lr_by_batch: bool = setting(
         True, "Multiply the rate by batch / 256, so that batch sizes compare like with like"
     )
-    momentum: Annotated[float, SGD] = setting(0.9, "SGD's momentum", ge=0, lt=1)
-    weight_decay: float = setting(5e-4, "L2 weight decay, on every parameter", ge=0)
+    weight_decay: float = setting(
+        5e-4, "Weight decay; `adamw` and `lars` exempt biases and normalisation layers", ge=0
+    )
+    clip_grad: float | None = setting(None, "Clip the gradients to this global norm", gt=0)
+    warmup: float = setting(
+        0.0, "Fraction of the steps over which the learning rate rises to its peak", ge=0, lt=1
+    )
     schedule: Literal["cosine", "step"] = setting(
         "cosine", "The rate falls to 0 on a cosine, or by ×0.1 at 60% and 80% of the steps"
     )
@@ -339,7 +312,7 @@ class Transfer(Section):
         le=10**7,
     )
     batch_size: Annotated[int | None, NO_EFFECT_ON_TRIALS] = setting(
-        None, "Images a step", ge=1, le=4096
+        None, "Images per step", ge=1, le=4096
     )
     images_at_once: Annotated[int | None, NO_EFFECT_ON_TRIALS] = setting(
         None,
@@ -367,13 +340,14 @@ class Transfer(Section):
 class Config(Section):
     """All the settings of one trial. Make one with `make_config`."""
 
+    # Some defaults come from factories, because making them on import would load torch.
     data: Data = Data()
     depth: Depth = Depth()
     views: Views = Views()
-    augment: Augment = Augment()
-    ssl: Ssl = Field(default_factory=Ssl)  # not made on import, as that would load torch
+    augment: Augment = Field(default_factory=Augment)
+    ssl: Ssl = Field(default_factory=Ssl)
     model: Model = Model()
-    train: Train = Train()
+    train: Train = Field(default_factory=Train)
     eval: Eval = Eval()
     transfer: Transfer = Transfer()
 

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ssl_lib.augment.blur import gaussian_blur
 from ssl_lib.corruptions.original import NEAREST, Original
 from ssl_lib.geometry.planes import slopes
+from ssl_lib.geometry.resample import gaussian_blur
 
 Rng = np.random.Generator
 

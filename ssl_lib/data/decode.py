@@ -92,3 +92,9 @@ def to_png(image: Image.Image) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, "PNG", compress_level=1, icc_profile=None)
     return buffer.getvalue()
+
+
+def resize_map(values: np.ndarray, height: int, width: int | None = None) -> np.ndarray:
+    """Bilinear, because bicubic overshoots at the edges of near things."""
+    image = Image.fromarray(values.astype(np.float32))
+    return np.asarray(image.resize((width or height, height), Image.Resampling.BILINEAR))

@@ -11,7 +11,7 @@ from typing import ParamSpec, TypeVar
 
 import torch
 
-SHAPES_A_PROCESS = 256  # a reused worker meets many; past torch's own 8 it would stop compiling
+SHAPES_PER_PROCESS = 256  # a reused worker meets many; past torch's own 8 it would stop compiling
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -19,11 +19,11 @@ _compiling = ContextVar("compiling", default=False)
 
 
 def compilable(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """The function must not call another that is marked so."""
-
     @wraps(function)
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        return (compiled(function) if _compiling.get() else function)(*args, **kwargs)
+        # Inside another compilable function, it is traced as a part of that one.
+        is_outermost = not torch.compiler.is_compiling() and _compiling.get()
+        return (compiled(function) if is_outermost else function)(*args, **kwargs)
 
     return call
 
@@ -31,7 +31,7 @@ def compilable(function: Callable[Arguments, Result]) -> Callable[Arguments, Res
 @contextmanager
 def compiling(enabled: bool = True) -> Iterator[None]:
     if enabled:
-        torch._dynamo.config.recompile_limit = SHAPES_A_PROCESS  # it is kept for each thread
+        torch._dynamo.config.recompile_limit = SHAPES_PER_PROCESS  # it is kept for each thread
     token = _compiling.set(enabled)
     try:
         yield

@@ -9,9 +9,12 @@ M_TRIM_THRESHOLD, M_MMAP_MAX, NEVER = -1, -4, -1
 ONE_ARENA = {"MALLOC_ARENA_MAX": "1"}
 
 
-def keep_freed_memory() -> None:
-    """From now on, having returned what is free. It is for the product's own processes only."""
-    if platform.libc_ver()[0] == "glibc":
+def keep_freed_memory(device_type: str) -> None:
+    """Returns what is free now, and keeps what is freed later. It does nothing beside a GPU.
+
+    The change cannot be undone, so only the product's own processes call this.
+    """
+    if device_type == "cpu" and platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.malloc_trim(0)
         libc.mallopt(M_MMAP_MAX, 0)

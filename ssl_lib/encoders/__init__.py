@@ -1,1 +1,1 @@
-"""A trained encoder, away from its sweep."""
+"""A trained encoder: its file, its final evaluation, and its use away from the sweep."""

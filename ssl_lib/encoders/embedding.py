@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ssl_lib.caches.catalog import Skipped, describe, downloads_folder
-from ssl_lib.caches.stages.base import exact_disparity
+from ssl_lib.caches.catalog import Skipped, describe_skipped, downloads_folder
+from ssl_lib.caches.stages.scene_depth import exact_disparity
 from ssl_lib.config.settings import Data, Depth
 from ssl_lib.data.decode import Unreadable, decode
 from ssl_lib.data.folders import IMAGE_SUFFIXES, image_item
@@ -27,7 +27,7 @@ from ssl_lib.geometry.own_maps import find_maps
 from ssl_lib.io.addresses import full_address, info, local_path, storage_errors
 from ssl_lib.io.storage import Folder
 
-ROWS_A_GROUP = 4096
+ROWS_PER_GROUP = 4096
 
 
 class Embedding:
@@ -35,7 +35,7 @@ class Embedding:
 
     def __init__(self, stored: StoredEncoder, data: Data, depth: Depth, cache: Folder) -> None:
         self.encoder, self.data = Encoder(stored, depth).to(default_device()), data
-        self.depth = depth if stored.channels == 4 else None
+        self.depth = depth if stored.has_depth else None
         self.items = every_image(data, cache)
         self.skipped: list[Skipped] = []
         self.metadata: dict[str, Any] = {"encoder": stored.path, "data": data.source, "depth": None}
@@ -60,9 +60,9 @@ class Embedding:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with storage_errors(path), pq.ParquetWriter(partial, schema) as file:
-                for start in range(0, len(self.items), ROWS_A_GROUP):
+                for start in range(0, len(self.items), ROWS_PER_GROUP):
                     batches = []
-                    for items in in_batches(self.items[start : start + ROWS_A_GROUP]):
+                    for items in in_batches(self.items[start : start + ROWS_PER_GROUP]):
                         batches += self._embedded(items, schema)
                         yield len(items)
                     file.write_table(pa.Table.from_batches(batches, schema))
@@ -77,7 +77,7 @@ class Embedding:
         if len(self.skipped) > self.data.max_skipped * len(self.items):
             raise InputError(
                 f"More of the {len(self.items)} images cannot be read than data.max_skipped allows "
-                f"({self.data.max_skipped:.0%}): {describe(self.skipped)}."
+                f"({self.data.max_skipped:.0%}): {describe_skipped(self.skipped)}."
             )
         if not (ready := [(x.name, r) for x, r in results if not isinstance(r, str)]):
             return []
@@ -86,7 +86,7 @@ class Embedding:
         return [pa.record_batch([pa.array([name for name, _ in ready]), vectors], schema)]
 
     def _prepared(self, item: Item) -> dict[str, Any] | str:
-        """Or why the image cannot be read."""
+        """The prepared image, or the reason why it cannot be read."""
         try:
             image = decode(item.origin.read())
         except StorageError:
@@ -107,7 +107,7 @@ class Embedding:
 
 
 def every_image(data: Data, cache: Folder) -> list[Item]:
-    """Whatever its split or class."""
+    """All of the source's images, whatever their split or class."""
     if data.source in BUILT_IN:
         return list_source(data, downloads_folder(cache)).items
     folder, name = os.path.split(address := full_address(data.source, "--data"))

@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 from PIL import Image
 from torch import Tensor, nn
 
-from ssl_lib.augment.augmenter import centre_view
-from ssl_lib.caches.stages.base import resize_map
+from ssl_lib.augment.evaluation_views import centre_view
 from ssl_lib.config.settings import Depth
-from ssl_lib.data.decode import Unreadable, as_shown, decode, square, unit_range
+from ssl_lib.data.decode import Unreadable, as_shown, decode, resize_map, square, unit_range
 from ssl_lib.data.folders import ImageFile
+from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.encoders.stored import StoredEncoder, read_encoder
 from ssl_lib.errors import InputError
 from ssl_lib.geometry.dpt_weights import DptWeights, find_weights
@@ -39,17 +39,18 @@ def load_encoder(
     `depth_model` takes the place of the `depth.model` that it was trained with.
     """
     stored = read_encoder(path)
-    moved = {"model": os.fspath(depth_model)} if depth_model else {}
-    return Encoder(stored, stored.depth.model_copy(update=moved))
+    changes = {"model": os.fspath(depth_model)} if depth_model else {}
+    return Encoder(stored, stored.depth(**changes))
 
 
 class Encoder(nn.Module):
     def __init__(self, stored: StoredEncoder, depth: Depth) -> None:
         super().__init__()
-        self.backbone, self.width = stored.resnet()
-        self.channels, self._settings = stored.channels, stored.settings
+        self.backbone, self.width = stored.network(), stored.backbone.width
+        self._inputs, self._has_depth = stored.inputs, stored.has_depth
+        self.channels, self._settings = stored.inputs.channels, stored.settings
         self._depth, self._revision = depth, stored.metadata.get("depth_revision")
-        self._needs_folder = stored.dpt_was_a_folder and depth.model == stored.depth.model
+        self._needs_folder = stored.dpt_was_a_folder and depth.model == stored.depth().model
         self._dpt: Dpt | None = None
         self.eval()
 
@@ -68,7 +69,7 @@ class Encoder(nn.Module):
         An encoder with a depth channel estimates the depth, unless it is given a map of each
         image, of any size and scale, in which larger is nearer.
         """
-        if depth is not None and self.channels == 3:
+        if depth is not None and not self._has_depth:
             raise InputError("depth is given, but this encoder has no depth channel.")
         sources = [images] if isinstance(images, str | os.PathLike | Image.Image) else [*images]
         maps = None if depth is None else [*map(checked_map, depth)]
@@ -81,12 +82,12 @@ class Encoder(nn.Module):
         return torch.cat(features)
 
     def prepare(self, image: Image.Image, disparity: np.ndarray | None) -> dict[str, Any]:
-        """What the caches would hold of it, or DPT be given."""
+        """The image as the caches would hold it, with its depth, or with what DPT needs."""
         size = self._settings["data.image_size"]
         prepared = {"rgb": np.asarray(square(image, size)), "aspect": image.width / image.height}
         if disparity is not None:
             prepared["depth"] = resize_map(unit_range(disparity), size)
-        elif self.channels == 4:
+        elif self._has_depth:
             prepared["for_dpt"] = np.asarray(square(image, self._depth.input_size))
         return prepared
 
@@ -94,14 +95,14 @@ class Encoder(nn.Module):
     def of_prepared(self, prepared: list[dict[str, Any]]) -> Tensor:
         batch = {name: np.stack([each[name] for each in prepared]) for name in prepared[0]}
         settings, like = self._settings, next(self.parameters())
-        images = torch.from_numpy(batch["rgb"]).permute(0, 3, 1, 2) / 255
+        images = torch.from_numpy(batch["rgb"]).permute(0, 3, 1, 2) / RGB.max_value
         if "for_dpt" in batch:
             maps = map(unit_range, self._estimator(like.device)(batch["for_dpt"]))
             batch["depth"] = np.stack([resize_map(each, images.shape[-1]) for each in maps])
         if "depth" in batch:
             images = torch.cat([images, torch.from_numpy(batch["depth"])[:, None]], dim=1)
         crop = settings["data.crop_size"], settings["eval.crop_fraction"]
-        view = centre_view(images.to(like.device), batch["aspect"], *crop)
+        view = centre_view(images.to(like.device), batch["aspect"], self._inputs, *crop)
         was_training = self.training
         try:
             return self.eval()(view.to(like.dtype)).float().cpu()

@@ -10,19 +10,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ssl_lib.augment.augmenter import probe_view
+from ssl_lib.augment.evaluation_views import probe_view
 from ssl_lib.caches.arrays import Images
 from ssl_lib.caches.corruption_arrays import CorruptedImages
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.caches.device_arrays import DeviceDataset
 from ssl_lib.caches.shards import arrays_folder
 from ssl_lib.config.settings import Config, Train
+from ssl_lib.data.inputs.base import InputLayout
 from ssl_lib.device.precision import choose_precision
 from ssl_lib.device.upload import upload
 from ssl_lib.evaluate.feature_bank import FeatureBank
 from ssl_lib.evaluate.feature_extractor import FeatureExtractor
+from ssl_lib.evaluate.knn import knn_accuracy
 from ssl_lib.evaluate.probe import Probes
-from ssl_lib.evaluate.selection import knn_top1
 from ssl_lib.io.storage import Folder
 from ssl_lib.models.backbone import make_backbone
 from ssl_lib.train import checkpoint
@@ -39,20 +40,20 @@ class ProbeChoice(TypedDict):
 
 
 class FinalEvaluator:
-    """Learns from the training split and chooses on the selection split, before it is shown any
-    images to judge by."""
+    """Trains the probe on the training split, and picks its learning rate on the selection split.
+
+    Only then is it given test images to score.
+    """
 
     def __init__(
         self, config: Config, dataset: Dataset, folder: Folder, device: torch.device
     ) -> None:
         self.config, self.dataset, self.folder, self.device = config, dataset, folder, device
-        backbone, self.width = make_backbone(config.model.backbone, config.depth.channel)
+        backbone = make_backbone(config.model.backbone, InputLayout.of(config).channels)
         backbone.load_state_dict(checkpoint.load(folder, BEST)[0])
         backbone.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         precision = choose_precision(config.train.precision, device)
-        self.encoder = FeatureExtractor(
-            backbone, precision, config.data.crop_size, config.eval.crop_fraction
-        )
+        self.encoder, self.width = FeatureExtractor.of(backbone, config, precision), backbone.width
         self.train = DeviceDataset(dataset.train.load(), device)
         self.classes = int(self.train.labels.max()) + 1
 
@@ -62,7 +63,7 @@ class FinalEvaluator:
             self.encoders = {own: self.encoder, "zero": replace(self.encoder, zeroes_depth=True)}
 
     def train_probe(self) -> ProbeChoice:
-        """Keeps the best beside the encoder."""
+        """Trains a probe at each learning rate, and stores the best one beside the encoder."""
         settings, seed = self.config.eval, self.config.train.seed
         probes = Probes(self.width, self.classes, settings.probe_lrs, self.device)
         for step in probe_steps(self.encoder, self.train, settings.probe_epochs, seed):
@@ -74,9 +75,9 @@ class FinalEvaluator:
         checkpoint.save(self.folder, PROBE, probes.heads[best].state_dict(), dict(choice))
         return choice
 
-    def figures(self, images: Images | CorruptedImages) -> dict[str, dict[str, float]]:
-        """Each metric, for each kind of depth."""
-        split, figures = DeviceDataset(images.load(), self.device), {}
+    def score(self, images: Images | CorruptedImages) -> dict[str, dict[str, float]]:
+        """Each accuracy, for each kind of depth that the encoder can be given."""
+        split, scores = DeviceDataset(images.load(), self.device), {}
         for depth, encoder in self.encoders.items():
             if isinstance(images, CorruptedImages):
                 encoder = replace(encoder, crop_fraction=1)
@@ -84,15 +85,15 @@ class FinalEvaluator:
             for part, queries in encoder.in_parts(split, np.arange(len(split))):
                 accuracies = self._accuracies(queries, split.labels[part], self._banks[depth])
                 right.update({name: round(each * len(part)) for name, each in accuracies.items()})
-            figures[depth] = {name: count / len(split) for name, count in right.items()}
-        return figures
+            scores[depth] = {name: count / len(split) for name, count in right.items()}
+        return scores
 
     def _accuracies(
         self, queries: Tensor, labels: np.ndarray, bank: FeatureBank
     ) -> dict[str, float]:
         bank_labels = self.train.labels[self.train.labelled]
         return {
-            "knn_top1": knn_top1(queries, labels, bank, bank_labels, self.config.eval),
+            "knn_top1": knn_accuracy(queries, labels, bank, bank_labels, self.config.eval),
             "top1": self._probe.accuracy(queries, labels, top=1)[0],
             "top5": self._probe.accuracy(queries, labels, top=5)[0],
         }
@@ -121,6 +122,8 @@ def probe_steps(
     schedule = Schedule(cosine, len(labelled))
     batches = (batch for epoch in range(epochs) for batch in schedule.batches(epoch + 1))
     for step, batch in enumerate(batches):
-        view = probe_view(*train[labelled[batch]], encoder.crop_size, schedule.rng(step))
+        view = probe_view(
+            *train[labelled[batch]], encoder.inputs, encoder.crop_size, schedule.rng(step)
+        )
         labels = upload(train.labels[labelled[batch]], train.device)
         yield encoder(view), labels, schedule.lr(step)

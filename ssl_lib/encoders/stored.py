@@ -6,20 +6,24 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import safetensors.torch
-import torchvision
 from pyarrow.fs import FileType
 from torch import Tensor, nn
 
 from ssl_lib.config.keys import nest
 from ssl_lib.config.settings import Depth
+from ssl_lib.data.inputs.base import InputLayout
+from ssl_lib.data.inputs.depth import DEPTH
 from ssl_lib.errors import InputError
 from ssl_lib.io.addresses import info
-from ssl_lib.io.digests import LENGTH, digest_bytes
+from ssl_lib.io.digests import digest_bytes
+from ssl_lib.io.hub import is_commit
 from ssl_lib.io.storage import Folder
+from ssl_lib.models.backbone import Backbone, input_layout
+from ssl_lib.registry import BACKBONES
 from ssl_lib.train import checkpoint
 from ssl_lib.train.history import BEST
 
-EXPORTED, STEM = "model.safetensors", "conv1.weight"
+EXPORTED = "model.safetensors"
 MAX_BYTES = 10**9
 ALLOWED = f"Give an export's, a sweep's or a trial's folder, or its {EXPORTED} or {BEST}."
 
@@ -36,37 +40,44 @@ class StoredEncoder:
         return self.metadata["settings"]
 
     @property
-    def channels(self) -> int:
-        return self.tensors[STEM].shape[1]
+    def backbone(self) -> type[Backbone]:
+        return BACKBONES[self.settings["model.backbone"]]
 
     @property
-    def depth(self) -> Depth:
-        """With a model on Hugging Face held to the commit that it was trained with."""
-        given = nest(self.settings)["depth"]
+    def inputs(self) -> InputLayout:
+        channels = self.tensors[f"{self.backbone.stem}.weight"].shape[1]
+        return input_layout(self.settings["model.backbone"], InputLayout.with_channels(channels))
+
+    @property
+    def has_depth(self) -> bool:
+        return DEPTH in self.inputs.inputs
+
+    def depth(self, **changes: Any) -> Depth:
+        """Its depth settings. A model on Hugging Face is pinned to the commit that it had."""
+        settings = nest(self.settings)["depth"]
         if (revision := self.metadata.get("depth_revision")) and not self.dpt_was_a_folder:
-            given["model"] = f"{given['model'].partition('@')[0]}@{revision}"
-        return Depth(**given)
+            settings["model"] = f"{settings['model'].partition('@')[0]}@{revision}"
+        return Depth(**settings | changes)
 
     @property
     def dpt_was_a_folder(self) -> bool:
-        """Then its revision is a digest of ours, which is shorter than a commit."""
-        return len(self.metadata.get("depth_revision") or "") == LENGTH
+        revision = self.metadata.get("depth_revision")
+        return revision is not None and not is_commit(revision)
 
     @property
     def digest(self) -> str:
         return digest_bytes(safetensors.torch.save(self.tensors))
 
     def without_depth(self) -> "StoredEncoder":
-        """The stem has no bias and pads with zeros, so this is the encoder with depth set to 0."""
-        return replace(self, tensors=self.tensors | {STEM: self.tensors[STEM][:, :3].contiguous()})
+        """The same encoder with its depth set to 0, which then adds nothing in the stem."""
+        stem = f"{self.backbone.stem}.weight"
+        for_colour = self.tensors[stem][:, : self.inputs.colour_channels].contiguous()
+        return replace(self, tensors=self.tensors | {stem: for_colour})
 
-    def resnet(self) -> tuple[nn.Module, int]:
-        """torchvision's own, without its classifier, and the width of its features."""
-        resnet = torchvision.models.get_model(self.settings["model.backbone"])
-        width, resnet.fc = resnet.fc.in_features, nn.Identity()
-        resnet.conv1 = nn.Conv2d(self.channels, 64, 7, stride=2, padding=3, bias=False)
-        resnet.load_state_dict(self.tensors)
-        return resnet, width
+    def network(self) -> nn.Module:
+        network = self.backbone.for_inference(self.inputs.channels)
+        network.load_state_dict(self.tensors)
+        return network
 
 
 def read_encoder(path: str | os.PathLike[str]) -> StoredEncoder:
@@ -80,7 +91,10 @@ def read_encoder(path: str | os.PathLike[str]) -> StoredEncoder:
         tensors, metadata = checkpoint.load(Folder(folder), name)
     except checkpoint.Damaged as error:
         raise InputError(f"{error} {ALLOWED}") from None
-    if STEM not in tensors:
+    backbone = metadata.get("settings", {}).get("model.backbone")
+    if backbone and backbone not in BACKBONES:
+        raise InputError(f"{address} holds a {backbone}, which this ssl-sweep does not know.")
+    if not backbone or f"{BACKBONES[backbone].stem}.weight" not in tensors:
         raise InputError(f"{address} holds a probe or a run's state, not an encoder. {ALLOWED}")
     return StoredEncoder(address, tensors, metadata)
 

@@ -7,38 +7,50 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ssl_lib.augment.augmenter import centre_view
+from ssl_lib.augment.evaluation_views import centre_view
 from ssl_lib.caches.device_arrays import DeviceDataset
+from ssl_lib.config.settings import Config
+from ssl_lib.data.inputs.base import InputLayout
+from ssl_lib.data.inputs.depth import DEPTH
 from ssl_lib.device.precision import autocast
+from ssl_lib.models.backbone import input_layout
 
 BATCH_SIZE = {"cpu": 128, "cuda": 256}
-IMAGES_A_PART = 16384  # whose features take 134 MB with ResNet-50
+IMAGES_PER_PART = 16384  # whose features take 134 MB with ResNet-50
 
 
 @dataclass(frozen=True)
 class FeatureExtractor:
     backbone: nn.Module  # in evaluation mode
+    inputs: InputLayout
     precision: str
     crop_size: int
     crop_fraction: float
     zeroes_depth: bool = False
 
+    @classmethod
+    def of(cls, backbone: nn.Module, config: Config, precision: str) -> "FeatureExtractor":
+        inputs = input_layout(config.model.backbone, InputLayout.of(config))
+        return cls(backbone, inputs, precision, config.data.crop_size, config.eval.crop_fraction)
+
     @torch.no_grad()
     def __call__(self, view: Tensor) -> Tensor:
         if self.zeroes_depth:
-            view[:, 3:] = 0
+            view[:, self.inputs.slice_of(DEPTH)] = 0
         with autocast(view.device, self.precision):
             return self.backbone(view).float()
 
     def of_centres(self, split: DeviceDataset, indices: np.ndarray | None = None) -> Tensor:
-        """The features of these images' centre crops; by default, of all."""
+        """The features of these images' centre crops, or by default of all the images."""
         features = []
         with autocast(split.device, self.precision):  # held open, so that weights are cast once
             for chunk in chunks(
                 np.arange(len(split)) if indices is None else indices, split.device
             ):
                 with autocast(split.device, "fp32"):
-                    view = centre_view(*split[chunk], self.crop_size, self.crop_fraction)
+                    view = centre_view(
+                        *split[chunk], self.inputs, self.crop_size, self.crop_fraction
+                    )
                 features.append(self(view))
         return torch.cat(features)
 
@@ -46,8 +58,8 @@ class FeatureExtractor:
         self, split: DeviceDataset, indices: np.ndarray
     ) -> Iterator[tuple[np.ndarray, Tensor]]:
         """The same in bounded memory: each part of the indices, with its features."""
-        for start in range(0, len(indices), IMAGES_A_PART):
-            part = indices[start : start + IMAGES_A_PART]
+        for start in range(0, len(indices), IMAGES_PER_PART):
+            part = indices[start : start + IMAGES_PER_PART]
             yield part, self.of_centres(split, part)
 
 

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
+
+from ssl_lib.config.settings import Eval
 
 QUERIES_AT_ONCE, BANK_AT_ONCE = 1024, 32768  # their similarities take 134 MB
 
@@ -45,3 +48,15 @@ def merged(old: tuple[Tensor, Tensor], new: tuple[Tensor, Tensor], k: int) -> tu
     similarity, labels = (torch.cat(pair, dim=1) for pair in zip(old, new, strict=True))
     similarity, kept = similarity.topk(min(k, similarity.shape[1]))
     return similarity, labels.gather(1, kept)
+
+
+def knn_accuracy(
+    queries: Tensor,
+    labels: np.ndarray,
+    bank: Tensor | Iterable[Tensor],
+    bank_labels: np.ndarray,
+    settings: Eval,
+) -> float:
+    votes = torch.from_numpy(bank_labels).to(queries.device)
+    predicted = knn_predict(queries, bank, votes, settings.knn_k, settings.knn_temperature)
+    return float(np.mean(predicted.cpu().numpy() == labels))

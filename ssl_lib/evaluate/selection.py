@@ -1,82 +1,87 @@
-"""The evaluation made during training, on the selection split."""
+"""The evaluation that is made during training, on the selection split."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-from statistics import fmean
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ssl_lib.augment.augmenter import Augmenter
 from ssl_lib.caches.device_arrays import DeviceDataset
 from ssl_lib.config.settings import Eval
 from ssl_lib.errors import Diverged
-from ssl_lib.evaluate.agreement import diversity, invariance
 from ssl_lib.evaluate.feature_extractor import FeatureExtractor
-from ssl_lib.evaluate.knn import knn_predict
-from ssl_lib.evaluate.metrics.base import ROBUST
-from ssl_lib.evaluate.spread import embedding_std, rankme
-from ssl_lib.train.trainer import Trainer
+from ssl_lib.evaluate.knn import knn_accuracy
+from ssl_lib.registry import METRICS
 
-MAX_BANK = 50_000
-MAX_AUGMENTED, AUGMENTED_AT_ONCE = 512, 128  # images for invariance and diversity
+MAX_BANK = 50_000  # training images that vote in the kNN
+MAX_AUGMENTED, AUGMENTED_AT_ONCE = 512, 128  # images whose training views are embedded
+
+
+@dataclass
+class SelectionFeatures:
+    """What a metric measures. Each part is computed once, when a metric first asks for it."""
+
+    extractor: FeatureExtractor
+    projector: nn.Module
+    augmenter: Augmenter
+    settings: Eval
+    train: DeviceDataset
+    selection: DeviceDataset
+    corrupted: list[DeviceDataset]
+    training_loss: float | None
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.selection.labels
+
+    @cached_property
+    def features(self) -> Tensor:
+        """(N, width): what the encoder makes of the selection images' centres."""
+        return self.extractor.of_centres(self.selection)
+
+    @cached_property
+    def embeddings(self) -> Tensor:
+        """(N, D): what the projector makes of those."""
+        return self.projector(self.features)
+
+    @cached_property
+    def view_embeddings(self) -> Tensor:
+        """(V, n, D): of the first images' full-size queries, which are the same every time."""
+        full_size = self.augmenter.settings.model_copy(update={"small_crops": 0})
+        augmenter = replace(self.augmenter, settings=full_size, depth_dropout=0)
+        count, rng = min(len(self.selection), MAX_AUGMENTED), np.random.default_rng(0)
+        chunks = np.array_split(np.arange(count), math.ceil(count / AUGMENTED_AT_ONCE))
+        batches = (augmenter(*self.selection[chunk], rng) for chunk in chunks)
+        features = [torch.stack([*map(self.extractor, batch.queries)]) for batch in batches]
+        return torch.stack([self.projector(view) for view in torch.cat(features, dim=1)])
+
+    @cached_property
+    def bank(self) -> tuple[Tensor, np.ndarray]:
+        """The features and the labels of the labelled training images."""
+        chosen = self.train.labelled[:MAX_BANK]
+        return self.extractor.of_centres(self.train, chosen), self.train.labels[chosen]
+
+    def corrupted_features(self) -> Iterator[tuple[Tensor, np.ndarray]]:
+        """Features and labels, for each corruption. Those images are centre crops already."""
+        whole = replace(self.extractor, crop_fraction=1)
+        return ((whole.of_centres(images), images.labels) for images in self.corrupted)
+
+    def knn_accuracy(self, features: Tensor, labels: np.ndarray) -> float:
+        return knn_accuracy(features, labels, *self.bank, self.settings)
 
 
 @torch.no_grad()
-def evaluate(
-    trainer: Trainer,
-    train: DeviceDataset,
-    selection: DeviceDataset,
-    corrupted: list[DeviceDataset],
-    settings: Eval,
-    augment: Augmenter,
-) -> dict[str, float | None]:
-    method = trainer.method.eval()
-    encoder = FeatureExtractor(
-        method.backbone, trainer.precision, augment.size, settings.crop_fraction
-    )
-    queries = encoder.of_centres(selection)
-    embeddings = method.projector(queries)
-    views = torch.stack([method.projector(each) for each in of_views(encoder, selection, augment)])
-    if not (embeddings.isfinite().all() and views.isfinite().all()):
+def measure_all(selection: SelectionFeatures) -> dict[str, float | None]:
+    """Every metric. One that lacks labels is None, and one that lacks corruptions is left out."""
+    if not (selection.embeddings.isfinite().all() and selection.view_embeddings.isfinite().all()):
         raise Diverged("the embeddings are not finite")
-
-    accuracies: dict[str, float | None] = {"knn_top1": None}
-    if len(chosen := train.labelled[:MAX_BANK]):
-        bank = encoder.of_centres(train, chosen), train.labels[chosen], settings
-        accuracies["knn_top1"] = knn_top1(queries, selection.labels, *bank)
-        if corrupted:
-            whole = replace(encoder, crop_fraction=1)
-            each = (knn_top1(whole.of_centres(split), split.labels, *bank) for split in corrupted)
-            accuracies[ROBUST] = fmean(each)
-    method.train()
+    has_labels = len(selection.train.labelled) > 0
     return {
-        **accuracies,
-        "embedding_std": embedding_std(embeddings),
-        "rankme": rankme(embeddings),
-        "invariance": invariance(views, embeddings[:MAX_AUGMENTED]),
-        "diversity": diversity(views),
+        name: metric.measure(selection) if has_labels or not metric.needs_labels else None
+        for name, metric in METRICS.items()
+        if selection.corrupted or not metric.needs_corruptions
     }
-
-
-def of_views(encoder: FeatureExtractor, split: DeviceDataset, augment: Augmenter) -> Tensor:
-    """(V, N, width): features of the trial's full-size queries, the same at every evaluation."""
-    full_size = augment.settings.model_copy(update={"small_crops": 0})
-    augment = replace(augment, settings=full_size, depth_dropout=0)
-    count, rng = min(len(split), MAX_AUGMENTED), np.random.default_rng(0)
-    chunks = np.array_split(np.arange(count), -(-count // AUGMENTED_AT_ONCE))
-    batches = (augment(*split[chunk], rng) for chunk in chunks)
-    return torch.cat([torch.stack([*map(encoder, batch.queries)]) for batch in batches], dim=1)
-
-
-def knn_top1(
-    queries: Tensor,
-    labels: np.ndarray,
-    bank: Tensor | Iterable[Tensor],
-    bank_labels: np.ndarray,
-    settings: Eval,
-) -> float:
-    votes = torch.from_numpy(bank_labels).to(queries.device)
-    predicted = knn_predict(queries, bank, votes, settings.knn_k, settings.knn_temperature)
-    return float(np.mean(predicted.cpu().numpy() == labels))

@@ -1,5 +1,6 @@
 """Files from Hugging Face."""
 
+import re
 from pathlib import Path
 
 from ssl_lib.errors import InputError
@@ -17,3 +18,8 @@ def hub_file(model: str, file: str, setting: str) -> Path:
             f"{setting}: {name} is not a file or folder, and Hugging Face did not provide its "
             f"{file}: {str(error).strip().splitlines()[0]}"
         ) from None
+
+
+def is_commit(revision: str) -> bool:
+    """Whether a revision is a commit on the hub. Our digest of a folder's files never is."""
+    return bool(re.fullmatch("[0-9a-f]{40}", revision))

@@ -1,3 +1,1 @@
-"""Self-supervised methods. Each is one module: its options, heads, loss and state."""
-
-METHODS = {"byol": "Byol", "simsiam": "SimSiam", "swav": "Swav", "moco": "Moco"}  # module: class
+"""Self-supervised methods. Each is one module, with its options, heads, loss and state."""

@@ -1,6 +1,6 @@
 """What the training loop needs of a method."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
@@ -10,9 +10,10 @@ from ssl_lib.config.declare import Section
 
 
 class Method(nn.Module):
-    """Written for one device in float32. Parameters and buffers are all the state that is kept.
+    """A self-supervised method, written for one device in float32.
 
-    A subclass is made as `cls(backbone, width, options)`, `width` being that of the features.
+    A subclass is made as `cls(backbone, width, options)`, where `width` is that of the features.
+    Checkpoints keep its parameters and buffers, and nothing else.
     """
 
     class Options(Section):
@@ -20,18 +21,48 @@ class Method(nn.Module):
 
     defaults: ClassVar[Mapping[str, Any]] = {}  # other settings, where it departs from the recipe
     uses_labels: ClassVar[bool] = False
-    _passes: ClassVar[float] = 4  # for the cost estimate: forward passes a view, a backward being 2
+    cached_stages: ClassVar[tuple[str, ...]] = ()  # whose rows it wants in `Batch.cached`
+    encoder_name: ClassVar[str] = "backbone"  # the submodule that is evaluated and exported
+    # The loss cannot rank trials that differ in these options.
+    loss_scale_options: ClassVar[tuple[str, ...]] = ("temperature",)
+    # For the cost estimate: the forward passes of each view, with a backward pass counted as two.
+    passes_per_view: ClassVar[float] = 4
 
-    backbone: nn.Module  # images → features: the encoder that the user wants
-    projector: nn.Module  # features → embeddings
+    backbone: nn.Module  # images → features
+    projector: nn.Module  # features → embeddings; without one, the metrics read the features
 
     def forward(self, batch: Batch) -> Tensor:
         """The loss of a batch."""
         raise NotImplementedError
 
+    def before_step(self, progress: float) -> None:
+        """Called before each forward pass, with the fraction of all steps that came before it."""
+
     def after_step(self, progress: float) -> None:
-        """Called after each optimiser step, with the share of all steps that came before it."""
+        """Called after each optimiser step, with the same `progress`."""
+
+    def parameter_groups(self) -> Iterable[Mapping[str, Any]]:
+        """Groups of `params` that have their own `lr_scale` or `weight_decay`.
+
+        Each of those is a number, or a function of the progress. Any other parameter follows the
+        trial's settings.
+        """
+        return ()
 
     @classmethod
     def check(cls, config: Any) -> None:
         """Raises `InputError` for a `Config` that the method cannot train with."""
+
+    @classmethod
+    def plan_notes(cls, config: Any, train_images: int) -> Iterable[str]:
+        """What the user should be told before a trial of this `Config` starts."""
+        return ()
+
+
+def encoder_of(method: Method) -> nn.Module:
+    return method.get_submodule(method.encoder_name)
+
+
+def projector_of(method: Method) -> nn.Module:
+    projector = getattr(method, "projector", None)
+    return nn.Identity() if projector is None else projector

@@ -8,7 +8,9 @@ from torch import Tensor, nn
 from ssl_lib.augment.batch import Batch
 from ssl_lib.config.declare import probability, setting
 from ssl_lib.methods.base import Method
-from ssl_lib.methods.parts import ema_update, mlp, negative_cosine
+from ssl_lib.methods.ema import ema_update
+from ssl_lib.methods.heads import mlp
+from ssl_lib.methods.losses import negative_cosine
 
 
 class Byol(Method):

@@ -5,7 +5,7 @@ Models": keys of the query's own class leave its negatives, and do not become po
 """
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -16,7 +16,7 @@ from ssl_lib.augment.batch import Batch, in_full_precision
 from ssl_lib.config.declare import probability, setting
 from ssl_lib.errors import InputError
 from ssl_lib.methods.base import Method
-from ssl_lib.methods.parts import ema_update
+from ssl_lib.methods.ema import ema_update
 from ssl_lib.methods.queue import Queue
 from ssl_lib.models.batch_norm import split_norms
 
@@ -37,7 +37,8 @@ class Moco(Method):
 
     defaults: ClassVar[Mapping[str, Any]] = {"augment.crop_min_area": 0.2}
     uses_labels = True
-    _passes = 2
+    loss_scale_options = ("temperature", "queue_size")
+    passes_per_view = 2
 
     def __init__(self, backbone: nn.Module, width: int, options: Options) -> None:
         super().__init__()
@@ -104,4 +105,12 @@ class Moco(Method):
             raise InputError(
                 f"ssl.options.queue_size ({config.ssl.options.queue_size}) is below "
                 f"train.batch_size ({config.train.batch_size}), so a batch of keys would not fit."
+            )
+
+    @classmethod
+    def plan_notes(cls, config: Any, train_images: int) -> Iterable[str]:
+        if config.ssl.options.queue_size > train_images:
+            yield (
+                f"ssl.options.queue_size is above the {train_images:,} training images, "
+                "so an image's own earlier keys will be among its negatives."
             )

@@ -6,7 +6,8 @@ from torch import Tensor, nn
 from ssl_lib.augment.batch import Batch
 from ssl_lib.config.declare import setting
 from ssl_lib.methods.base import Method
-from ssl_lib.methods.parts import hidden_layer, mlp, negative_cosine
+from ssl_lib.methods.heads import hidden_layer, mlp
+from ssl_lib.methods.losses import negative_cosine
 
 
 class SimSiam(Method):
@@ -15,7 +16,7 @@ class SimSiam(Method):
         output_dim: int = setting(2048, "Width of the embedding", ge=2, le=65536)
         predictor_dim: int = setting(512, "Width of the predictor's bottleneck", ge=1, le=65536)
 
-    _passes = 3
+    passes_per_view = 3
 
     def __init__(self, backbone: nn.Module, width: int, options: Options) -> None:
         super().__init__()

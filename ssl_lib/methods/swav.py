@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy, normalize
 from ssl_lib.augment.batch import Batch, in_full_precision
 from ssl_lib.config.declare import setting
 from ssl_lib.methods.base import Method
-from ssl_lib.methods.parts import mlp
+from ssl_lib.methods.heads import mlp
 
 
 class Swav(Method):
@@ -36,7 +36,8 @@ class Swav(Method):
         "train.lr": 1e-3,
         "train.weight_decay": 1e-6,
     }
-    _passes = 3
+    loss_scale_options = ("temperature", "prototypes", "epsilon")
+    passes_per_view = 3
 
     def __init__(self, backbone: nn.Module, width: int, options: Options) -> None:
         super().__init__()

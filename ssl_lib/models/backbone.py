@@ -1,48 +1,91 @@
-"""Encoders: torchvision's ResNets without their classifier, for three or four channels."""
+"""What the rest of the product needs of a backbone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import torch
-import torchvision
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
-from ssl_lib.models.kernels import winograd
-
-
-def make_backbone(name: str, depth_channel: bool) -> tuple[nn.Module, int]:
-    """The encoder and the width of its features."""
-    resnet = torchvision.models.get_model(name)
-    width, resnet.fc = resnet.fc.in_features, nn.Identity()
-    # Drawn in either case, so that a seed gives the same other weights with depth and without.
-    stem = resnet.conv1
-    for_depth = nn.init.kaiming_normal_(torch.empty_like(stem.weight[:, :1]), mode="fan_out")
-    if depth_channel:
-        stem.weight = nn.Parameter(torch.cat([stem.weight.detach(), for_depth], dim=1))
-        stem.in_channels = 4
-    # The two commute, and after pooling there is a quarter as much to rectify.
-    resnet.relu, resnet.maxpool = nn.Identity(), nn.Sequential(resnet.maxpool, resnet.relu)
-    for layer in resnet.modules():
-        if isinstance(layer, nn.Conv2d):
-            layer.__class__ = Convolution
-    return resnet, width
+from ssl_lib.data.inputs.base import InputLayout
+from ssl_lib.registry import BACKBONES
 
 
-class Convolution(nn.Conv2d):
-    """Deep in the network the maps are small, and there are faster ways than torch's.
+@dataclass(frozen=True)
+class BackboneCost:
+    """Rough figures, for `--dry-run` and for deciding how many trials can share a GPU."""
 
-    One is Winograd's. The other is for a map that has come down to one pixel, where most of a
-    kernel lies on padding, and the layer is a linear one of the other taps.
+    parameters: float
+    flops_per_pixel: float  # of a forward pass
+    activation_bytes_per_pixel: float  # that the backward pass keeps, in float32
 
-    That halves a CPU's step at 32 px. It also avoids a fault of oneDNN, which leaves part of the
-    bf16 weight gradient of a strided convolution over one pixel uninitialised (torch 2.14).
+
+class Backbone(nn.Module):
+    """A network from images (N, C, H, W) to features (N, width), with no classifier.
+
+    A subclass takes no arguments and builds its network for RGB. `make_backbone` then widens the
+    stem for any further channels.
     """
 
-    def forward(self, x: Tensor) -> Tensor:
-        if self.kernel_size == (3, 3) and self.stride == (1, 1) and winograd.pays(x):
-            return winograd.convolve(x, self.weight)
-        if max(x.shape[2:]) > self.stride[0]:
-            return super().forward(x)
-        centre = self.kernel_size[0] // 2
-        x = x[:, :, : centre + 1, : centre + 1]
-        taps = self.weight[:, :, centre : centre + x.shape[2], centre : centre + x.shape[3]]
-        pixels, taps = (each.permute(0, 2, 3, 1).flatten(1) for each in (x, taps))
-        return linear(pixels, taps, self.bias)[:, :, None, None]
+    width: ClassVar[int]
+    cost: ClassVar[BackboneCost]
+    stem: ClassVar[str]  # the name of the convolution that reads the pixels
+    size_multiple: ClassVar[int] = 1  # the side of a view must be a multiple of this
+    # The mean and standard deviation of each colour, if it needs others than the input's own.
+    normalization: ClassVar[tuple[tuple[float, ...], tuple[float, ...]] | None] = None
+    # The model of timm, and the ResNet of torchvision, that can load an export of it, if any.
+    timm_name: ClassVar[str | None] = None
+    timm_arguments: ClassVar[Mapping[str, Any]] = {}
+    torchvision_name: ClassVar[str | None] = None
+
+    def blocks(self) -> list[nn.Module]:
+        """Its layers in groups, from input to output. Each parameter is in exactly one."""
+        raise NotImplementedError
+
+    def feature_map(self, images: Tensor) -> Tensor:
+        """The grid of features (N, width, h, w), before pooling."""
+        for block in self.blocks():
+            images = block(images)
+        return images
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.feature_map(images).mean(dim=(2, 3))
+
+    @classmethod
+    def for_inference(cls, channels: int) -> nn.Module:
+        """The network that `load_encoder` hands to users, into which stored weights are loaded."""
+        return cls.with_channels(cls(), channels)
+
+    @classmethod
+    def with_channels(cls, network: nn.Module, channels: int) -> Any:
+        """Widens the network's stem in place, and returns the network."""
+        stem: Any = network.get_submodule(cls.stem)
+        if channels > stem.in_channels:
+            shape = stem.out_channels, channels - stem.in_channels, *stem.kernel_size
+            added = nn.init.kaiming_normal_(torch.empty(shape), mode="fan_out")
+            stem.weight = nn.Parameter(torch.cat([stem.weight.detach(), added], dim=1))
+            stem.in_channels = channels
+        return network
+
+
+def make_backbone(name: str, channels: int) -> Backbone:
+    """A seed gives the same weights, here and in the heads, whatever channels are added."""
+    kind = BACKBONES[name]
+    backbone = kind()
+    with torch.random.fork_rng([]):
+        kind.with_channels(backbone, channels)
+    # Moves torch's generator on by one channel's weights, which is where the heads' draws begin.
+    stem: Any = backbone.get_submodule(kind.stem)
+    torch.randn(stem.weight[:, :1].shape)
+    return backbone
+
+
+def input_layout(backbone: str, inputs: InputLayout) -> InputLayout:
+    """The inputs, standardised as this backbone wants them."""
+    statistics = BACKBONES[backbone].normalization
+    return inputs.with_colour_statistics(*statistics) if statistics else inputs
+
+
+def backbones_in(method: nn.Module) -> list[Backbone]:
+    """A method's backbone and every copy of it, such as a moving average."""
+    return [each for each in method.modules() if isinstance(each, Backbone)]

@@ -1,23 +1,27 @@
-"""BN as it would be on several GPUs, each of which normalises its own part of the batch."""
+"""Finding a backbone's batch norm (BN) layers, and splitting their batches as MoCo needs."""
+
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import batch_norm
 
+from ssl_lib.errors import InputError
+
 SMALLEST_PART = 4  # with 2 small images, gradients are hundreds of times too large
 
 
 class SplitBatchNorm(nn.BatchNorm2d):
-    def __init__(self, channels: int, splits: int) -> None:
-        super().__init__(channels)
-        self.splits = splits
+    """BN as it would be on several GPUs, each of which normalises its own part of the batch."""
+
+    splits: int
 
     def forward(self, input: Tensor) -> Tensor:
         if not self.training:
             return super().forward(input)
         parts = input.split(self.parts(len(input)))
         state = self.running_mean, self.running_var, self.weight, self.bias
-        return torch.cat([batch_norm(part, *state, training=True) for part in parts])
+        return torch.cat([batch_norm(x, *state, True, self.momentum or 0, self.eps) for x in parts])
 
     def parts(self, images: int) -> list[int]:
         splits = max(1, min(self.splits, images // SMALLEST_PART))
@@ -25,9 +29,24 @@ class SplitBatchNorm(nn.BatchNorm2d):
 
 
 def split_norms(network: nn.Module, splits: int) -> nn.Module:
-    """Replaces each BN layer in place, keeping its state and its keys."""
-    for name, layer in list(network.named_modules()):
-        if isinstance(layer, nn.BatchNorm2d):
-            network.set_submodule(name, replacement := SplitBatchNorm(layer.num_features, splits))
-            replacement.load_state_dict(layer.state_dict())
+    """Makes each BN layer a `SplitBatchNorm` in place, with its state and its keys."""
+    for layer in batch_norm_layers(network, "Shuffled BN"):
+        layer.__class__ = SplitBatchNorm
+        layer.splits = splits  # type: ignore[assignment]
     return network
+
+
+def batch_norm_layers(network: nn.Module, purpose: str) -> list[nn.BatchNorm2d]:
+    """Refuses any kind of BN that `purpose` could only get wrong or leave out."""
+    layers = []
+    for name, layer in network.named_modules():
+        if not isinstance(layer, nn.modules.batchnorm._BatchNorm):
+            continue
+        is_standard = layer.affine and layer.track_running_stats and layer.momentum
+        if type(layer) not in (nn.BatchNorm2d, SplitBatchNorm) or not is_standard:
+            raise InputError(
+                f"model.backbone: {purpose} supports only nn.BatchNorm2d with weights and running "
+                f"statistics, and the layer {name} is {layer}."
+            )
+        layers.append(cast(nn.BatchNorm2d, layer))
+    return layers

@@ -1,4 +1,4 @@
-"""`model.init`: existing ResNet weights, with torchvision's or timm's names for them."""
+"""`model.init`: existing weights for the backbone, under the backbone's own key names."""
 
 import argparse
 import os
@@ -9,17 +9,17 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.nn.functional import pad
 
 from ssl_lib.errors import InputError, some
 from ssl_lib.io.addresses import local_path
 from ssl_lib.io.hashes import hash_file
 from ssl_lib.io.hub import hub_file
+from ssl_lib.models.backbone import Backbone
 
 HUB_FILE = "model.safetensors"
-LANDMARK = "layer1.0.bn1.running_mean"  # every ResNet has one; what precedes it is a prefix
-ONLINE = re.compile(r"(^|\.)(backbone|encoder_q|base_encoder)\.$")  # beside a momentum copy
-OF_BACKBONE = re.compile(r"(conv1|bn1|layer\d)\.")
+ONLINE = re.compile(r"(^|\.)(backbone|encoder_q|base_encoder)\.$")  # not a momentum copy
 
 
 @dataclass(frozen=True)
@@ -28,14 +28,15 @@ class InitialWeights:
     path: Path
     digest: str
 
-    def load_into(self, backbone: nn.Module) -> None:
-        """A depth channel that the weights lack starts at zero."""
-        theirs, ours = self._resnet(), backbone.state_dict()
-        stem, channels = theirs.get("conv1.weight"), ours["conv1.weight"].shape[1]
-        if stem is not None and (stem.shape[1], channels) == (3, 4):
-            theirs["conv1.weight"] = torch.cat([stem, torch.zeros_like(stem[:, :1])], dim=1)
-        elif stem is not None and (stem.shape[1], channels) == (4, 3):
+    def load_into(self, backbone: Backbone) -> None:
+        """Channels that the weights lack, such as depth, start at zero."""
+        ours, stem = backbone.state_dict(), f"{backbone.stem}.weight"
+        theirs = self._of_backbone(list(ours))
+        lacking = ours[stem].shape[1] - theirs.get(stem, ours[stem]).shape[1]
+        if lacking < 0:
             raise InputError(f"model.init: {self.name} has a depth channel; set depth.channel.")
+        if lacking:
+            theirs[stem] = pad(theirs[stem], (0, 0, 0, 0, 0, lacking))
         # Older files lack these counters, which nothing reads.
         theirs = {k: v for k, v in ours.items() if k.endswith("num_batches_tracked")} | theirs
         shapes = [{(k, v.shape) for k, v in each.items()} for each in (theirs, ours)]
@@ -46,21 +47,26 @@ class InitialWeights:
             )
         backbone.load_state_dict(theirs)
 
-    def _resnet(self) -> dict[str, Tensor]:
+    def _of_backbone(self, keys: list[str]) -> dict[str, Tensor]:
+        """The file's tensors without their heads, and without any prefix such as `module.`."""
         tensors = self._tensors()
-        prefixes = [name.removesuffix(LANDMARK) for name in tensors if name.endswith(LANDMARK)]
+        # What comes before a key that is not the ending of another is a prefix. BN's statistics
+        # serve best, since no optimiser keeps anything under their names.
+        unique = [key for key in keys if sum(other.endswith(key) for other in keys) == 1]
+        marker = next((key for key in unique if key.endswith("running_mean")), unique[0])
+        prefixes = [name.removesuffix(marker) for name in tensors if name.endswith(marker)]
+        if "backbone." in prefixes:  # as in last.safetensors, beside the optimiser's state
+            prefixes = ["backbone."]
         if len(prefixes) > 1:
             prefixes = list(filter(ONLINE.search, prefixes)) or prefixes
         if len(prefixes) != 1:
-            found = f"several ResNets ({some(prefixes)})" if prefixes else "no ResNet"
+            found = f"several networks ({some(prefixes)})" if prefixes else "no network"
             raise InputError(
-                f"model.init: {self.name} holds {found} with torchvision's or timm's key names; "
-                "it needs exactly one."
+                f"model.init: {self.name} holds {found} with the key names of model.backbone, "
+                f"such as {marker}; it needs exactly one."
             )
-        inner = {
-            k.removeprefix(prefixes[0]): v for k, v in tensors.items() if k.startswith(prefixes[0])
-        }
-        return {name: tensor for name, tensor in inner.items() if OF_BACKBONE.match(name)}
+        layers = tuple({prefixes[0] + key.partition(".")[0] for key in keys})
+        return {k.removeprefix(prefixes[0]): v for k, v in tensors.items() if k.startswith(layers)}
 
     def _tensors(self) -> dict[str, Tensor]:
         try:

@@ -1,112 +1,60 @@
-"""A backbone whose batches a team divides, with BN over the whole of each.
+"""Data parallelism, applied from outside to a method that was written for one device.
 
-On GPUs that is torch's SyncBatchNorm, whose kernels are fused. It refuses CPUs, and cannot
-normalise the parts that MoCo splits a batch into, so `SyncBatchNorm` serves for those.
+Only the backbone, which is nearly all of the work and the memory, is divided. Each worker makes the
+whole batch, runs its own rows through the backbone, and is given everyone's features. So a method's
+heads, loss, queues and mixing partners see the global batch, as they would in one process.
 """
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-import torch
 from torch import Tensor, nn
-from torchvision.models import ResNet
 
-from ssl_lib.augment.batch import in_full_precision
-from ssl_lib.models.batch_norm import SplitBatchNorm
+from ssl_lib.models.backbone import Backbone, backbones_in
+from ssl_lib.models.batch_norm import SplitBatchNorm, batch_norm_layers
 from ssl_lib.train.distributed import AllGather, BatchShard, DistributedContext
+from ssl_lib.train.sync_batch_norm import SyncBatchNorm
 
-PIXELS = (2, 3)
-
-Norm = Callable[[Tensor], Tensor]
+Function = Callable[[Tensor], Tensor]
+SEVERAL_WORKERS = "A trial on several workers"
 
 
 def parallelize(method: nn.Module, distributed: DistributedContext) -> None:
-    """In place, for the backbone and for any copy of it, such as a moving average."""
-    for module in method.modules() if distributed.world_size > 1 else ():
-        if isinstance(module, ResNet):
-            module.forward = DataParallel(module, distributed)
+    """Changes the method's backbone, and every copy of it, in place."""
+    if distributed.world_size > 1:
+        for backbone in backbones_in(method):
+            DataParallel(backbone, distributed)
 
 
 class DataParallel:
-    def __init__(self, backbone: nn.Module, distributed: DistributedContext) -> None:
-        self.whole, self.distributed = backbone.forward, distributed
-        self.shard: BatchShard | None = None  # during a pass
-        for layer in backbone.modules():
-            if isinstance(layer, nn.BatchNorm2d):
-                across = self.across_workers(layer)
-                layer.forward = partial(self.normalise, layer, across)  # type: ignore[method-assign]
+    """Takes over a backbone's two entry points, and its batch norm (BN) layers."""
 
-    def __call__(self, images: Tensor) -> Tensor:
-        if len(images) < self.distributed.world_size:  # too few to divide, so each worker takes all
-            return self.whole(images)
+    def __init__(self, backbone: Backbone, distributed: DistributedContext) -> None:
+        self.distributed = distributed
+        self.shard: BatchShard | None = None  # set during a pass
+        for name in "forward", "feature_map":
+            setattr(backbone, name, partial(self.run_sharded, getattr(backbone, name)))
+        for layer in batch_norm_layers(backbone, SEVERAL_WORKERS):
+            synchronized = self.synchronized(layer)
+            layer.forward = partial(self.normalize, layer, synchronized)  # type: ignore[method-assign]
+
+    def run_sharded(self, function: Function, images: Tensor) -> Tensor:
+        # The batch may be a shard already, or be too small to divide.
+        if self.shard or len(images) < self.distributed.world_size:
+            return function(images)
         self.shard = shard = self.distributed.shard(len(images))
         try:
-            return AllGather.apply(self.whole(images[shard.rows]), shard)
+            return AllGather.apply(function(images[shard.rows]), shard)
         finally:
             self.shard = None
 
-    def normalise(self, layer: nn.BatchNorm2d, across_workers: Norm, x: Tensor) -> Tensor:
+    def normalize(self, layer: nn.BatchNorm2d, synchronized: Function, x: Tensor) -> Tensor:
         if layer.training and self.shard:
-            return across_workers(x)
+            return synchronized(x)
         return type(layer).forward(layer, x)
 
-    def across_workers(self, layer: nn.BatchNorm2d) -> Norm:
+    def synchronized(self, layer: nn.BatchNorm2d) -> Function:
         if layer.weight.is_cuda and not isinstance(layer, SplitBatchNorm):
             # It shares the layer's parameters and statistics, so checkpoints keep their keys.
             return nn.SyncBatchNorm.convert_sync_batchnorm(layer).train()
         return lambda x: SyncBatchNorm.apply(x, layer.weight, layer.bias, layer, self.shard)
-
-
-class SyncBatchNorm(torch.autograd.Function):
-    """Workers exchange two numbers for each image and channel, forward and again backward."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, layer: nn.BatchNorm2d, shard: BatchShard
-    ) -> Tensor:
-        is_split, precise = isinstance(layer, SplitBatchNorm), in_full_precision(x)
-        parts = layer.parts(shard.images) if isinstance(layer, SplitBatchNorm) else [shard.images]
-        own = torch.stack(torch.var_mean(precise, PIXELS, correction=0), dim=1)
-        within, means = shard.gather(own).unbind(dim=1)  # (N, C) each
-        mean = mean_of_part(means, parts)
-        variance = mean_of_part(within + (means - mean) ** 2, parts)
-        track(layer, mean.split(parts), variance.split(parts), pixels=x[0, 0].numel())
-        if layer.num_batches_tracked is not None and not is_split:
-            layer.num_batches_tracked += 1
-
-        mean, inverse_std = mean[shard.rows], (variance[shard.rows] + layer.eps).rsqrt()
-        ctx.save_for_backward(x, weight, mean, inverse_std)
-        ctx.shard, ctx.parts = shard, parts
-        centred = precise - each(mean)
-        return centred.mul_(each(inverse_std * weight)).add_(each(bias)).to(x.dtype)
-
-    @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
-        """Section 3 of Ioffe and Szegedy, arXiv:1502.03167."""
-        x, weight, mean, inverse_std = ctx.saved_tensors
-        dy, normal = in_full_precision(dy), (x - each(mean)).mul_(each(inverse_std))
-        sums = torch.stack([dy.sum(PIXELS), (dy * normal).sum(PIXELS)], dim=1)  # (n, 2, C)
-        means = mean_of_part(ctx.shard.gather(sums), ctx.parts)[ctx.shard.rows] / x[0, 0].numel()
-        dx = (dy - each(means[:, 0]) - normal * each(means[:, 1])) * each(inverse_std * weight)
-        d_bias, d_weight = sums.sum(dim=0)
-        return dx.to(x.dtype), d_weight, d_bias, None, None
-
-
-def mean_of_part(values: Tensor, parts: list[int]) -> Tensor:
-    """For each image, the mean over the images that it is normalised with."""
-    return torch.cat([part.mean(dim=0).expand_as(part) for part in values.split(parts)])
-
-
-def track(layer: nn.BatchNorm2d, means: list[Tensor], variances: list[Tensor], pixels: int) -> None:
-    """Moves the running statistics once for each part, as the undivided layer does."""
-    assert layer.running_mean is not None and layer.running_var is not None and layer.momentum
-    for mean, variance in zip(means, variances, strict=True):
-        count = len(mean) * pixels
-        layer.running_mean.lerp_(mean[0], layer.momentum)
-        layer.running_var.lerp_(variance[0] * count / (count - 1), layer.momentum)
-
-
-def each(values: Tensor) -> Tensor:
-    """From a value for each channel to one for each of its pixels."""
-    return values[..., None, None]

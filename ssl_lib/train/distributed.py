@@ -1,9 +1,4 @@
-"""Several processes that train one trial, and compute what one process would.
-
-Only the backbone, which is nearly all of the work and the memory, is divided. Each worker makes the
-whole batch, runs its own rows through the backbone, and is given everyone's features. So a method's
-heads, loss, queues and mixing partners see the global batch without knowing that there is a team.
-"""
+"""The workers that train one trial together, and what they exchange."""
 
 import traceback
 from collections.abc import Iterable, Iterator
@@ -29,7 +24,7 @@ class DistributedContext:
 
     @property
     def is_main(self) -> bool:
-        """Whether this is the worker that writes."""
+        """Whether this is rank 0, which alone writes files."""
         return self.rank == 0
 
     def shard(self, images: int) -> "BatchShard":
@@ -37,7 +32,7 @@ class DistributedContext:
         return BatchShard(slice(start, stop), images, self.world_size)
 
     def broadcast(self, answer: bool, device: str) -> bool:
-        """The leader's answer, for every worker."""
+        """Gives every worker the answer of rank 0."""
         shared = torch.tensor(int(answer), device=device)
         if self.world_size > 1:
             with detecting_lost_workers():
@@ -68,7 +63,7 @@ class BatchShard:
     workers: int
 
     def gather(self, own: Tensor) -> Tensor:
-        """Every worker's rows, in at least float32. A sum, as the shares may differ in length."""
+        """Every worker's rows, in at least float32. It sums, as shards may differ in length."""
         dtype = torch.promote_types(own.dtype, torch.float32)
         whole = own.new_zeros(self.images, *own.shape[1:], dtype=dtype)
         whole[self.rows] = own
@@ -78,9 +73,10 @@ class BatchShard:
 
 
 class AllGather(torch.autograd.Function):
-    """All workers have one loss, so each knows its own rows' gradient without asking.
+    """All workers compute the same loss, so the backward pass needs no communication.
 
-    The backbone's gradients must be summed and the heads' averaged; scaled here, all are averaged.
+    The backbone's gradients must be summed over the workers, and the heads' averaged. Multiplying
+    by the number of workers here lets one average serve for both.
     """
 
     @staticmethod

@@ -13,15 +13,15 @@ import torch
 
 from ssl_lib.augment.augmenter import Augmenter, AugmentParams
 from ssl_lib.augment.batch import Batch
-from ssl_lib.caches.device_arrays import DeviceDataset
+from ssl_lib.caches.arrays import MethodRows
+from ssl_lib.caches.device_arrays import DeviceArray, DeviceDataset
 from ssl_lib.caches.view_arrays import Views3d
 from ssl_lib.config.settings import Config
 from ssl_lib.device.upload import Array, Packed, pack
-from ssl_lib.train.labels import kept_labels
 from ssl_lib.train.schedule import CAMERAS, Schedule
 from ssl_lib.train.view_sources import view_source
 
-STEPS_AHEAD = 3  # that the reading thread may be, of the launching one
+STEPS_AHEAD = 3  # how far the reading thread may run ahead of the launching thread
 
 
 class StepInputs(NamedTuple):
@@ -30,6 +30,7 @@ class StepInputs(NamedTuple):
     source: Any  # as the view source has read it
     views: list[AugmentParams]
     labels: Array | None
+    cached: dict[str, Array]
 
 
 Inputs = Packed[StepInputs]
@@ -37,33 +38,47 @@ Inputs = Packed[StepInputs]
 
 class BatchLoader:
     def __init__(
-        self, config: Config, schedule: Schedule, photos: DeviceDataset, views: Views3d | None
+        self,
+        config: Config,
+        schedule: Schedule,
+        photos: DeviceDataset,
+        views: Views3d | None,
+        labels: np.ndarray | None = None,
+        method_rows: Iterable[MethodRows] = (),
     ) -> None:
+        """`labels` and `method_rows` are what the method is given beside the views."""
         self.schedule, self.photos, self.device = schedule, photos, photos.device
         self.source = view_source(config.views, views, photos.images)
         self.base_prob = config.views.base_prob if views else None
-        self.augment = Augmenter.of(config)
-        self.labels = kept_labels(photos.labels, config.ssl.label_fraction)
+        self.augmenter, self.labels = Augmenter.of(config), labels
+        self.cached = {each.stage: DeviceArray(each.unpack(), self.device) for each in method_rows}
 
-    def read(self, indices: np.ndarray, step: int) -> Inputs:
-        """The host's half, which is a function of the seed and the step."""
-        augment = replace(self.augment, size=self.schedule.crop_size(step, self.augment.size))
+    def read(self, indices: np.ndarray, step: int, size: int | None = None) -> Inputs:
+        """The host's half, which is a function of the seed and the step.
+
+        `size` replaces the side that the schedule gives the views at this step.
+        """
+        size = size or self.schedule.crop_size(step, self.augmenter.size)
+        augmenter = replace(self.augmenter, size=size)
         rng, cameras = self.schedule.rng(step), self.schedule.rng(step, CAMERAS)
-        recoloured = np.ones((augment.crops, len(indices)), bool)
+        recoloured = np.ones((augmenter.crops, len(indices)), bool)
         if self.base_prob is not None:
             recoloured = cameras.random(recoloured.shape) < self.base_prob
-        aspects, shape = self.photos.aspects[indices], self.photos.images.shape
+        aspects, side = self.photos.aspects[indices], self.photos.images.side
         inputs = StepInputs(
-            self.source.read(indices, augment.crops, cameras),
-            [augment.draw(rng, aspects, shape, view, each) for view, each in enumerate(recoloured)],
+            self.source.read(indices, augmenter.crops, cameras),
+            [augmenter.draw(rng, aspects, side, *each) for each in enumerate(recoloured)],
             None if self.labels is None else self.labels[indices],
+            {stage: array.read(indices) for stage, array in self.cached.items()},
         )
         return pack(inputs, self.device)
 
     def batch(self, uploaded: Inputs) -> Batch:
         """The device's half."""
-        source, views, labels = uploaded.unpack()
-        return self.augment.apply(self.source.images(source, len(views)), views, labels)
+        source, views, labels, cached = uploaded.unpack()
+        batch = self.augmenter.apply(self.source.images(source, len(views)), views)
+        rows = {stage: self.cached[stage].rows(each) for stage, each in cached.items()}
+        return replace(batch, labels=labels, cached=rows)
 
     def load(self, batches: Iterable[np.ndarray], first_step: int) -> Generator[Inputs, None, None]:
         """The inputs of consecutive steps, on the device."""
@@ -97,5 +112,5 @@ class BatchLoader:
 
 @cache
 def side_stream(device: int) -> torch.cuda.Stream:
-    """One for good, since torch keeps a pool of memory for each."""
+    """Made once for each device, because torch keeps a pool of memory for each stream."""
     return torch.cuda.Stream(device)

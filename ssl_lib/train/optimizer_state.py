@@ -1,33 +1,50 @@
-"""A network with its optimiser, as a checkpoint holds them."""
+"""A network with its optimiser and its loss scaler, which is what a checkpoint holds."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ssl_lib.config.settings import Train
+from ssl_lib.registry import OPTIMIZERS
+from ssl_lib.train.parameter_groups import parameter_groups
+
+STORED_NAMES = {"momentum_buffer": "velocity"}  # in checkpoints, where they differ from torch's
 
 
 class OptimizerState:
     def __init__(
-        self, network: nn.Module, train: Train, device: torch.device, precision: str
+        self,
+        network: nn.Module,
+        train: Train,
+        device: torch.device,
+        precision: str,
+        own_groups: Iterable[Mapping[str, Any]] = (),
     ) -> None:
-        self._network, self.device, self.precision = network, device, precision
-        self._trained = {name: p for name, p in network.named_parameters() if p.requires_grad}
-        self.optimizer = make_optimizer(list(self._trained.values()), train)
+        self._network, self._clip_grad = network, train.clip_grad
+        self.trained = {name: p for name, p in network.named_parameters() if p.requires_grad}
+        self._groups = parameter_groups(network, own_groups, train)
+        factory = OPTIMIZERS[train.optimizer]
+        self.optimizer = factory.build([{"params": each.params} for each in self._groups], train)
+        for parameter in self.trained.values():
+            self.optimizer.state[parameter] = factory.initial_state(parameter)
         self.scaler = torch.amp.GradScaler(device.type, enabled=precision == "fp16")
 
-    def descend(self, lr: float) -> None:
-        self.optimizer.param_groups[0]["lr"] = lr
+    def step(self, lr: float, progress: float) -> None:
+        """Updates the network from its gradients."""
+        for values, group in zip(self.optimizer.param_groups, self._groups, strict=True):
+            values.update(group.at(lr, progress))
+        if self._clip_grad:
+            self.scaler.unscale_(self.optimizer)
+            nn.utils.clip_grad_norm_(self.trained.values(), self._clip_grad)
         self.scaler.step(self.optimizer)
         self.scaler.update()
 
     def tensors(self) -> dict[str, Tensor]:
         of_optimizer = {
-            f"{'velocity' if kind == 'momentum_buffer' else kind}.{name}": tensor
-            for name, parameter in self._trained.items()
+            f"{STORED_NAMES.get(kind, kind)}.{name}": tensor
+            for name, parameter in self.trained.items()
             for kind, tensor in self.optimizer.state[parameter].items()
         }
         return self._network.state_dict() | of_optimizer
@@ -37,35 +54,3 @@ class OptimizerState:
             live.copy_(tensors[name])
         if scaler:
             self.scaler.load_state_dict(scaler)
-
-
-def make_optimizer(parameters: list[nn.Parameter], train: Train) -> torch.optim.Optimizer:
-    """Its state is made now rather than at the first step.
-
-    A checkpoint can then be copied into it, and it keeps the parameters' memory layout, on which
-    the fused kernels rely.
-    """
-    optimizer: torch.optim.Optimizer
-    if train.optimizer == "sgd":
-        optimizer = torch.optim.SGD(
-            parameters, momentum=train.momentum, weight_decay=train.weight_decay, fused=True
-        )
-        for each in parameters:
-            optimizer.state[each] = {"momentum_buffer": torch.zeros_like(each)}
-    else:
-        optimizer = torch.optim.Adam(parameters, weight_decay=train.weight_decay, fused=True)
-        for each in parameters:
-            moments = {name: torch.zeros_like(each) for name in ("exp_avg", "exp_avg_sq")}
-            optimizer.state[each] = moments | {"step": torch.zeros((), device=each.device)}
-    return optimizer
-
-
-@contextmanager
-def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seeds torch's own draws, and leaves the caller's as they were."""
-    on_gpu = device.type == "cuda"
-    with torch.random.fork_rng([device] if on_gpu else [], device_type="cuda"):
-        torch.default_generator.manual_seed(seed)
-        if on_gpu:
-            torch.cuda.manual_seed(seed)
-        yield

@@ -8,19 +8,21 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from ssl_lib.augment.augmenter import centre_view
-from ssl_lib.augment.pixels import IMAGENET_MEAN, IMAGENET_STD
+from ssl_lib.augment.evaluation_views import centre_view
 from ssl_lib.caches.catalog import Catalog
 from ssl_lib.caches.corruption_arrays import CorruptedImages
 from ssl_lib.caches.device_arrays import DeviceDataset
 from ssl_lib.config.corruptions import SIDE
 from ssl_lib.config.settings import Config
 from ssl_lib.data.decode import decode, square, to_png
+from ssl_lib.data.inputs.base import InputLayout
+from ssl_lib.data.inputs.depth import DEPTH
+from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.data.items import Item
 from ssl_lib.train.loader import BatchLoader
 from ssl_lib.train.schedule import Schedule
 
-PHOTOS, STEPS, SMALL_CROPS = 8, 2, 2
+PHOTOS, STEPS, SMALL_CROPS_SHOWN = 8, 2, 2
 TILE, GAP, HEADING, SHEET_COLUMNS = 128, 4, 22, 7
 CPU = torch.device("cpu")
 
@@ -34,29 +36,31 @@ def preview_png(catalog: Catalog, config: Config, count: int = PHOTOS) -> bytes:
     )
     images, aspects = split[indices]
     size = config.data.crop_size
-    schedule = Schedule(config.train.model_copy(update={"start_size": 1}), len(split))
-    unlabelled = config.ssl.model_copy(update={"label_fraction": 0})
-    config = config.model_copy(update={"ssl": unlabelled})
+    schedule = Schedule(config.train, len(split))
     loader = BatchLoader(config, schedule, split, catalog.views_of(photos))
-
-    centre = centre_view(images, aspects, size, config.eval.crop_fraction)
-    columns = {"photo": (images, aspects), "evaluation": (unnormalize(centre), None)}
+    inputs = loader.augmenter.inputs
+    centre = centre_view(images, aspects, inputs, size, config.eval.crop_fraction)
+    columns = {"photo": (images, aspects), "evaluation": (unnormalize(centre, inputs), None)}
     for step in range(STEPS):
-        source, params, _ = loader.read(indices, step).to(CPU).unpack()
+        source, params, *_ = loader.read(indices, step, size).to(CPU).unpack()
         sources = loader.source.images(source, len(params))
-        queries = loader.augment.apply(sources, params).queries
-        shown = ascii_lowercase[: loader.augment.views + SMALL_CROPS]
+        queries = loader.augmenter.apply(sources, params).queries
+        shown = ascii_lowercase[: loader.augmenter.views + SMALL_CROPS_SHOWN]
         for letter, uncropped, view in zip(shown, sources, queries, strict=False):
             name, is_full_size = f"{step + 1}{letter}", view.shape[-1] == size
             if catalog.views and is_full_size:
                 columns[f"3D {name}: {config.views.synthesizer}"] = uncropped, aspects
-            columns[f"{'view' if is_full_size else 'small crop'} {name}"] = unnormalize(view), None
+            columns[f"{'view' if is_full_size else 'small crop'} {name}"] = (
+                unnormalize(view, inputs),
+                None,
+            )
 
     strips = []
     for heading, (batch, shapes) in columns.items():
-        strips.append(strip(heading, batch[:, :3], shapes))
+        strips.append(strip(heading, batch[:, inputs.slice_of(RGB)], shapes))
         if config.depth.channel:
-            strips.append(strip("its depth", batch[:, 3:].expand(-1, 3, -1, -1), shapes))
+            grey = batch[:, inputs.slice_of(DEPTH)].expand(-1, RGB.channels, -1, -1)
+            strips.append(strip("its depth", grey, shapes))
     return to_png(Image.fromarray(np.hstack(strips)))
 
 
@@ -87,10 +91,9 @@ def cache_a_few(catalog: Catalog, count: int) -> list[Item]:
     return photos
 
 
-def unnormalize(view: Tensor) -> Tensor:
-    mean, std = (torch.tensor(each).view(3, 1, 1) for each in (IMAGENET_MEAN, IMAGENET_STD))
-    view[:, :3].mul_(std).add_(mean)
-    return view
+def unnormalize(view: Tensor, inputs: InputLayout) -> Tensor:
+    mean, std = (torch.tensor(each).view(-1, 1, 1) for each in (inputs.mean, inputs.std))
+    return view * std + mean
 
 
 def strip(heading: str, batch: Tensor, aspects: np.ndarray | None) -> np.ndarray:

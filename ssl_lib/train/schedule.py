@@ -11,7 +11,7 @@ import numpy as np
 from ssl_lib.config.settings import Train
 
 REFERENCE_BATCH = 256
-STAGES, SIZE_STEP, LEAST_SIZE = 4, 8, 16  # of progressive resolution; sizes in pixels
+SIZE_STAGES, SIZE_STEP, LEAST_SIZE = 4, 8, 16  # of progressive resolution; sizes in pixels
 ORDER, AUGMENTATION, METHOD, CAMERAS = range(4)  # independent random streams
 
 
@@ -39,14 +39,14 @@ class Schedule:
 
     def crop_sizes(self, full: int) -> list[int]:
         """For each quarter of the steps. Few, as each is recorded or compiled anew on a GPU."""
-        shares = np.linspace(self.train.start_size, 1, STAGES).tolist()
+        shares = np.linspace(self.train.start_size, 1, SIZE_STAGES).tolist()
         rounded = (full - SIZE_STEP * round(full * (1 - share) / SIZE_STEP) for share in shares)
         return [max(LEAST_SIZE, size) for size in rounded]
 
     def crop_size(self, step: int, full: int) -> int:
         """Counted back from the end, so that however short a trial is, it ends at full size."""
         steps_left = max(0, self.steps - 1 - step)
-        return self.crop_sizes(full)[::-1][STAGES * steps_left // max(1, self.steps)]
+        return self.crop_sizes(full)[::-1][SIZE_STAGES * steps_left // max(1, self.steps)]
 
     def rng(self, step: int, stream: int = AUGMENTATION) -> np.random.Generator:
         return np.random.default_rng((self.train.seed, stream, step))
@@ -56,9 +56,13 @@ class Schedule:
         return int(np.random.default_rng((self.train.seed, METHOD, epoch)).integers(2**32))
 
     def lr(self, step: int) -> float:
-        peak, progress = self.train.lr * self.train.lr_scale, step / self.steps
+        peak = self.train.lr * self.train.lr_scale
         if self.train.scale_lr_by_batch:
             peak *= self.batch_size / REFERENCE_BATCH
+        warmup = math.floor(self.train.warmup * self.steps + 1e-9)  # in steps
+        if step < warmup:
+            peak *= (step + 1) / warmup
         if self.train.schedule == "step":
-            return peak * 0.1 ** ((progress >= 0.6) + (progress >= 0.8))
+            return peak * 0.1 ** sum(step / self.steps >= drop for drop in (0.6, 0.8))
+        progress = max(0, step - warmup) / (self.steps - warmup)
         return peak * (1 + math.cos(math.pi * progress)) / 2

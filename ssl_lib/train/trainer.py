@@ -1,4 +1,4 @@
-"""A method with its optimiser, on a device and in a precision."""
+"""One training step of a method: the hooks, the loss, the gradients and the optimiser."""
 
 import logging
 from collections.abc import Callable
@@ -9,21 +9,19 @@ from torch import Tensor
 from ssl_lib.augment.batch import Batch
 from ssl_lib.config.settings import Config
 from ssl_lib.device.precision import autocast, choose_precision
-from ssl_lib.errors import InputError
-from ssl_lib.methods.base import Method
-from ssl_lib.models.backbone import make_backbone
 from ssl_lib.models.initial_weights import InitialWeights
+from ssl_lib.train.build import embedding_width, make_method
 from ssl_lib.train.data_parallel import parallelize
 from ssl_lib.train.distributed import SINGLE_PROCESS, DistributedContext, detecting_lost_workers
 from ssl_lib.train.graphs.fast_step import CaptureFailed, FastStep, FastStepRejected
 from ssl_lib.train.graphs.gpu_step import make_backbones_compilable
 from ssl_lib.train.loader import Inputs
-from ssl_lib.train.optimizer_state import OptimizerState, seeded
+from ssl_lib.train.optimizer_state import OptimizerState
 
 log = logging.getLogger(__name__)
 
 
-class Trainer(OptimizerState):
+class Trainer:
     def __init__(
         self,
         config: Config,
@@ -33,38 +31,41 @@ class Trainer(OptimizerState):
         distributed: DistributedContext = SINGLE_PROCESS,
         gpu_step: str = "plain",
     ) -> None:
-        self.method, self.embedding_width = make_method(config, weights)
-        self.method.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.device, self.precision = device, choose_precision(config.train.precision, device)
         self.make_batch, self.distributed, self.gpu_step = make_batch, distributed, gpu_step
-        parallelize(self.method, distributed)
-        precision = choose_precision(config.train.precision, device)
-        super().__init__(self.method, config.train, device, precision)
-
-        self.why_slower: str | None = None  # if the step that was chosen has been given up
+        self.method = method = make_method(config, weights)
+        self.embedding_width = embedding_width(method, config)
+        method.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        parallelize(method, distributed)
+        groups = method.parameter_groups()
+        self.state = OptimizerState(method, config.train, device, self.precision, groups)
+        self.why_slower: str | None = None  # set if the chosen kind of step had to be given up
         self._fast: FastStep | None = None
         if gpu_step != "plain":
             make_backbones_compilable(self.method)
             compiles, is_users = gpu_step == "compiled", config.ssl.code.source is not None
             self._fast = FastStep(
-                self.method, make_batch, self.backward, precision, compiles, is_users
+                self.method, make_batch, self.backward, self.precision, compiles, is_users
             )
 
     def step(self, inputs: Inputs, lr: float, progress: float) -> Tensor:
         """Learns from one batch. Returns its loss without waiting for the device."""
+        with torch.no_grad():
+            self.method.before_step(progress)
         with detecting_lost_workers():
             loss = self._set_gradients(inputs)
-        self.distributed.average_gradients(self._trained.values())
-        self.descend(lr)
+        self.distributed.average_gradients(self.state.trained.values())
+        self.state.step(lr, progress)
         with torch.no_grad():
             self.method.after_step(progress)
         return loss
 
     def backward(self, batch: Batch) -> Tensor:
         """Sets the gradients to those of the batch's loss, and returns that."""
-        self.optimizer.zero_grad()
+        self.state.optimizer.zero_grad()
         with autocast(self.device, self.precision):
             loss = self.method(batch)
-        self.scaler.scale(loss).backward()
+        self.state.scaler.scale(loss).backward()
         return loss.detach()
 
     def fall_back(self, gpu_step: str, reason: object) -> None:
@@ -76,7 +77,7 @@ class Trainer(OptimizerState):
             self._fast.compiles = False
         else:
             self._fast = None
-            self.optimizer.zero_grad()  # the gradients would hold the graph's memory
+            self.state.optimizer.zero_grad()  # the gradients would hold the graph's memory
 
     def _set_gradients(self, inputs: Inputs) -> Tensor:
         while self._fast:
@@ -86,17 +87,3 @@ class Trainer(OptimizerState):
                 may_be_compiler = isinstance(reason, CaptureFailed) and self.gpu_step == "compiled"
                 self.fall_back("graphed" if may_be_compiler else "plain", reason)
         return self.backward(self.make_batch(inputs))
-
-
-def make_method(config: Config, weights: InitialWeights | None = None) -> tuple[Method, int]:
-    """The method, on the CPU, and the width of its embeddings."""
-    with seeded(config.train.seed, torch.device("cpu")):
-        backbone, width = make_backbone(config.model.backbone, config.depth.channel)
-        if weights:
-            weights.load_into(backbone)
-        method = config.ssl.code.load()(backbone, width, config.ssl.options)
-    if getattr(method, "backbone", None) is not backbone:
-        raise InputError(f"ssl.method: {config.ssl.method} must keep its encoder as self.backbone.")
-    with torch.no_grad():
-        embedding_width = method.eval().projector(torch.zeros(1, width)).shape[1]
-    return method.train(), embedding_width

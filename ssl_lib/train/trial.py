@@ -13,17 +13,21 @@ from ssl_lib.caches.dataset import Dataset
 from ssl_lib.caches.device_arrays import DeviceDataset
 from ssl_lib.config.resolve import changed_since, effective_settings
 from ssl_lib.config.settings import Config
+from ssl_lib.device.seeding import seeded
 from ssl_lib.errors import Diverged, InputError, some
+from ssl_lib.evaluate.feature_extractor import FeatureExtractor
 from ssl_lib.evaluate.metrics.base import Metric
-from ssl_lib.evaluate.selection import evaluate
+from ssl_lib.evaluate.selection import SelectionFeatures, measure_all
 from ssl_lib.io.storage import Folder
+from ssl_lib.methods.base import encoder_of, projector_of
 from ssl_lib.models.initial_weights import find_initial_weights
 from ssl_lib.train import checkpoint
+from ssl_lib.train.build import check_view_sizes
 from ssl_lib.train.distributed import SINGLE_PROCESS, DistributedContext
 from ssl_lib.train.graphs.gpu_step import autotuning, choose_step
 from ssl_lib.train.history import BEST, LAST, Evaluation, best_evaluation
+from ssl_lib.train.labels import kept_labels
 from ssl_lib.train.loader import BatchLoader
-from ssl_lib.train.optimizer_state import seeded
 from ssl_lib.train.schedule import Schedule
 from ssl_lib.train.trainer import Trainer
 
@@ -48,6 +52,7 @@ class Trial:
         distributed: DistributedContext = SINGLE_PROCESS,
     ) -> None:
         self.config, self.folder, self.metric = config, folder, metric
+        check_view_sizes(config)
         self.train = DeviceDataset(dataset.train.load(), device)
         self.selection = DeviceDataset(dataset.selection.load(), device)
         self.corrupted = [
@@ -55,7 +60,10 @@ class Trial:
         ]
         self.schedule = Schedule(config.train, len(self.train))
         gpu_step = choose_step(config, self.schedule, device, distributed)
-        self.loader = BatchLoader(config, self.schedule, self.train, dataset.views)
+        labels = kept_labels(self.train.labels, config.ssl.label_fraction)
+        self.loader = BatchLoader(
+            config, self.schedule, self.train, dataset.views, labels, dataset.method_rows
+        )
         weights = find_initial_weights(config.model.init) if config.model.init else None
         self.trainer = Trainer(config, device, self.loader.batch, weights, distributed, gpu_step)
         self.metadata = {
@@ -85,9 +93,9 @@ class Trial:
             self._evaluate({"loss": None, "lr": None, "images_per_second": None})
             yield 0
         while self.epoch < epochs:
-            figures = self.train_epoch()
+            training = self.train_epoch()
             if self.epoch % every == 0 or self.epoch == epochs or self.epoch in also_evaluate_at:
-                self._evaluate(figures)
+                self._evaluate(training)
                 self._check_collapse()
             yield self.epoch
 
@@ -110,19 +118,25 @@ class Trial:
         rate = batches.size / (time.perf_counter() - started)
         return {"loss": loss, "lr": schedule.lr(step), "images_per_second": rate}
 
-    def _evaluate(self, figures: Evaluation) -> None:
-        row = {"epoch": self.epoch, **figures, **self._metrics()}
+    def _evaluate(self, training: Evaluation) -> None:
+        row = {"epoch": self.epoch, **training, **self._measure(training["loss"])}
         self.history.append(row)
         if self.trainer.distributed.is_main:
-            state = {"history": self.history, "scaler": self.trainer.scaler.state_dict()}
-            checkpoint.save(self.folder, LAST, self.trainer.tensors(), self.metadata | state)
+            state = {"history": self.history, "scaler": self.trainer.state.scaler.state_dict()}
+            checkpoint.save(self.folder, LAST, self.trainer.state.tensors(), self.metadata | state)
             self._keep_if_best()
 
-    def _metrics(self) -> dict[str, float | None]:
+    def _measure(self, loss: float | None) -> dict[str, float | None]:
+        method, augmenter, settings = self.trainer.method, self.loader.augmenter, self.config.eval
+        extractor = FeatureExtractor.of(encoder_of(method), self.config, self.trainer.precision)
         splits = self.train, self.selection, self.corrupted
+        method.eval()
         while True:
             try:
-                return evaluate(self.trainer, *splits, self.config.eval, self.loader.augment)
+                parts = extractor, projector_of(method), augmenter, settings
+                metrics = measure_all(SelectionFeatures(*parts, *splits, loss))
+                method.train()
+                return metrics
             except torch.OutOfMemoryError:
                 if self.trainer.gpu_step == "plain":
                     raise
@@ -130,7 +144,7 @@ class Trial:
 
     def _keep_if_best(self) -> None:
         if best_evaluation(self.history, self.metric) is (row := self.history[-1]):
-            encoder = self.trainer.method.backbone.state_dict()
+            encoder = encoder_of(self.trainer.method).state_dict()
             checkpoint.save(self.folder, BEST, encoder, self.metadata | {"evaluation": row})
 
     def _check_collapse(self) -> None:
@@ -155,7 +169,7 @@ class Trial:
             )
         if best_evaluation(stored["history"], self.metric) is not stored["history"][-1]:
             checkpoint.load(self.folder, BEST)  # to see that it is whole, as it cannot be remade
-        self.trainer.restore(tensors, stored["scaler"])
+        self.trainer.state.restore(tensors, stored["scaler"])
         self.history = stored["history"]
         self.epoch = self.history[-1]["epoch"]
         if self.trainer.distributed.is_main:

@@ -5,6 +5,8 @@ what that returned, once it has been uploaded, and runs on the device alone.
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,6 +16,7 @@ from torch import Tensor
 from ssl_lib.caches.device_arrays import DeviceArray, DeviceImages
 from ssl_lib.caches.view_arrays import CachedPlanes, CachedViews, LayeredDepth, Views3d
 from ssl_lib.config.settings import Views
+from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.device.compile import compilable
 from ssl_lib.geometry.layered import layered
 from ssl_lib.geometry.planes import Planes
@@ -33,13 +36,14 @@ class ViewSource(Protocol):
 
 def view_source(settings: Views, views: Views3d | None, photos: DeviceImages) -> ViewSource:
     if isinstance(views, CachedViews):
-        return SampledViews(views, settings, photos.rgb.device)
+        return SampledViews(views, settings, photos.device)
     if isinstance(views, CachedPlanes):
-        layers, disparity = (DeviceArray(each, photos.rgb.device) for each in views.unpack())
-        return RenderedViews(render_planes, (layers, disparity), views, settings)
+        layers, disparity = (DeviceArray(each, photos.device) for each in views.unpack())
+        return OnlineViews(render_planes, (layers, disparity), views, settings)
     if isinstance(views, LayeredDepth):
-        depth = DeviceArray(views.unpack(), photos.rgb.device)
-        return RenderedViews(render_layered, (photos.rgb, depth), views, settings)
+        depth = DeviceArray(views.unpack(), photos.device)
+        renderer = partial(render_layered, planes=views.count, with_depth=views.with_depth)
+        return OnlineViews(renderer, (photos.arrays[RGB], depth), views, settings)
     return Photos(photos)
 
 
@@ -58,7 +62,7 @@ class SampledViews:
     """Any of an image's first k cached views, independently each time."""
 
     def __init__(self, views: CachedViews, settings: Views, device: torch.device) -> None:
-        self.pictures = DeviceImages(*views.load(settings.camera_range), device)
+        self.pictures = DeviceImages(views.load(settings.camera_range), device)
         self.stored, self.k = views.sets[settings.camera_range].count, settings.count
 
     def read(self, indices: np.ndarray, count: int, rng: np.random.Generator) -> Any:
@@ -69,18 +73,17 @@ class SampledViews:
         return list(self.pictures.rows(uploaded).chunk(count))
 
 
-class RenderedViews:
+class OnlineViews:
     """A view from a new camera each time, which `renderer` draws from the rows of two arrays."""
 
     def __init__(
         self,
-        renderer: Any,
+        renderer: Callable[..., Tensor],
         arrays: tuple[DeviceArray, DeviceArray],
         views: CachedPlanes | LayeredDepth,
         settings: Views,
     ) -> None:
         self.renderer, self.arrays, self.camera_range = renderer, arrays, settings.camera_range
-        self.planes, self.with_depth = views.count, views.with_depth
         pixels = PIXELS_AT_ONCE[arrays[0].device.type]
         self.at_once = max(1, pixels // (views.count * views.size**2))
 
@@ -92,15 +95,12 @@ class RenderedViews:
         read, moves = uploaded
         rows = [array.rows(each) for array, each in zip(self.arrays, read, strict=True)]
         parts = (each.chunk(math.ceil(len(moves) / self.at_once)) for each in (*rows, moves))
-        views = [
-            self.renderer(*part, self.planes, self.with_depth).transpose(0, 1)
-            for part in zip(*parts, strict=True)
-        ]
+        views = [self.renderer(*part).transpose(0, 1) for part in zip(*parts, strict=True)]
         return list(torch.cat(views, dim=1))
 
 
 @compilable
-def render_planes(layers: Tensor, disparity: Tensor, moves: Tensor, *_: object) -> Tensor:
+def render_planes(layers: Tensor, disparity: Tensor, moves: Tensor) -> Tensor:
     return render(Planes.of_opacity(layers / 255, disparity), moves)
 
 
@@ -108,4 +108,6 @@ def render_planes(layers: Tensor, disparity: Tensor, moves: Tensor, *_: object) 
 def render_layered(
     rgb: Tensor, depth: Tensor, moves: Tensor, planes: int, with_depth: bool
 ) -> Tensor:
-    return render(layered(torch.cat([rgb / 255, depth], dim=1), planes, with_depth), moves)
+    return render(
+        layered(torch.cat([rgb / RGB.max_value, depth], dim=1), planes, with_depth), moves
+    )

@@ -10,7 +10,8 @@ from torch.nn.functional import cross_entropy, interpolate, pad
 from torchvision.models.segmentation.fcn import FCNHead
 from torchvision.transforms.v2.functional import pil_to_tensor
 
-from ssl_lib.augment.pixels import normalize
+from ssl_lib.data.inputs.base import standardize
+from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.transfer.data.benchmark import VOID, Photo
 from ssl_lib.transfer.network import InPrecision, Network
 from ssl_lib.transfer.recipes import FcnRecipe
@@ -67,7 +68,7 @@ class Fcn(Network):
 
 
 def standardised(image: Image.Image) -> Tensor:
-    return normalize(pil_to_tensor(image)[None] / 255)
+    return standardize(pil_to_tensor(image)[None] / RGB.max_value, RGB.mean, RGB.std)
 
 
 def dilate(stage: nn.Module, dilation: int) -> None:

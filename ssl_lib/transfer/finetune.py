@@ -18,12 +18,13 @@ import torch
 
 from ssl_lib.config.settings import Train
 from ssl_lib.device.precision import choose_precision
+from ssl_lib.device.seeding import seeded
 from ssl_lib.encoders.stored import StoredEncoder
 from ssl_lib.errors import Diverged, InputError, some
 from ssl_lib.io.storage import Folder
 from ssl_lib.train import checkpoint
 from ssl_lib.train.history import LAST
-from ssl_lib.train.optimizer_state import OptimizerState, seeded
+from ssl_lib.train.optimizer_state import OptimizerState
 from ssl_lib.transfer.data.sources import read_benchmark
 from ssl_lib.transfer.fcn import Fcn
 from ssl_lib.transfer.network import Network
@@ -72,7 +73,7 @@ class FineTuning:
     def check_folder(
         spec: TransferSpec, encoder: StoredEncoder, train: Train, folder: Folder
     ) -> dict[str, Any]:
-        """Returns its state; or a new one, where there is nothing to lose."""
+        """Returns the folder's state, or a new one if there is nothing in it to lose."""
         terms = spec.terms(train) | {"encoder": encoder.without_depth().digest}
         new = {
             "format": FORMAT,
@@ -123,7 +124,10 @@ class FineTuning:
             raise Diverged(self.state["reason"])
 
     def _network(self, encoder: StoredEncoder, precision: str) -> Network:
-        parts, recipe = (*encoder.resnet(), len(self.benchmark.classes)), self.recipe
+        parts, recipe = (
+            (encoder.network(), encoder.backbone.width, len(self.benchmark.classes)),
+            self.recipe,
+        )
         if isinstance(recipe, FcnRecipe):
             return Fcn(*parts, recipe, precision)
         assert isinstance(recipe, RcnnRecipe)
@@ -159,7 +163,7 @@ class FineTuning:
                 loss = self.network.loss(part) * len(part) / len(examples)
                 self.optimizer_state.scaler.scale(loss).backward()
                 total += loss.item()
-        self.optimizer_state.descend(self.lr(step))
+        self.optimizer_state.step(self.lr(step), step / self.recipe.steps)
         return total
 
     def _batches(self) -> Iterator[tuple[int, list[Any]]]:

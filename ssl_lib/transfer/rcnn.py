@@ -20,7 +20,7 @@ from torchvision.models.detection.transform import GeneralizedRCNNTransform
 from torchvision.ops import RoIAlign
 from torchvision.transforms.v2.functional import pil_to_tensor
 
-from ssl_lib.augment.pixels import IMAGENET_MEAN, IMAGENET_STD
+from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.transfer.data.benchmark import Photo, Thing, run_lengths
 from ssl_lib.transfer.network import InPrecision, Network
 from ssl_lib.transfer.recipes import RcnnRecipe
@@ -42,8 +42,8 @@ class Rcnn(Network):
         resizing = GeneralizedRCNNTransform(
             tuple(round(size) for size in sizes.tolist()),
             round(recipe.size * recipe.longest),
-            IMAGENET_MEAN,
-            IMAGENET_STD,
+            RGB.mean,
+            RGB.std,
         )
         heads = Heads(last_stage, width, classes + 1, recipe, masks)
         self.model = GeneralizedRCNN(body, proposer(width // 2, recipe), heads, resizing)

@@ -11,20 +11,20 @@ from ssl_lib.errors import LostShard, WorkerLost
 from sweep import terminal
 from sweep.cluster.resources import Node
 from sweep.cluster.retries import RetryPolicy, lost_process_errors
-from sweep.planning.plan import Plan
+from sweep.planning.data import DataPlan
 
 Counts = dict[str, dict[str, int]]  # stage → computed and reused
 
 
 class CacheFiller:
-    def __init__(self, plan: Plan, nodes: list[Node]) -> None:
-        self.plan, self.nodes, self.listed = plan, nodes, SeenItems()
+    def __init__(self, data: DataPlan, nodes: list[Node]) -> None:
+        self.data, self.nodes, self.seen = data, nodes, SeenItems()
         self.counts: Counts = {}
 
     def __call__(self, needs: Iterable[Need]) -> None:
         touched = {}
-        for stage, items in self.listed.new(needs):
-            self.plan.save_hashes()
+        for stage, items in self.seen.new(needs):
+            self.data.save_hashes()
             name = stage.shards.stage
             if missing := stage.missing(items):
                 terminal.show_progress(name, self._build(stage, missing), len(missing))
@@ -38,22 +38,22 @@ class CacheFiller:
                 f"{k}: {n['computed']:,} computed, {n['reused']:,} reused"
                 for k, n in touched.items()
             )
-            terminal.say("Caches", f"{'; '.join(stages)} ({self.plan.cache})")
+            terminal.say("Caches", f"{'; '.join(stages)} ({self.data.cache})")
 
     def datasets(self) -> dict[str, Dataset]:
-        """Unpacked once before any trial, so that a damaged shard is found and made again."""
-        plan, repaired = self.plan, None
+        """Unpacks each variant of the data before any trial, so that a damaged shard is remade."""
+        data, repaired = self.data, None
         while True:
-            datasets = {name: plan.dataset(each) for name, each in plan.catalogs.items()}
+            datasets = {name: data.dataset(each) for name, each in data.catalogs.items()}
             try:
                 for dataset in datasets.values():
-                    (unpack_on_a_worker if plan.cache.is_remote else Dataset.unpack)(dataset)
+                    (unpack_on_a_worker if data.cache.is_remote else Dataset.unpack)(dataset)
                 return datasets
             except LostShard as error:
                 if str(error) == repaired:
                     raise
-                repaired, self.listed = str(error), SeenItems()
-                self(plan.search_needs("run"))
+                repaired, self.seen = str(error), SeenItems()
+                self(data.search_needs(with_test=False))
 
     def _build(self, stage: Stage, items: list[Item]) -> Iterator[int]:
         from sweep.caches.pipelines import build
@@ -78,7 +78,7 @@ class CacheFiller:
 
 
 def unpack_on_a_worker(dataset: Dataset) -> None:
-    """A head may be too small for it."""
+    """The head node may have too little disk for the arrays."""
     import ray
 
     try:

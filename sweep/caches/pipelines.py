@@ -13,19 +13,15 @@ from typing import Any
 import ray
 from ray.exceptions import RayError
 
-from ssl_lib.caches.corruption_stages import CorruptionStage
-from ssl_lib.caches.stages.base import DeviceStage, DptStage, Stage
-from ssl_lib.caches.view_stages import SynthesisStage
+from ssl_lib.caches.stages.base import DeviceStage, Stage
 from ssl_lib.data.items import Item, in_reading_order
 from ssl_lib.errors import InputError, WorkerLost
 from sweep.cluster.resources import Node, require_gpu
 from sweep.cluster.retries import lost_process_errors
-from sweep.planning.cost import raw_bytes
 
-SHARD_IMAGES, SHARD_BYTES = 512, 2**28  # the most that one task takes on; its bytes as pixels
-CORRUPTED_IMAGES = 4096  # a few minutes of work, which is published as a shard for each corruption
+SHARD_BYTES = 2**28  # the most memory that one task's items may take
 NETWORK_SHARD = {"cpu": 16, "cuda": 128}  # some seconds of work to a few minutes
-THREADS_A_NETWORK = 4  # on CPUs; each copy of DPT takes about 3 GB
+THREADS_PER_NETWORK = 4  # on CPUs; each copy of DPT takes about 3 GB
 
 Batch = dict[str, Any]
 
@@ -61,9 +57,8 @@ def build(stage: Stage, items: list[Item], nodes: list[Node]) -> Iterator[int]:
 
 
 def shard_size(stage: Stage, items: list[Item], workers: float) -> int:
-    fitting = max(1, SHARD_BYTES // raw_bytes(stage))
-    most = CORRUPTED_IMAGES if isinstance(stage, CorruptionStage) else SHARD_IMAGES
-    return min(most, fitting, math.ceil(len(items) / workers))
+    fitting = max(1, int(SHARD_BYTES // stage.item_bytes))
+    return min(stage.max_shard_items, fitting, math.ceil(len(items) / workers))
 
 
 def shards_of(items: list[Item], size: int) -> "ray.data.Dataset":
@@ -85,23 +80,22 @@ def in_actors(stage: DeviceStage, items: list[Item], nodes: list[Node]) -> "ray.
     A row stays a whole shard. Ray may fuse the first two steps, and then counts an actor's batch in
     the first step's rows: with a row for each image, one actor would be given all the shards.
     """
-    has_network = not isinstance(stage, SynthesisStage) or stage.checkpoint
     gpus = int(sum(node.gpus for node in nodes))
     if gpus:  # its one thread only launches kernels, and reserves nothing
         device, actors, threads, reserved = "cuda", gpus, 1, 0
     else:
         cores = [int(node.cpus) for node in nodes if node.cpus]
-        threads = max(1, min(THREADS_A_NETWORK if has_network else 1, *cores))
+        threads = max(1, min(THREADS_PER_NETWORK if stage.has_network else 1, *cores))
         device, actors = "cpu", sum(each // threads for each in cores)
         reserved = threads - 1  # one core short, or nothing could be scheduled to feed them
     size = shard_size(stage, items, actors)
-    if has_network:
+    if stage.has_network:
         size = min(size, NETWORK_SHARD[device])
     return (
         shards_of(items, size)
         .map_batches(decode, batch_size=1, batch_format="numpy", fn_args=[stage], max_retries=0)
         .map_batches(
-            DptActor if isinstance(stage, DptStage) else ViewActor,
+            type(stage.actor_name, (Actor,), {}),  # the dashboard shows its class's name
             batch_size=1,
             batch_format="numpy",
             fn_constructor_args=[stage, device, threads],
@@ -140,11 +134,3 @@ class Actor:
         items, inputs = (pickle.loads(shards[name][0]) for name in ("items", "inputs"))
         outputs = self.stage.compute(items, inputs, self.model)
         return {"items": shards["items"], "outputs": [pickle.dumps(outputs)]}
-
-
-class DptActor(Actor):
-    """The dashboard shows these two names."""
-
-
-class ViewActor(Actor):
-    pass

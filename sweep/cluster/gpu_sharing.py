@@ -7,15 +7,15 @@ thresholds are estimates; the `packed` stage of `make gpu-check` measures the ga
 import math
 
 from ssl_lib.config.settings import Config
+from ssl_lib.registry import BACKBONES
 from sweep.cluster.resources import Node, Slots, choose_slots
-from sweep.planning.cost import full_size_views, step_flops
+from sweep.planning.flops import full_size_views, step_flops
 from sweep.space.strategy import Resources
 
 SMALL_STEP = 0.8e12  # FLOPs; BYOL on ResNet-18 at batch 256 takes 0.6e12 at 64 px, 2.4e12 at 128
-MOST_TRIALS, CPUS_A_TRIAL = 4, 2  # a trial has a launching thread and a reading one
+MOST_TRIALS, CPUS_PER_TRIAL = 4, 2  # a trial has a launching thread and a reading one
 ASSUMED_MEMORY = 16e9  # of a GPU that the autoscaler has yet to start
 
-ACTIVATIONS = {"resnet18": 450, "resnet34": 650, "resnet50": 1750}  # bytes a pixel, in float32
 FIXED_MEMORY, RENDERING_MEMORY = 3e9, 4e9  # CUDA itself, weights, evaluation; online views
 
 
@@ -31,7 +31,7 @@ def slots_for(
     limits = [
         MOST_TRIALS,
         wanted / sum(node.gpus for node in with_gpus),  # so that no GPU is left idle
-        *(node.cpus / node.gpus / (asked.cpus_per_trial or CPUS_A_TRIAL) for node in with_gpus),
+        *(node.cpus / node.gpus / (asked.cpus_per_trial or CPUS_PER_TRIAL) for node in with_gpus),
         *(trials_that_fit(config, with_gpus) for config in configs),
     ]
     return with_share(asked, 100 // max(1, int(min(limits))) / 100, nodes, trials)
@@ -46,7 +46,7 @@ def trials_that_fit(config: Config, nodes: list[Node]) -> float:
     if batch * step_flops(config) > SMALL_STEP:
         return 1
     pixels = batch * full_size_views(config) * config.data.crop_size**2
-    activations = pixels * ACTIVATIONS[config.model.backbone]
+    activations = pixels * BACKBONES[config.model.backbone].cost.activation_bytes_per_pixel
     rendering = RENDERING_MEMORY * (config.views.mode == "online")
     memory = min(node.gpu_memory or ASSUMED_MEMORY for node in nodes)
     return memory / (FIXED_MEMORY + 2 * activations + rendering)  # a graph has a pool of its own

@@ -9,8 +9,8 @@ from ssl_lib.device.heap import keep_freed_memory
 from ssl_lib.errors import DriverError, InputError
 from sweep.space.strategy import Resources
 
-CPU_TRIALS_A_NODE = 4  # by default; more would run short of memory before they ran out of cores
-CPUS_A_GPU = 4
+CPU_TRIALS_PER_NODE = 4  # by default; more would run short of memory before they ran out of cores
+CPUS_PER_GPU = 4
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Slots:
         return 0 < self.gpus < 1
 
     @property
-    def of_a_worker(self) -> "Slots":
+    def per_worker(self) -> "Slots":
         return Slots(self.count * self.workers, self.cpus / self.workers, self.gpus / self.workers)
 
     def __str__(self) -> str:
@@ -58,8 +58,7 @@ def prepare_process(slots: Slots) -> None:
         require_gpu()
         torch.cuda.empty_cache()
         limit_memory(slots.gpus)
-    else:
-        keep_freed_memory()
+    keep_freed_memory(slots.device)
 
 
 def require_gpu() -> None:
@@ -109,10 +108,10 @@ def choose_slots(asked: Resources, nodes: list[Node], trials: int | None) -> Slo
     if asked.cpus_per_trial:
         cpus = asked.cpus_per_trial / workers
     elif gpus:
-        share = min(CPUS_A_GPU, *(node.cpus / on_gpus(node) for node in usable))
+        share = min(CPUS_PER_GPU, *(node.cpus / on_gpus(node) for node in usable))
         cpus = math.floor(share) or math.floor(share * 100) / 100
     else:
-        at_once = min(asked.max_concurrent or CPU_TRIALS_A_NODE, wanted)
+        at_once = min(asked.max_concurrent or CPU_TRIALS_PER_NODE, wanted)
         cpus = max(1, min(node.cpus for node in usable) // (at_once * workers))
 
     room = sum(min(math.floor(node.cpus / cpus + 1e-9), on_gpus(node)) for node in usable)

@@ -32,7 +32,7 @@ def check_visible(plan: Plan, cluster: Cluster) -> None:
     if not others:
         return
     # A folder of the same name on another disk would not do, so a file must be seen in it.
-    token, folders = f".{uuid.uuid4().hex}.partial", {"--out": plan.out, "--cache": plan.cache}
+    token, folders = f".{uuid.uuid4().hex}.partial", {"--out": plan.out, "--cache": plan.data.cache}
     checks = [(role, each.path, each.path_of(token)) for role, each in folders.items()]
     checks += inputs_of(plan)
     places = [node.id for node in others if node.id]

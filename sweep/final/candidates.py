@@ -7,8 +7,11 @@ from ssl_lib.caches.catalog import LOCATIONS
 from ssl_lib.config.resolve import effective_settings
 from ssl_lib.config.settings import Config
 from ssl_lib.io.digests import digest
+from ssl_lib.io.storage import Folder
 from sweep.planning.plan import Plan
-from sweep.records.trials import Record, ranked, ranked_groups
+from sweep.records.folder import FINALISTS
+from sweep.records.ranking import ranked, ranked_groups
+from sweep.records.trials import Record
 from sweep.space.space import Params, identity, non_default_settings
 
 BASELINE = "baseline"
@@ -35,12 +38,15 @@ class Candidate:
         return self.name.startswith(BASELINE)
 
 
-def choose_candidates(plan: Plan, records: list[Record], asked: Collection[str]) -> list[Candidate]:
-    """The best of each group by the search's metric, any trials `asked` for, then the baselines."""
+def choose_candidates(
+    plan: Plan, records: list[Record], asked: Collection[str] = ()
+) -> list[Candidate]:
+    """The best of each group, any trial that is or was `asked` for, and then their baselines."""
     space = plan.space
     groups = ranked_groups(records, plan.metric, space.compared)
     chosen = {each.trial for group in groups for n, each in enumerate(group) if n < plan.finalists}
-    finalists = [each for each in ranked(records, plan.metric) if each.trial in {*chosen, *asked}]
+    chosen |= {*asked, *asked_trials(plan.out)}
+    finalists = [each for each in ranked(records, plan.metric) if each.trial in chosen]
 
     names = {
         identity(space.config(params)): BASELINE + f"-{number}" * (len(space.baselines) > 1)
@@ -64,7 +70,7 @@ def choose_candidates(plan: Plan, records: list[Record], asked: Collection[str])
 
 
 def runs_of(plan: Plan, params: Params, trained: list[Record]) -> list[Run]:
-    """On each fresh seed. Without any, an encoder that is `trained` already will do."""
+    """A run on each fresh seed. If there are none, one of the `trained` trials will do."""
     space = plan.space
     if space.fresh_seeds:
         return [fresh_run(plan, params | {"train.seed": seed}) for seed in space.fresh_seeds]
@@ -76,13 +82,20 @@ def runs_of(plan: Plan, params: Params, trained: list[Record]) -> list[Run]:
 
 
 def fresh_run(plan: Plan, params: Params) -> Run:
-    """Named by all that shapes it, so that it is trained once, and a changed baseline anew."""
+    """Its folder is named by its settings and data, so it is retrained only if those change."""
     config, weights = plan.space.config(params), None
     if config.model.init:
-        weights = plan.weights_named(config.model.init)
+        weights = plan.weights[config.model.init]
         config = plan.space.config(params | {"model.init": weights.name})
     settings = {
-        k: v for k, v in non_default_settings(config).items() if k not in (*LOCATIONS, "train.seed")
+        k: v
+        for k, v in non_default_settings(config, plan.space.defaults.declared).items()
+        if k not in (*LOCATIONS, "train.seed")
     }
-    name = digest(settings, plan.catalog_for(config).fingerprint, weights and weights.digest)
+    name = digest(settings, plan.data.catalog_for(config).fingerprint, weights and weights.digest)
     return Run(config, f"confirm/{name[:8]}-seed{config.train.seed}", is_fresh=True)
+
+
+def asked_trials(out: Folder) -> list[str]:
+    """Those that `evaluate --trial` has named. They stay among the finalists."""
+    return out.read_json(FINALISTS)["asked"] if out.has(FINALISTS) else []

@@ -7,12 +7,13 @@ from ssl_lib.caches.catalog import Catalog, Need
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.errors import some
 from ssl_lib.transfer.recipes import METRIC_NAMES
-from sweep.final.candidates import Run, choose_candidates
+from sweep.final.candidates import Candidate, Run, asked_trials
 from sweep.final.job import FinalJob, TestSets
-from sweep.final.results import FIGURES, FINALISTS, asked_trials, write_final_results
+from sweep.final.results import write_final_results
 from sweep.final.tasks import Evaluator
 from sweep.final.transfers import TransferJob
 from sweep.planning.plan import Plan
+from sweep.records.folder import FIGURES, FINALISTS
 from sweep.records.throttle import Throttle
 from sweep.records.trials import RANKED, Record
 from sweep.search.worker import TrialJob
@@ -23,14 +24,13 @@ class FinalEvaluation:
     def __init__(
         self,
         plan: Plan,
-        records: list[Record],
+        candidates: list[Candidate],
         callback: Callable[[Record], None],
-        only: str | None,
+        only: str | None = None,
     ) -> None:
-        """`watcher` follows the fresh runs. `only` is one trial to evaluate, with its baseline."""
-        self.plan, self.callback, self.only = plan, callback, only
+        """`callback` follows the fresh runs. `only` is one trial to evaluate, with its baseline."""
+        self.plan, self.candidates, self.callback, self.only = plan, candidates, callback, only
         self.asked = sorted({*asked_trials(plan.out), *([only] if only else [])})
-        self.candidates = choose_candidates(plan, records, self.asked)
         self.jobs: dict[str, FinalJob] = {}  # by their folders
         self.has_new_results = False
         self._data: dict[Catalog, tuple[Dataset, TestSets]] = {}
@@ -45,11 +45,11 @@ class FinalEvaluation:
         if not self.candidates:
             return
         runs = {run.folder: run for candidate in self.candidates for run in candidate.runs}
-        fill(self.plan.final_needs([run.config for run in runs.values()]))
+        fill(self.plan.data.final_needs([run.config for run in runs.values()]))
         self.jobs = {folder: self._job(run) for folder, run in runs.items()}
         due = {name: self.jobs[name] for name in self._wanted() if not self.jobs[name].is_done}
         if self.plan.out.has(FINALISTS) or not self.plan.out.has(FIGURES):
-            self._write()  # or else the table has figures that no job knows of
+            self._write()  # unless that would overwrite a table whose list of finalists is missing
         if not due:
             return
 
@@ -89,13 +89,13 @@ class FinalEvaluation:
         return list(dict.fromkeys(run.folder for each in zip(*runs, strict=True) for run in each))
 
     def _job(self, run: Run) -> FinalJob:
-        plan, catalog = self.plan, self.plan.catalog_for(run.config)
+        plan, catalog = self.plan, self.plan.data.catalog_for(run.config)
         if catalog not in self._data:
-            corrupted = [each for part in plan.corrupted(catalog) for each in part.images()]
+            corrupted = [each for part in plan.data.corrupted(catalog) for each in part.images()]
             clean = catalog.cached_test()
             sets: TestSets = {clean.identity: clean}
             sets |= {images.identity: images for images in corrupted}
-            self._data[catalog] = plan.dataset(catalog), sets
+            self._data[catalog] = plan.data.dataset(catalog), sets
         # With the search's own rungs, so that it picks its best among the same evaluations.
         rungs = plan.space.strategy.early_terminate.rungs(run.config.train.epochs)
         trial = TrialJob(run.config, plan.out / run.folder, plan.metric, rungs)

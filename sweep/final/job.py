@@ -126,7 +126,7 @@ class FinalJob:
             store()
         for identity, images in self.sets.items():
             if identity not in result["sets"]:
-                result["sets"][identity] = evaluator.figures(images)
+                result["sets"][identity] = evaluator.score(images)
                 store()
 
     def _asked(self, record: Record) -> dict[str, Any]:

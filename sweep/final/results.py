@@ -8,14 +8,13 @@ import pyarrow as pa
 
 from ssl_lib.caches.corruption_arrays import CorruptedImages
 from ssl_lib.config.corruptions import BENCHMARK_OF, FOR_TUNING
-from ssl_lib.io.storage import Folder
 from sweep.final.candidates import Candidate
 from sweep.final.job import FinalJob
-from sweep.final.means import FinalScores
+from sweep.final.scores import FinalScores
 from sweep.planning.plan import Plan
+from sweep.records.folder import FIGURES, FINALISTS, INTERVALS
 from sweep.records.trials import FORMAT
 
-FINALISTS, FIGURES, INTERVALS = "finalists.json", "final.parquet", "intervals.parquet"
 TEXT, WHOLE, REAL = pa.string(), pa.int64(), pa.float64()
 OF_FIGURES = pa.schema(
     {"trial": TEXT, "baseline": pa.bool_(), "seed": WHOLE}
@@ -30,11 +29,6 @@ OF_INTERVALS = pa.schema(
 )
 
 
-def asked_trials(out: Folder) -> list[str]:
-    """Those that `evaluate --trial` has named. They stay among the finalists."""
-    return out.read_json(FINALISTS)["asked"] if out.has(FINALISTS) else []
-
-
 def write_final_results(
     plan: Plan, candidates: list[Candidate], jobs: dict[str, FinalJob], asked: list[str]
 ) -> None:
@@ -46,7 +40,7 @@ def write_final_results(
         "corruptions": settings.corruption_names,
         "severities": settings.severities,
         "transfer": {x.task: x.data | {"steps": x.recipe.steps} for x in plan.transfer_specs},
-        "entrants": [describe(candidate, jobs, results) for candidate in candidates],
+        "entrants": [describe_candidate(candidate, jobs, results) for candidate in candidates],
     }
     rows = [
         {"trial": candidate.name, "baseline": candidate.is_baseline, **row}
@@ -60,7 +54,7 @@ def write_final_results(
     plan.out.write_table(INTERVALS, pa.Table.from_pylist(intervals, OF_INTERVALS))
 
 
-def describe(
+def describe_candidate(
     candidate: Candidate, jobs: dict[str, FinalJob], results: dict[str, dict[str, Any]]
 ) -> dict[str, Any]:
     runs = []

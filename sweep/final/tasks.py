@@ -1,4 +1,4 @@
-"""Runs the final evaluation's jobs: as Ray tasks with a trial's resources, or in this process."""
+"""Runs the final evaluation's jobs as Ray tasks, each with a trial's resources."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,7 +14,7 @@ from sweep.cluster.retries import (
     lost_process_errors,
 )
 from sweep.final.job import FinalJob
-from sweep.planning.plan import Plan
+from sweep.space.strategy import Resources
 from sweep.terminal import note
 
 POLL_SECONDS = 5.0  # seconds
@@ -23,17 +23,11 @@ POLL_SECONDS = 5.0  # seconds
 Evaluator = Callable[[dict[str, FinalJob]], Iterator[tuple[str, str | None] | None]]
 
 
-def in_this_process(jobs: dict[str, FinalJob]) -> Iterator[tuple[str, str | None]]:
-    from ssl_lib.device.precision import default_device
-
-    return ((name, job.run(default_device().type)) for name, job in jobs.items())
-
-
 def on_ray(
-    plan: Plan, nodes: list[Node], jobs: dict[str, FinalJob]
+    asked: Resources, nodes: list[Node], jobs: dict[str, FinalJob]
 ) -> Iterator[tuple[str, str | None] | None]:
-    asked = plan.space.strategy.resources
-    if plan.transfer_specs:  # fine-tuning fills a GPU, however small the trials were
+    # Fine-tuning fills a GPU, however small the trials were.
+    if any(job.transfers for job in jobs.values()):
         slots = choose_slots(asked, nodes, len(jobs))
     else:
         slots = slots_for(asked, [job.trial.config for job in jobs.values()], nodes, len(jobs))
@@ -94,5 +88,5 @@ def final_evaluation(job: FinalJob, slots: Slots) -> str | None:
     if slots.workers == 1:
         prepare_process(slots)
         return job.run(slots.device)
-    worker = slots.of_a_worker
+    worker = slots.per_worker
     return job.train(partial(run_trial_on, slots)) or ray.get(as_task(worker).remote(job, worker))

@@ -1,89 +1,93 @@
-"""A sweep's search and final evaluation, while they are shown, tracked and written out."""
+"""Where a sweep's work is done: on a Ray cluster, or in this process."""
 
-from collections.abc import Callable, Iterable
-from contextlib import closing
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from ssl_lib.caches.catalog import Need
-from ssl_lib.errors import DriverError, StorageError
-from sweep.caches.filling import Counts
-from sweep.final.evaluation import FinalEvaluation
-from sweep.final.tasks import Evaluator
-from sweep.planning import briefing
+from ssl_lib.caches.needs import SeenItems, require
+from sweep.caches.filling import CacheFiller, Counts
+from sweep.cluster.briefing import print_cluster
+from sweep.cluster.connect import connect
+from sweep.cluster.resources import Node, choose_slots
+from sweep.final.job import FinalJob
+from sweep.final.tasks import on_ray
+from sweep.planning.data import DataPlan
 from sweep.planning.plan import Plan
-from sweep.records.trials import UNFINISHED, Record, load_records, ranked
-from sweep.report.page import Report
-from sweep.report.pictures import write_corruptions, write_samples
-from sweep.report.reporter import Outputs
-from sweep.report.results import describe_data, search_has_ended, write_splits
-from sweep.report.trial_table import TrialTable
-from sweep.report.wandb_tracker import WandbTracker
+from sweep.planning.request import Scope
 from sweep.search.search import Search
-from sweep.terminal import say
+from sweep.search.worker import run_trial
+from sweep.space.strategy import Resources
 
 
-@dataclass(frozen=True)
-class Workshop:
-    """How the work gets done: on Ray, or in this process."""
+class Executor:
+    counts: Counts  # how many images each stage has computed, and how many it has reused
 
-    counts: Counts
-    fill: Callable[[Iterable[Need]], object]
-    evaluator: Evaluator
-    train: Callable[[Search], None] | None = None  # without it, the search is left as it is
+    def fill_caches(self, needs: Iterable[Need]) -> None:
+        raise NotImplementedError
 
+    def run_trials(self, search: Search) -> None:
+        """Returns when the search has no trial left to start, and none is running."""
+        raise NotImplementedError
 
-def conduct(
-    plan: Plan, sweep_id: str, workshop: Workshop, only: str | None = None
-) -> dict[str, Any]:
-    """Returns the summary. `only` names the one trial to evaluate."""
-    data = describe_data(plan.catalog)
-    briefing.print_data(data)
-    write_splits(plan)
-    inits = {name: weights.name for name, weights in plan.initial_weights.items()}
-    search = Search(plan.space, plan.metric, plan.out, inits)
-    records = search.records if workshop.train else load_records(plan.out)
-    if records and workshop.train:
-        say("Resuming", f"{plan.out}, which has {len(records)} of its trials")
-    board, outputs = TrialTable(plan, records), Outputs(plan, records, data, workshop.counts)
-    tracker = WandbTracker(plan.space.strategy, plan.metric, plan.out, sweep_id)
-    say("W&B", str(tracker))
-    search.callbacks += [board, tracker, outputs]
-    finals, trained = None, sum(record.epochs for record in records)
-
-    status = "failed"
-    try:
-        if workshop.train:
-            with board.live():
-                workshop.train(search)
-            if search.fault:
-                raise search.fault
-        ended = bool(workshop.train) or search_has_ended(plan.out)
-        outputs.search_ended = ended and search_status(plan, records) != "interrupted"
-        outputs.write("running")
-        write_samples(plan, records)
-        finals = FinalEvaluation(plan, records, tracker, only)
-        finals.evaluate(workshop.fill, workshop.evaluator)
-        write_corruptions(plan, finals.jobs.values())
-        status = search_status(plan, records) if ended else "interrupted"
-    except (KeyboardInterrupt, StorageError, DriverError):
-        status = "interrupted"
-        raise
-    finally:
-        with closing(tracker):
-            if workshop.train:
-                search.interrupt()
-            summary = outputs.write(status)
-            report = Report(plan.out)
-            report.write()
-            searched = len(records) > 1 and sum(record.epochs for record in records) > trained
-            if (finals and finals.has_new_results) or (searched and status == "complete"):
-                tracker.publish(report)
-        board.conclude(data["selection"], report)
-    return summary
+    def evaluate(self, jobs: dict[str, FinalJob]) -> Iterator[tuple[str, str | None] | None]:
+        """Yields each job's name as it ends, with why it failed, and None now and then between."""
+        raise NotImplementedError
 
 
-def search_status(plan: Plan, records: list[Record]) -> str:
-    if any(record.status in UNFINISHED for record in records):
-        return "interrupted"
-    return "complete" if ranked(records, plan.metric) else "failed"
+class RayExecutor(Executor):
+    def __init__(self, data: DataPlan, resources: Resources, nodes: list[Node]) -> None:
+        self.resources, self.nodes, self.filler = resources, nodes, CacheFiller(data, nodes)
+        self.counts = self.filler.counts
+
+    def fill_caches(self, needs: Iterable[Need]) -> None:
+        self.filler(needs)
+
+    def run_trials(self, search: Search) -> None:
+        from sweep.search.ray_tune import run_trials
+
+        if search.trials_left != 0:
+            run_trials(search, self.filler.datasets(), self.nodes)
+
+    def evaluate(self, jobs: dict[str, FinalJob]) -> Iterator[tuple[str, str | None] | None]:
+        return on_ray(self.resources, self.nodes, jobs)
+
+
+@contextmanager
+def start_ray(plan: Plan, address: str | None, scope: Scope) -> Iterator[Executor]:
+    """Starts or joins a cluster, and refuses one that could not run the plan."""
+    resources = plan.space.strategy.resources
+    with connect(address, resources.wants_gpus) as cluster:
+        from sweep.cluster.visibility import check_visible
+
+        print_cluster(cluster)
+        if scope != "cache":
+            choose_slots(resources, cluster.nodes, plan.space.run_cap)
+        check_visible(plan, cluster)
+        yield RayExecutor(plan.data, resources, cluster.nodes)
+
+
+class LocalExecutor(Executor):
+    """Runs one trial after another in this process, from caches that are full already."""
+
+    def __init__(self, data: DataPlan) -> None:
+        self.data, self.counts, self._seen = data, {}, SeenItems()
+
+    def fill_caches(self, needs: Iterable[Need]) -> None:
+        for stage, images in require(self._seen.new(needs)).items():
+            self.counts.setdefault(stage, {"computed": 0, "reused": 0})["reused"] += images
+
+    def run_trials(self, search: Search) -> None:
+        from ssl_lib.device.precision import default_device
+
+        while record := search.start_next():
+            job = search.job(record)
+            dataset = self.data.dataset(self.data.catalog_for(job.config))
+            for update in run_trial(job, dataset, default_device().type):
+                search.report(record, update)
+                if record.status == "pruned":
+                    break
+
+    def evaluate(self, jobs: dict[str, FinalJob]) -> Iterator[tuple[str, str | None]]:
+        from ssl_lib.device.precision import default_device
+
+        return ((name, job.run(default_device().type)) for name, job in jobs.items())

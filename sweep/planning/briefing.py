@@ -4,20 +4,20 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from ssl_lib.caches.catalog import MAX_SELECTION, describe
+from ssl_lib.caches.catalog import MAX_SELECTION, describe_skipped
 from ssl_lib.config.settings import Config
-from ssl_lib.errors import InputError, some
+from ssl_lib.errors import some
+from ssl_lib.evaluate.metrics.base import standard_error
 from ssl_lib.transfer.recipes import MODELS
 from ssl_lib.transfer.spec import TransferSpec
-from sweep.cluster.connect import Cluster, running_cluster
-from sweep.cluster.gpu_nodes import check_own_gpu
-from sweep.cluster.gpu_sharing import slots_for
-from sweep.cluster.resources import this_machine
 from sweep.planning import cost
+from sweep.planning.flops import online_flops, step_flops
 from sweep.planning.plan import Plan
 from sweep.space.parameters import Choice, Parameter, as_label
 from sweep.space.space import Space
 from sweep.terminal import count, note, say, show_params
+
+DESCRIBED_APART = ("images", "depth", "corruptions", "corrupted_depth")  # of the caches
 
 
 def describe_parameter(parameter: Parameter) -> str:
@@ -40,9 +40,9 @@ def print_search(space: Space) -> None:
     epochs = max(config.train.epochs for config in space.corner_configs)
     stopping, pruning = strategy.early_terminate, "no pruning"
     if rungs := stopping.rungs(epochs):
-        pruning = f"ASHA keeps 1 in {stopping.eta:g} at epoch {some([str(r) for r in rungs])}"
+        pruning = f"ASHA keeps the best 1 in {stopping.eta:g} at epoch {some([*map(str, rungs)])}"
     elif stopping.model_fields_set:
-        pruning += ", as they end before early_terminate's first rung"
+        pruning += ", as trials end before early_terminate's first rung"
     say("Trials", f"{strategy.recipe} recipe, up to {count(epochs, 'epoch')}; {pruning}")
     if space.compared:
         groups = count(len(space.groups), "group")
@@ -56,18 +56,20 @@ def print_search(space: Space) -> None:
 
 def print_finals(space: Space, trial: str | None = None) -> None:
     settings = space.corner_configs[0].eval
-    which = "every trial" if space.finalists == math.inf else f"the best {space.finalists}"
-    which = f"trial {trial}" if trial else which + " of each group" * bool(space.compared)
+    which = {1: "The best trial", math.inf: "Every trial"}.get(
+        space.finalists, f"The best {space.finalists} trials"
+    )
+    which = f"Trial {trial}" if trial else which + " of each group" * bool(space.compared)
     if space.baseline:
         which += f" and the baseline ({show_params(space.baseline)})"
-    again = f", trained again on {count(settings.seeds, 'fresh seed')}" if settings.seeds else ""
-    say("Finalists", f"{which}{again}")
-    tests = f"kNN, a linear probe of {count(settings.probe_epochs, 'epoch')}, and "
+    again = f"retrained on {count(settings.seeds, 'new seed')} and " if settings.seeds else ""
+    say("Finalists", f"{which} will be {again}tested.")
+    tests = f"The tests are kNN, a linear probe of {count(settings.probe_epochs, 'epoch')}, and "
     if names := settings.corruption_names:
         severities = some([*map(str, settings.severities)])
-        say("", f"{tests}{count(len(names), 'corruption')} at severity {severities}")
+        say("", f"{tests}{count(len(names), 'corruption')} at severity {severities}.")
     else:
-        say("", f"{tests}no corruptions (--set eval.corruptions=all adds them)")
+        say("", f"{tests}no corruptions (--set eval.corruptions=all adds them).")
 
 
 def describe_splits(data: dict[str, Any]) -> str:
@@ -98,7 +100,7 @@ def print_data(data: dict[str, Any]) -> None:
     if data["copies"]:
         note(f"Left out as copies of held-out images: {data['copies']:,}.")
     if skipped := data["skipped"]:
-        note(f"Skipped {count(len(skipped), 'unreadable image')}: {describe(skipped)}.")
+        note(f"Skipped {count(len(skipped), 'unreadable image')}: {describe_skipped(skipped)}.")
 
 
 def describe_views(views: dict[str, Any]) -> str:
@@ -106,13 +108,6 @@ def describe_views(views: dict[str, Any]) -> str:
     parts = [f"{name}, from {origin}" if origin else name]
     parts += [count(views["planes"], "plane")] if "planes" in views else []
     return f"{', '.join(parts)}; {views['mode']}"
-
-
-def print_cluster(cluster: Cluster) -> None:
-    cpus, gpus = (sum(getattr(node, each) for node in cluster.nodes) for each in ("cpus", "gpus"))
-    say("Ray", f"{cluster.description}: {count(int(cpus), 'CPU')}, {count(int(gpus), 'GPU')}")
-    token = f" (it asks for the token in {cluster.token_file})" if cluster.token_file else ""
-    say("Dashboard", f"{cluster.dashboard}{token}" if cluster.dashboard else "not running")
 
 
 def print_if_finals_dominate(total: cost.Cost) -> None:
@@ -125,19 +120,19 @@ def print_if_finals_dominate(total: cost.Cost) -> None:
 
 
 def print_cost(plan: Plan, total: cost.Cost) -> None:
-    space, (splits, _), work = plan.space, plan.catalog.split(), total.caches
+    space, (splits, _), work = plan.space, plan.data.catalog.split(), total.caches
     images = {stage: count(number, "image") for stage, number in work.images.items()}
     maps = count(work.images["depth"], "depth map")
     more = "".join(
-        f"; {stage} of {images[stage]}" for stage in ("views", "planes") if stage in images
+        f"; {stage} of {images[stage]}" for stage in images if stage not in DESCRIBED_APART
     )
     say("Caches", f"{count(work.images['images'], 'image')} and {maps} to compute{more}")
     if copies := work.images["corruptions"]:
         their_maps = count(work.images["corrupted_depth"], "depth map")
         say("", f"{count(copies, 'corrupted image')}, and {their_maps} of those")
-    room = f"{cost.free_bytes(plan.cache) / 1e9:.0f} GB free"
-    room = "with its arrays on each node" if plan.cache.is_remote else room
-    say("Disk", f"about {work.bytes / 1e9:.2f} GB in {plan.cache} ({room})")
+    room = f"{cost.free_bytes(plan.data.cache) / 1e9:.0f} GB free"
+    room = "with its arrays on each node" if plan.data.cache.is_remote else room
+    say("Disk", f"about {work.bytes / 1e9:.2f} GB in {plan.data.cache} ({room})")
     if trials := total.trials + total.trained_again:
         say("", f"up to {trials * cost.checkpoint_bytes(space) / 1e9:.1f} GB in {plan.out}")
     if total.encoders:
@@ -148,7 +143,7 @@ def print_cost(plan: Plan, total: cost.Cost) -> None:
 
     if online := [config for config in space.corner_configs if config.views.mode == "online"]:
         print_online(
-            max(online, key=lambda c: (cost.online_flops(c), c.train.batch_size)),
+            max(online, key=lambda c: (online_flops(c), c.train.batch_size)),
             len(splits.train),
         )
 
@@ -163,7 +158,7 @@ def print_cost(plan: Plan, total: cost.Cost) -> None:
         say("", f"and {roughly(work.core_seconds / 3600)} core hours of CPUs to corrupt images")
 
     selection = min(len(splits.selection), MAX_SELECTION)
-    error = f"standard error of up to {100 * cost.standard_error(selection):.1f} points"
+    error = f"standard error of up to {100 * standard_error(selection):.1f} points"
     say("Selection", f"{count(selection, 'image')}, on which an accuracy has a {error}")
 
 
@@ -196,7 +191,7 @@ def roughly(number: float) -> str:
 def print_online(config: Config, images: int) -> None:
     planes, size = config.views.planes, config.data.image_size
     views = config.train.batch_size * (config.ssl.num_views + config.augment.small_crops)
-    share = cost.online_flops(config) / cost.step_flops(config)
+    share = online_flops(config) / step_flops(config)
     say(
         "Online",
         f"a step renders {views:,} views of {planes} planes, for roughly {share:.0%} more time",
@@ -206,17 +201,3 @@ def print_online(config: Config, images: int) -> None:
     else:
         gigabytes = images * planes * size**2 * (4 + config.depth.channel) / 1e9
         say("", f"the planes take {gigabytes:.2f} GB, mapped from disk and shared by all trials")
-
-
-def print_resources(space: Space, address: str | None) -> None:
-    if cluster := running_cluster(address):
-        say("Resources", f"what the cluster at {cluster} has")
-        return
-    try:
-        check_own_gpu(space.strategy.resources.wants_gpus)
-        slots = slots_for(
-            space.strategy.resources, space.all_configs, [this_machine()], space.run_cap
-        )
-        say("Resources", f"on this machine, {slots}")
-    except InputError as error:  # the plan may be meant for another machine
-        note(f"On this machine the sweep would be refused: {error}")

@@ -1,36 +1,31 @@
-"""What is refused before any costly work, and what `--dry-run` prints."""
+"""Refuses what cannot work, before any costly work."""
 
-from ssl_lib.caches.catalog import downloads_folder
+import os
+
 from ssl_lib.caches.needs import SeenItems
 from ssl_lib.config.corruptions import FOR_TUNING
-from ssl_lib.data.imagenette import is_downloaded
+from ssl_lib.errors import InputError
+from ssl_lib.evaluate.metrics.base import Metric
+from ssl_lib.transfer.spec import check_backbone
 from sweep.planning import briefing, cost
-from sweep.planning.plan import Plan, Scope
-from sweep.records.folder import check_same_sweep
-from sweep.report.results import describe_data
-from sweep.report.wandb_tracker import asked_mode
-from sweep.terminal import note, say
+from sweep.planning.notes import notes_on
+from sweep.planning.plan import Plan
+from sweep.planning.request import Scope
+from sweep.planning.resuming import check_same_sweep
+from sweep.planning.weights import StartingWeights
+from sweep.space.space import Space
+from sweep.terminal import note
+
+KNN_KEYS = {"eval.knn_k", "eval.knn_temperature"}
 
 
-def dry_run(plan: Plan, address: str | None, scope: Scope) -> None:
-    sources = {config.data.source for config in plan.space.data_variants.values()}
-    if "imagenette" in sources and not is_downloaded(downloads_folder(plan.cache)):
-        say("Data", "imagenette would be downloaded first; it is checked and costed after that")
-        return
-    total = check(plan, scope)
-    briefing.print_data(describe_data(plan.catalog))
-    briefing.print_cost(plan, total)
-    if scope != "cache":
-        briefing.print_resources(plan.space, address)
-
-
-def check(plan: Plan, scope: Scope) -> cost.Cost:
+def check_plan(plan: Plan, scope: Scope) -> cost.Cost:
     """Refuses what cannot work, and returns what the rest will cost."""
     if scope != "cache":
-        asked_mode()
-        plan.check_metric()
-        plan.check_labels()
-        plan.check_models()
+        wandb_mode()
+        check_metrics(plan.space, plan.metrics)
+        check_labels(plan)
+        check_models(plan.space, plan.weights)
     check_same_sweep(plan)
     finals = plan.final_configs if plan.has_finals(scope) else []
     generated = [*(finals[0].eval.generated if finals else ())]
@@ -40,18 +35,80 @@ def check(plan: Plan, scope: Scope) -> cost.Cost:
         check_available(generated)
 
     if finals and scope != "cache" and (sources := finals[0].transfer.sources):
+        for config in plan.space.all_configs:
+            check_backbone(config.model.backbone)
         briefing.print_checking(sources.values())
         for spec in plan.transfer_specs:
             briefing.print_transfer(spec)
 
-    listed, catalogs = SeenItems(), [plan.catalog_for(config) for config in finals]
-    for_search = cost.cache_work(listed.new(plan.search_needs(scope)), plan.catalogs.values())
-    others = {catalog for catalog in catalogs if catalog not in plan.catalogs.values()}
-    for_finals = cost.cache_work(listed.new(plan.final_needs(finals)), others)
+    listed, catalogs = SeenItems(), [plan.data.catalog_for(config) for config in finals]
+    for_search = cost.cache_work(listed.new(plan.search_needs(scope)), plan.data.catalogs.values())
+    others = {catalog for catalog in catalogs if catalog not in plan.data.catalogs.values()}
+    for_finals = cost.cache_work(listed.new(plan.data.final_needs(finals)), others)
     total = cost.cost_of(plan, scope, for_search, for_finals)
-    cost.check_disk(plan.cache, for_search + for_finals)
+    cost.check_disk(plan.data.cache, for_search + for_finals)
 
-    corrupted = (part for catalog in catalogs for part in plan.corrupted(catalog))
-    for text in dict.fromkeys(plan.notes + [text for part in corrupted for text in part.notes]):
+    corrupted = (part for catalog in catalogs for part in plan.data.corrupted(catalog))
+    for text in dict.fromkeys(notes_on(plan) + [text for part in corrupted for text in part.notes]):
         note(text)
     return total
+
+
+def check_metrics(space: Space, metrics: list[Metric]) -> None:
+    for metric in metrics:
+        for config in space.corner_configs:
+            if metric.scale_keys and (swept := metric.scale_keys(config) & space.parameters.keys()):
+                raise InputError(
+                    f"metric: {metric.name} cannot rank trials that differ in {min(swept)}."
+                )
+        if metric.needs_training and any(each.train.epochs == 0 for each in space.all_configs):
+            raise InputError(f"metric: there is no {metric.name} when train.epochs is 0.")
+
+
+def check_labels(plan: Plan) -> None:
+    if plan.data.has_labels:
+        for config in plan.final_configs if plan.finalists else ():
+            if not plan.data.catalog_for(config).split()[0].classes:
+                raise InputError(f"baseline: {config.data.source} has no labels to test on.")
+        return
+    if tasks := [*plan.space.corner_configs[0].transfer.sources]:
+        raise InputError(
+            f"transfer.{tasks[0]} is part of the final evaluation, which needs labels. "
+            "Search without it, and then use `ssl-sweep transfer`."
+        )
+    wants = {
+        "metric=rankme": next((f"metric: {m.name}" for m in plan.metrics if m.needs_labels), ""),
+        "ssl.label_fraction=0": any(c.ssl.label_fraction for c in plan.space.corner_configs)
+        and "ssl.label_fraction",
+        "eval.finalists=0": plan.space.corner_configs[0].eval.finalists and "eval.finalists",
+    }
+    if unmet := {remedy: what for remedy, what in wants.items() if what}:
+        first, source = next(iter(unmet.values())), plan.data.catalog.config.data.source
+        raise InputError(
+            f"{first} needs labels, and {source} does not have "
+            "two or more classes. Put each class in a folder of its own, or search without "
+            f"labels: {' '.join(f'--set {remedy}' for remedy in unmet)}"
+        )
+    if idle := KNN_KEYS & plan.space.parameters.keys():
+        raise InputError(f"{min(idle)} is swept, but has no effect without labels.")
+
+
+def check_models(space: Space, weights: StartingWeights) -> None:
+    """Builds whatever might fail to build, so that no caches are paid for in vain."""
+    from ssl_lib.train.build import check_model, check_view_sizes
+
+    for config in space.all_configs:
+        check_view_sizes(config)
+    workers = space.strategy.resources.workers_per_trial
+    distinct = {
+        (c.ssl.code, c.model.backbone, c.model.init, c.depth.channel): c for c in space.all_configs
+    }
+    for config in distinct.values():
+        check_model(config, weights[config.model.init] if config.model.init else None, workers)
+
+
+def wandb_mode() -> str:
+    asked = os.environ.get("WANDB_MODE") or "online"
+    if asked not in ("online", "offline", "disabled"):
+        raise InputError(f"WANDB_MODE is {asked!r}. Allowed: online, offline or disabled.")
+    return asked

@@ -1,4 +1,7 @@
-"""One driver at a time. A file system has locks; in a bucket, drivers announce themselves."""
+"""Stops two commands from writing to one sweep.
+
+On a file system that takes a lock. In a bucket, each command keeps rewriting a file of its own.
+"""
 
 import logging
 import os
@@ -14,8 +17,9 @@ from ssl_lib.errors import InputError, StorageError
 from ssl_lib.io.storage import Folder
 from sweep.terminal import note
 
-BEAT, SILENCE = 3.0, 20.0  # seconds; a driver that has been silent this long is taken to be dead
-PAUSE = 0.5
+HEARTBEAT_SECONDS = 3.0
+TIMEOUT_SECONDS = 20.0  # a driver that has been silent this long is taken to be dead
+POLL_SECONDS = 0.5
 log = logging.getLogger(__name__)
 
 
@@ -46,42 +50,45 @@ def leased(out: Folder) -> Iterator[None]:
     drivers, name, ended = out / ".drivers", uuid.uuid4().hex, threading.Event()
     drivers.write(name, os.urandom(8))
 
-    def beat() -> None:
-        while not ended.wait(BEAT):
+    def send_heartbeats() -> None:
+        while not ended.wait(HEARTBEAT_SECONDS):
             with suppress(StorageError):  # the sweep meets that itself
                 if not drivers.has(name):
                     log.error("Another ssl-sweep has taken over %s, so this one stops.", out)
                     os._exit(1)  # at once: tidying up would overwrite its successor's records
                 drivers.write(name, os.urandom(8))
 
-    heart = threading.Thread(target=beat, name="lease", daemon=True)
-    heart.start()
+    thread = threading.Thread(target=send_heartbeats, name="lease", daemon=True)
+    thread.start()
     try:
         wait_for_other_drivers(out, drivers, [other for other in drivers.names() if other != name])
         yield
     finally:
         ended.set()
-        heart.join()
+        thread.join()
         drivers.delete(name)
 
 
 def wait_for_other_drivers(out: Folder, drivers: Folder, others: list[str]) -> None:
     """A file that changes has a live driver. No two machines' clocks are compared."""
 
-    def beats() -> dict[str, bytes]:
+    def heartbeats() -> dict[str, bytes]:
         found = {}
         for other in others:
             with suppress(FileNotFoundError):
                 found[other] = drivers.read(other)
         return found
 
-    if first := beats():
-        note(f"Waiting up to {SILENCE:.0f} s to see whether the last driver of {out} still runs.")
-    for _ in range(round(SILENCE / PAUSE)):  # counted, so that an outage is not taken for silence
-        if not (now := beats()):
+    if first := heartbeats():
+        seconds = round(TIMEOUT_SECONDS)
+        note(f"Waiting up to {seconds} s to see whether the last driver of {out} still runs.")
+    for _ in range(
+        round(TIMEOUT_SECONDS / POLL_SECONDS)
+    ):  # counted, so that an outage is not taken for silence
+        if not (now := heartbeats()):
             break
         if not now.items() <= first.items():
             raise in_use(out)
-        time.sleep(PAUSE)
+        time.sleep(POLL_SECONDS)
     for other in others:
         drivers.delete(other)

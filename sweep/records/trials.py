@@ -1,13 +1,11 @@
 """Trial records: the truth from which the search, the tables and W&B are all derived."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-import numpy as np
-
-from ssl_lib.errors import InputError, some
+from ssl_lib.errors import InputError
 from ssl_lib.evaluate.metrics.base import Metric
 from ssl_lib.io.storage import Folder
 from ssl_lib.train.history import Evaluation, best_evaluation
@@ -81,49 +79,3 @@ def read_record(folder: Folder) -> Record | None:
 def load_records(out: Folder) -> list[Record]:
     names = sorted(filter(str.isdigit, (out / "trials").names()), key=int)
     return [record for name in names if (record := read_record(trial_folder(out, name)))]
-
-
-def ranked(records: Iterable[Record], metric: Metric) -> list[Record]:
-    """The trials that can win, best first."""
-    scores = [(r.value(metric), r) for r in records if r.status in RANKED]
-    scored = [(metric.score(value), record) for value, record in scores if value is not None]
-    return [record for _, record in sorted(scored, key=lambda pair: -pair[0])]
-
-
-def finished_trial(out: Folder, records: list[Record], metric: Metric, trial: str | None) -> Record:
-    """The one that `--trial` means, or else the best."""
-    if not (finished := {record.trial: record for record in ranked(records, metric)}):
-        raise InputError(f"{out} has no finished trial. `ssl-sweep run` carries on.")
-    name = next(iter(finished)) if trial is None else trial.strip().zfill(4)
-    if name not in finished:
-        status = next((f"is {x.status}" for x in records if x.trial == name), "does not exist")
-        allowed = some(list(finished))
-        raise InputError(f"--trial: trial {trial} {status}. Allowed, best first: {allowed}.")
-    return finished[name]
-
-
-def ranked_groups(
-    records: Iterable[Record], metric: Metric, compared: Sequence[str]
-) -> list[list[Record]]:
-    """Each group's ranking, the group of the best trial first."""
-    groups: dict[str, list[Record]] = {}
-    for record in ranked(records, metric):
-        groups.setdefault(repr(record.group(compared)), []).append(record)
-    return list(groups.values())
-
-
-def pareto_front(
-    records: Iterable[Record], metrics: Sequence[Metric], compared: Sequence[str]
-) -> list[Record]:
-    """Each group's trials that no other matches on every metric and beats on one.
-
-    A trial stands for one encoder: that of its best evaluation by the first metric.
-    """
-    front = []
-    for group in ranked_groups(records, metrics[0], compared):
-        rows = [record.best(metrics[0]) for record in group]
-        scores = np.array([[metric.score(row[metric.name]) for metric in metrics] for row in rows])
-        for record, own in zip(group, scores, strict=True):
-            if not ((scores >= own).all(axis=1) & (scores > own).any(axis=1)).any():
-                front.append(record)
-    return front

@@ -10,9 +10,8 @@ from typing import Any
 
 from ssl_lib.caches.catalog import MAX_SELECTION
 from ssl_lib.errors import some
-from ssl_lib.evaluate.metrics.base import ROBUST
+from ssl_lib.evaluate.metrics.base import standard_error
 from sweep.final.intervals import Estimate
-from sweep.planning.cost import standard_error
 from sweep.records.trials import Record
 from sweep.report.stored import StoredSweep
 from sweep.space.loading import RECORDED
@@ -152,7 +151,7 @@ def cautions_of(sweep: StoredSweep) -> list[str]:
                     f"Fine-tuning {sweep.title_of(name)} for {task} diverged with "
                     f"{count(lost, 'seed')}. Its means are of the seeds that have figures."
                 )
-    if sweep.evaluated and sweep.metric.name == ROBUST and sweep.headline.benchmark == "clean":
+    if sweep.evaluated and sweep.metric.needs_corruptions and sweep.headline.benchmark == "clean":
         cautions.append(
             "The search was for robustness, but no corruption of ImageNet-C that it was not tuned "
             "on has been evaluated, so the answer rests on clean images."

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from ssl_lib.evaluate.metrics.base import METRICS
+from ssl_lib.encoders.stored import StoredEncoder
+from ssl_lib.registry import METRICS
 from sweep.records.trials import Record
 from sweep.report import final_tables, search_tables, transfer_tables
 from sweep.report.answer import cautions_of
@@ -12,14 +13,13 @@ from sweep.terminal import show
 
 CARD = """\
 ---
-library_name: timm
-tags: [image-feature-extraction, self-supervised]
+{library}tags: [image-feature-extraction, self-supervised]
 ---
 
 # {backbone}, pretrained with {method}
 
 Trial {trial} of the ssl-sweep search "{name}", at its best evaluation, after epoch {epoch}.
-{depth}
+{inputs}
 
 ## Use
 
@@ -29,50 +29,57 @@ import ssl_lib
 features = ssl_lib.load_encoder("THIS_FOLDER").embed(["photo.jpg"])
 ```
 
-`model.safetensors` has torchvision's key names, and no classifier:
-
-```python
-import safetensors.torch, timm, torch, torchvision
-
-resnet = torchvision.models.{backbone}()
-resnet.fc = torch.nn.Identity()
-{stem}resnet.load_state_dict(safetensors.torch.load_file("THIS_FOLDER/model.safetensors"))
-
-resnet = timm.create_model("local-dir:THIS_FOLDER", pretrained=True)  # the same
-```
-
-Call `.eval()`. Take the centre {fraction:.1%} of an image's shorter side, resize it to {size} px,
-and standardise it with ImageNet's mean and deviation; `config.json` has the numbers.
+{other_libraries}Call `.eval()`.
+Take the centre {fraction:.1%} of an image's shorter side, resize it to {size} px,
+and standardise it with the mean and the deviation in `config.json`.
 `settings.yaml` has every setting of the training.
 
 """
-DEPTHS = {  # by the channels in training and now
-    (3, 3): "It takes RGB.",
-    (4, 4): "It takes RGB and, as a fourth channel, relative disparity scaled to [0, 1] for each "
-    "image, larger being nearer.",
-    (
-        4,
-        3,
-    ): "It takes RGB. It was trained with a depth channel, and this is that encoder with depth "
-    "set to 0.",
-}
-STEM = "resnet.conv1 = torch.nn.Conv2d(4, 64, 7, 2, 3, bias=False)\n"
+WITH_TIMM = """\
+It loads in timm, with no classifier:
+
+```python
+import timm
+
+model = timm.create_model("local-dir:THIS_FOLDER", pretrained=True)
+```
+
+"""
+WITH_TORCHVISION = """\
+`model.safetensors` has torchvision's key names:
+
+```python
+import safetensors.torch, torch, torchvision
+
+model = torchvision.models.{name}()
+model.fc = torch.nn.Identity()
+{stem}model.load_state_dict(safetensors.torch.load_file("THIS_FOLDER/model.safetensors"))
+```
+
+"""
+WIDER_STEM = "model.conv1 = torch.nn.Conv2d({channels}, 64, 7, 2, 3, bias=False)\n"
+TAKES_DEPTH = (
+    "It takes RGB and, as a fourth channel, relative disparity scaled to [0, 1] for each image, "
+    "larger being nearer."
+)
+LOST_DEPTH = " It was trained with a depth channel, and this is that encoder with depth set to 0."
 
 
-def model_card(sweep: StoredSweep, record: Record, channels: int) -> str:
-    settings, trained_on = record.settings, 3 + record.settings["depth.channel"]
+def model_card(sweep: StoredSweep, record: Record, encoder: StoredEncoder) -> str:
+    settings = record.settings
+    dropped = settings["depth.channel"] and not encoder.has_depth
     text = CARD.format(
+        library="library_name: timm\n" if encoder.backbone.timm_name else "",
         backbone=settings["model.backbone"],
         method=as_markdown(settings["ssl.method"]),
         trial=record.trial,
         name=as_markdown(sweep.name),
         epoch=record.best(sweep.metric)["epoch"],
-        depth=DEPTHS[trained_on, channels],
-        stem=STEM * (channels == 4),
+        inputs=TAKES_DEPTH if encoder.has_depth else "It takes RGB." + LOST_DEPTH * dropped,
+        other_libraries=in_other_libraries(encoder),
         fraction=settings["eval.crop_fraction"],
         size=settings["data.crop_size"],
     )
-    dropped = channels < trained_on
     tables = [
         main_settings(record),
         on_selection(sweep, record, dropped),
@@ -80,6 +87,14 @@ def model_card(sweep: StoredSweep, record: Record, channels: int) -> str:
         *(replace(each, title="The search") for each in search_tables.what_ran(sweep)),
     ]
     return text + "\n".join(map(markdown, tables))
+
+
+def in_other_libraries(encoder: StoredEncoder) -> str:
+    text = WITH_TIMM if encoder.backbone.timm_name else ""
+    if name := encoder.backbone.torchvision_name:
+        stem = WIDER_STEM.format(channels=encoder.inputs.channels) * encoder.has_depth
+        text += WITH_TORCHVISION.format(name=name, stem=stem)
+    return text
 
 
 def main_settings(record: Record) -> Table:
@@ -112,7 +127,7 @@ def on_test(sweep: StoredSweep, trial: str, dropped: bool) -> list[Table]:
             "They are not of these weights, but of the same settings trained again on fresh seeds "
             f"({sweep.seeds_of(trial)})."
         )
-    notes = [whose, *["Depth is set to 0."] * dropped, final_tables.INTERVALS]
+    notes = [whose, *["Depth is set to 0."] * dropped, final_tables.ABOUT_INTERVALS]
     tuned = (transfer_tables.how_it_ran(sweep, task) for task in sweep.transfers)
     notes += [final_tables.images_note(sweep), *tuned, *cautions_of(sweep)]
     return [Table("Final figures", ["Figure", "Value"], rows, " ".join(notes))]

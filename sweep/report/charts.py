@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ssl_lib.config.corruptions import BENCHMARKS
-from ssl_lib.evaluate.metrics.base import METRICS, Metric
+from ssl_lib.evaluate.metrics.base import Metric
+from ssl_lib.registry import METRICS
 from sweep.final.intervals import Estimate
-from sweep.final.means import Figure
-from sweep.records.trials import Record, pareto_front
+from sweep.final.scores import Figure
+from sweep.records.ranking import pareto_front
+from sweep.records.trials import Record
 from sweep.report.final_tables import shown_candidates
 from sweep.report.stored import StoredSweep
 from sweep.space.strategy import EarlyTerminate

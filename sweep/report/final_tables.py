@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from ssl_lib.config.corruptions import BENCHMARKS, MEMBERS
+from ssl_lib.evaluate.metrics.base import standard_error
 from sweep.final.intervals import Estimate
-from sweep.final.means import MEANS, Figure
-from sweep.planning.cost import standard_error
+from sweep.final.scores import MEANS, Figure
 from sweep.report.answer import points, span, verdict
 from sweep.report.formats import Table
 from sweep.report.stored import TUNED, StoredSweep
@@ -13,7 +13,7 @@ from sweep.terminal import count
 
 MAX_COLUMNS = 8
 ORIGINS = {True: "the official ones", False: "generated, not the official ones"}
-INTERVALS = "In percent: the mean over seeds and, if they differ, ± half of its 95% interval."
+ABOUT_INTERVALS = "In percent: the mean over seeds and, if they differ, ± half of its 95% interval."
 
 
 def percent(estimate: Estimate | None) -> str:
@@ -53,7 +53,7 @@ def best_against_baseline(sweep: StoredSweep) -> list[Table]:
     ]
     rows.append(["Seeds", *map(sweep.seeds_of, filter(None, (best, baseline)))])
     rows[-1] += [""] * (len(headings) - len(rows[-1]))
-    return [Table("The best settings", headings, rows, f"{INTERVALS} {images_note(sweep)}")]
+    return [Table("The best settings", headings, rows, f"{ABOUT_INTERVALS} {images_note(sweep)}")]
 
 
 def images_note(sweep: StoredSweep) -> str:
@@ -95,7 +95,7 @@ def by_candidate(
 
 def finalists(sweep: StoredSweep) -> list[Table]:
     figures = {sweep.label(figure): figure for figure in sweep.main_figures}
-    note = f"{INTERVALS} The order is the search's. {images_note(sweep)}"
+    note = f"{ABOUT_INTERVALS} The order is the search's. {images_note(sweep)}"
     blind = {label: replace(figure, without_depth=True) for label, figure in figures.items()}
     return [
         *by_candidate(sweep, "Finalists", figures, note),
@@ -130,7 +130,7 @@ def robustness(sweep: StoredSweep) -> list[Table]:
             continue
         row = sweep.images_behind(benchmark)
         origin = ORIGINS[bool(row["official"])]
-        note = f"Linear top-1 on {count(row['images'], 'image')} a set, {origin}. {INTERVALS}"
+        note = f"Linear top-1 on {count(row['images'], 'image')} a set, {origin}. {ABOUT_INTERVALS}"
         if scores.severities != [1, 2, 3, 4, 5]:
             note += f" Only severities {', '.join(map(str, scores.severities))}."
         note += " A mean over fewer than the full set cannot be compared with published ones." * (

@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 
 from ssl_lib.caches.corruption_arrays import CorruptedImages
+from ssl_lib.io.storage import Folder
 from sweep.final.job import FinalJob
 from sweep.planning.plan import Plan
-from sweep.records.trials import Record, ranked
+from sweep.records.ranking import ranked
+from sweep.records.trials import Record
 
 SAMPLES, CORRUPTED = "samples.png", "corruptions.png"
 SAMPLE_PHOTOS = 4
@@ -16,14 +18,14 @@ def write_samples(plan: Plan, records: list[Record]) -> None:
 
     for best in ranked(records, plan.metric)[:1]:
         config = plan.space.config(best.params)
-        plan.out.write(SAMPLES, preview_png(plan.catalog_for(config), config, SAMPLE_PHOTOS))
+        plan.out.write(SAMPLES, preview_png(plan.data.catalog_for(config), config, SAMPLE_PHOTOS))
 
 
-def write_corruptions(plan: Plan, jobs: Iterable[FinalJob]) -> None:
+def write_corruptions(out: Folder, jobs: Iterable[FinalJob]) -> None:
     from ssl_lib.train.preview import corruptions_png
 
     for job in list(jobs)[:1]:
         severities = job.trial.config.eval.severities
         sets = [each for each in job.sets.values() if isinstance(each, CorruptedImages)]
         if middling := [each for each in sets if each.severity == severities[len(severities) // 2]]:
-            plan.out.write(CORRUPTED, corruptions_png(middling))
+            out.write(CORRUPTED, corruptions_png(middling))

@@ -1,27 +1,86 @@
-"""Keeps the derived files in step with a running search, and writes them once more at its end."""
+"""Keeps the terminal, W&B and the derived files in step with a sweep, and reports its end."""
 
-from typing import Any
+from contextlib import closing
+from types import TracebackType
+from typing import Any, Self
 
+from ssl_lib.errors import DriverError, StorageError
 from sweep.caches.filling import Counts
+from sweep.final.evaluation import FinalEvaluation
+from sweep.planning import briefing
+from sweep.planning.data_summary import summarize_data
 from sweep.planning.plan import Plan
 from sweep.records.throttle import Throttle
 from sweep.records.trials import Record
-from sweep.report.results import write_summary, write_tables
+from sweep.report.conclusion import print_conclusion
+from sweep.report.page import Report
+from sweep.report.pictures import write_samples
+from sweep.report.results import write_tables
+from sweep.report.summary import search_status, write_splits, write_summary
+from sweep.report.trial_table import TrialTable
+from sweep.report.wandb_tracker import WandbTracker
 from sweep.search.study import write_study
+from sweep.terminal import console, say
+
+INTERRUPTIONS = (KeyboardInterrupt, StorageError, DriverError)  # the same command carries on
 
 
-class Outputs:
-    def __init__(
-        self, plan: Plan, records: list[Record], data: dict[str, Any], cache: Counts
-    ) -> None:
-        self.plan, self.records, self.data, self.cache = plan, records, data, cache
-        self.search_ended, self._throttle = False, Throttle()
+class Reporter:
+    """Used in a `with` statement, whose end writes the report, however the sweep has ended."""
 
-    def __call__(self, record: Record) -> None:
-        self._throttle.run_if_due(lambda: self.write("running"))
+    def __init__(self, plan: Plan, sweep_id: str, records: list[Record], counts: Counts) -> None:
+        """`records` and `counts` are the live ones, which change as the sweep goes on."""
+        self.plan, self.records, self.counts = plan, records, counts
+        self.data = summarize_data(plan.data.catalog)
+        briefing.print_data(self.data)
+        write_splits(plan.out, plan.data.catalog.split()[0])
+        self.table = TrialTable(plan.space, plan.metric, records)
+        self.tracker = WandbTracker(plan.space.strategy, plan.metric, plan.out, sweep_id)
+        say("W&B", str(self.tracker))
+        self.summary: dict[str, Any] = {}
+        self.final: FinalEvaluation | None = None
+        self._epochs_before, self._throttle = self._epochs(), Throttle()
+        self._search_ran_out = self._search_ended = False
 
-    def write(self, status: str) -> dict[str, Any]:
-        plan = self.plan
-        write_tables(plan, self.records)
-        write_study(plan.out, plan.space, plan.metric, self.records)
-        return write_summary(plan, self.records, status, self.data, self.cache, self.search_ended)
+    def on_trial(self, record: Record) -> None:
+        self.table(record)
+        self.tracker(record)
+        self._throttle.run_if_due(lambda: self._write("running"))
+
+    def after_search(self, ran_out: bool) -> None:
+        """`ran_out` says whether this command, or an earlier one, left it no trial to start."""
+        self._search_ran_out = ran_out
+        self._search_ended = self._status() != "interrupted"
+        self._write("running")
+        write_samples(self.plan, self.records)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, _: TracebackType | None) -> None:
+        status = "interrupted" if isinstance(error, INTERRUPTIONS) else "failed"
+        status = status if error else self._status()
+        with closing(self.tracker):
+            self._write(status)
+            report = Report(self.plan.out)
+            report.write()
+            searched = len(self.records) > 1 and self._epochs() > self._epochs_before
+            if (self.final and self.final.has_new_results) or (searched and status == "complete"):
+                self.tracker.publish(report)
+        console.print(self.table.table())
+        print_conclusion(report)
+
+    def _status(self) -> str:
+        metric = self.plan.metric
+        return search_status(self.records, metric) if self._search_ran_out else "interrupted"
+
+    def _epochs(self) -> int:
+        return sum(record.epochs for record in self.records)
+
+    def _write(self, status: str) -> None:
+        plan, records = self.plan, self.records
+        write_tables(plan, records)
+        write_study(plan.out, plan.space, plan.metric, records)
+        self.summary = write_summary(
+            plan, records, status, self.data, self.counts, self._search_ended
+        )

@@ -1,4 +1,4 @@
-"""The files that are derived from the trial records."""
+"""Writes the tables of trials: `results.csv`, `results.parquet` and `history.parquet`."""
 
 import csv
 import io
@@ -6,21 +6,18 @@ from typing import Any
 
 import pyarrow as pa
 
-from ssl_lib.caches.catalog import Catalog
-from ssl_lib.evaluate.metrics.base import METRICS
-from ssl_lib.io.storage import Folder
-from sweep.caches.filling import Counts
+from ssl_lib.registry import METRICS
 from sweep.planning.plan import Plan
-from sweep.records.trials import FORMAT, Record, pareto_front, ranked_groups
+from sweep.records.ranking import pareto_front
+from sweep.records.trials import Record
 from sweep.space.parameters import as_label
 
 TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
-FIGURES = dict.fromkeys(["loss", "lr", "images_per_second", *METRICS], pa.float64())
-HISTORY = pa.schema({"trial": pa.string(), "epoch": pa.int64(), **FIGURES})
+HISTORY_COLUMNS = dict.fromkeys(["loss", "lr", "images_per_second", *METRICS], pa.float64())
+HISTORY = pa.schema({"trial": pa.string(), "epoch": pa.int64(), **HISTORY_COLUMNS})
 # These are named in the results, even where they are not swept.
 SYNTHESIZER, START_SIZE = "views.synthesizer", "train.start_size"
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-SPLITS = "splits.parquet"
 
 
 def write_tables(plan: Plan, records: list[Record]) -> None:
@@ -73,76 +70,3 @@ def as_csv(table: pa.Table) -> bytes:
     writer.writerow(table.column_names)
     writer.writerows(map(cell, row.values()) for row in table.to_pylist())
     return text.getvalue().encode()
-
-
-def describe_data(catalog: Catalog) -> dict[str, Any]:
-    splits, skipped = catalog.split()
-    config, depth = catalog.config, None
-    if catalog.depth:
-        model = {"model": config.depth.model} if config.depth.source == "dpt" else {}
-        depth = catalog.depth.shards.settings | model
-    return {
-        "source": config.data.source,
-        "protocol": config.eval.protocol,
-        "train": len(splits.train),
-        "selection": len(splits.selection),
-        "test": len(splits.test),
-        "unlabelled": sum(not (item.label and splits.classes) for item in splits.train),
-        "copies": splits.copies,
-        "classes": splits.classes,
-        "skipped": skipped,
-        "depth": depth,
-        "views": describe_views(catalog),
-    }
-
-
-def describe_views(catalog: Catalog) -> dict[str, Any] | None:
-    if not catalog.views:
-        return None
-    views, settings = catalog.config.views, catalog.views.shards.settings
-    origin = {"adampi": {"checkpoint": views.checkpoint}, "imported": {"folder": views.folder}}
-    made_with = {name: settings[name] for name in ("planes", "revision") if name in settings}
-    named = {"mode": views.mode, "synthesizer": views.synthesizer}
-    return named | origin.get(views.synthesizer, {}) | made_with
-
-
-def write_splits(plan: Plan) -> None:
-    splits, _ = plan.catalog.split()
-    rows = [
-        {"path": item.name, "split": split, "label": item.label, "key": item.key}
-        for split in ("train", "selection", "test")
-        for item in getattr(splits, split)
-    ]
-    schema = pa.schema(dict.fromkeys(rows[0], pa.string()))
-    plan.out.write_table(SPLITS, pa.Table.from_pylist(rows, schema))
-
-
-def search_has_ended(out: Folder) -> bool:
-    """Whether an earlier command took the search to its end, whatever came after that."""
-    summary = out.read_json("summary.json") if out.has("summary.json") else {}
-    return summary.get("search_ended", summary.get("status") == "complete" and out.has("trials"))
-
-
-def write_summary(
-    plan: Plan, records: list[Record], status: str, data: dict[str, Any], cache: Counts, ended: bool
-) -> dict[str, Any]:
-    compared = plan.space.compared
-    winners = [
-        {"trial": best.trial, "value": best.value(plan.metric), "params": best.effective_params}
-        for best, *_ in ranked_groups(records, plan.metric, compared)
-    ]
-    summary = {
-        "format": FORMAT,
-        "name": plan.space.strategy.name,
-        "status": status,
-        "search_ended": ended,
-        "metric": plan.metric.name,
-        "best": winners[0] if winners else None,
-        "compared": compared,
-        "best_of_groups": winners,
-        "pareto_front": front_of(plan, records),
-        "data": data,
-        "cache": cache,
-    }
-    plan.out.write_json("summary.json", summary)
-    return summary

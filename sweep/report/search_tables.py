@@ -5,7 +5,8 @@ from typing import Any
 
 from ssl_lib.errors import some
 from sweep.planning.briefing import describe_depth, describe_splits, describe_views
-from sweep.records.trials import Record, pareto_front
+from sweep.records.ranking import pareto_front
+from sweep.records.trials import Record
 from sweep.report.formats import Table
 from sweep.report.stored import StoredSweep
 from sweep.space.loading import RECORDED

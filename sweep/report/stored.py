@@ -3,14 +3,12 @@
 from typing import Any
 
 from ssl_lib.config.corruptions import BENCHMARKS, FOR_TUNING, SEVERITIES
-from ssl_lib.evaluate.metrics.base import ROBUST
 from ssl_lib.io.storage import Folder
 from sweep.final.candidates import BASELINE
-from sweep.final.means import Figure, FinalScores
-from sweep.final.results import FIGURES, FINALISTS
-from sweep.records.folder import opened_space
-from sweep.records.trials import load_records, ranked
-from sweep.report.results import search_has_ended
+from sweep.final.scores import Figure, FinalScores
+from sweep.records.folder import FIGURES, FINALISTS, opened_space, search_has_ended
+from sweep.records.ranking import ranked
+from sweep.records.trials import load_records
 from sweep.space.strategy import Objective
 from sweep.terminal import show_params
 
@@ -18,7 +16,7 @@ METRIC_NAMES = {"knn_top1": "kNN top-1", "top1": "Linear top-1", "top5": "Linear
 GROUP_NAMES = {"usual": "the usual 15", "tuning": "the 4 for tuning", "3d": "3D"}
 TUNED = "†"
 
-Candidate = dict[str, Any]  # as in finalists.json
+StoredCandidate = dict[str, Any]  # as in finalists.json
 
 
 class StoredSweep:
@@ -43,7 +41,7 @@ class StoredSweep:
             finalists, self.rows = out.read_json(FINALISTS), out.read_table(FIGURES).to_pylist()
         self.scores = FinalScores(finalists, self.rows)
         self.transfers: dict[str, dict[str, Any]] = finalists.get("transfer", {})
-        self.candidates: dict[str, Candidate] = {
+        self.candidates: dict[str, StoredCandidate] = {
             each["trial"]: each for each in finalists["entrants"]
         }
         self.evaluated = [name for name in self.candidates if self.scores.depth(name)]
@@ -56,7 +54,7 @@ class StoredSweep:
 
     @property
     def tunes_robustness(self) -> bool:
-        return any(metric.name == ROBUST for metric in self.metrics)
+        return any(metric.needs_corruptions for metric in self.metrics)
 
     @property
     def headline(self) -> Figure:
@@ -65,7 +63,7 @@ class StoredSweep:
         untuned = Figure("top1", "c", "usual")
         return (
             untuned
-            if self.metric.name == ROBUST and self.scores.has(untuned)
+            if self.metric.needs_corruptions and self.scores.has(untuned)
             else Figure("knn_top1")
         )
 

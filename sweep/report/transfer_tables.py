@@ -1,9 +1,9 @@
 """The finalists' figures after fine-tuning: a table a task."""
 
 from ssl_lib.transfer.recipes import METRIC_NAMES, MODELS, TASKS
-from sweep.final.means import Figure
+from sweep.final.scores import Figure
 from sweep.report.answer import verdict
-from sweep.report.final_tables import INTERVALS, by_candidate, difference
+from sweep.report.final_tables import ABOUT_INTERVALS, by_candidate, difference
 from sweep.report.formats import Table
 from sweep.report.stored import StoredSweep
 from sweep.terminal import count
@@ -29,7 +29,7 @@ def tables(sweep: StoredSweep) -> list[Table]:
 
 def of_task(sweep: StoredSweep, task: str) -> list[Table]:
     figures = {METRIC_NAMES[f.metric]: f for f in sweep.scores.of_transfer if f.benchmark == task}
-    note = f"{how_it_ran(sweep, task)} {INTERVALS}"
+    note = f"{how_it_ran(sweep, task)} {ABOUT_INTERVALS}"
     if any(row["benchmark"] == task and row["depth"] == "zero" for row in sweep.rows):
         note += " Encoders with a depth channel are fine-tuned with depth set to 0."
     return by_candidate(sweep, f"{TASKS[task]}: {sweep.transfers[task]['title']}", figures, note)

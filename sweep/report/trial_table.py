@@ -1,33 +1,27 @@
-"""The table of trials in the terminal: live while they run, and the outcome at the end."""
+"""The table of trials in the terminal, which is redrawn while they run."""
 
-import json
-import shlex
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from rich import box
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from ssl_lib.caches.catalog import MAX_SELECTION
-from ssl_lib.train.history import BEST
-from sweep.planning.cost import standard_error
-from sweep.planning.plan import Plan
-from sweep.records.trials import RANKED, Record, ranked, ranked_groups, trial_folder
-from sweep.report import final_tables, formats, search_tables, transfer_tables
-from sweep.report.page import PAGE, Report
-from sweep.terminal import console, count, note, say, show, show_params
+from ssl_lib.evaluate.metrics.base import Metric
+from sweep.records.ranking import ranked
+from sweep.records.trials import RANKED, Record
+from sweep.space.space import Space
+from sweep.terminal import console, say, show, show_params
 
 STYLES = {"running": "cyan", "completed": "green", "diverged": "red", "failed": "red"}
 MAX_ROWS = 24
 
 
 class TrialTable:
-    def __init__(self, plan: Plan, records: list[Record]) -> None:
-        self.plan, self.metric, self.records = plan, plan.metric, records
+    def __init__(self, space: Space, metric: Metric, records: list[Record]) -> None:
+        self.space, self.metric, self.records = space, metric, records
         self._printed: dict[str, tuple[str, int]] = {}
 
     @contextmanager
@@ -71,13 +65,13 @@ class TrialTable:
         room = max(3, min(MAX_ROWS, console.height - 8))
 
         tally = Counter(record.status for record in records)
-        cap = self.plan.space.run_cap
+        cap = self.space.run_cap
         caption = f"{len(records)}{f' of {cap}' if cap else ''} trials: "
         caption += ", ".join(f"{number} {status}" for status, number in sorted(tally.items()))
         table = Table(box=box.SIMPLE_HEAD, caption=Text(caption, "dim"), caption_justify="left")
         table.add_column("trial")
         table.add_column("status")
-        for heading in (*self.plan.space.parameters, "epoch", self.metric.name, "images/s", "time"):
+        for heading in (*self.space.parameters, "epoch", self.metric.name, "images/s", "time"):
             table.add_column(heading, justify="right", overflow="fold")
         for record in rows[:room]:
             rate = record.history[-1]["images_per_second"] if record.history else None
@@ -92,59 +86,3 @@ class TrialTable:
                 f"{minutes // 60}:{minutes % 60:02}:{seconds:02}",
             )
         return table
-
-    def conclude(self, selection: int, report: Report) -> None:
-        out, metric, stored = self.plan.out, self.metric, report.sweep
-        console.print(self.table())
-        others = [name for name in stored.finalists if not stored.best or name != stored.best.trial]
-        finalists = final_tables.finalists(stored)[:1] if others else []
-        front, transfers = search_tables.front(stored), transfer_tables.tables(stored)
-        for table in (*front, *finalists, *report.headline, *transfers):
-            console.print(Text(f"\n{table.title}", "bold"), for_terminal(table))
-        for record in [record for record in self.records if record.reason][:5]:
-            say(f"Trial {record.trial}", f"{record.status}: {record.reason}", "red")
-        if any(record.is_retryable for record in self.records):
-            note("Once the cause is mended, the same command tries the failed trials again.")
-        if compared := self.plan.space.compared:
-            for best, *_ in ranked_groups(self.records, metric, compared)[:MAX_ROWS]:
-                figure = f"trial {best.trial}, {metric.name} {metric.show(best.value(metric))}"
-                say("Best of", f"{show_params(best.group(compared))}: {figure}")
-        for best in ranked(self.records, metric)[:1]:
-            images = min(selection, MAX_SELECTION)
-            figure = f"{metric.name} {metric.show(best.value(metric))}"
-            figure += (
-                f" at epoch {best.best(metric)['epoch']}, on {count(images, 'selection image')}"
-            )
-            if metric.is_accuracy:
-                figure += f" (standard error up to {100 * standard_error(images):.1f} points)"
-            if synthesizer := best.settings.get("views.synthesizer"):
-                figure += f", with {synthesizer} views"
-            if best.start_size < 1:
-                figure += f", with progressive resolution from {best.start_size:.0%}"
-            say("Best", f"trial {best.trial}: {figure}", "bold green")
-            if params := best.shown_params:
-                say(
-                    "Settings",
-                    " ".join(
-                        f"--set {shlex.quote(f'{k}={json.dumps(v)}')}" for k, v in params.items()
-                    ),
-                )
-            say("Encoder", trial_folder(out, best.trial).path_of(BEST))
-        if stored.best and stored.best.trial in stored.evaluated:
-            for number, finding in enumerate(report.answer.findings):
-                say("" if number else "Answer", finding, "bold green")
-            for caution in report.answer.cautions:
-                note(caution)
-        final = "final.parquet, " if stored.evaluated else ""
-        say("Files", f"{out} (summary.json, results.csv, history.parquet, {final}optuna.db)")
-        say("Report", out.path_of(PAGE), "bold green")
-
-
-def for_terminal(table: formats.Table) -> Table:
-    shown = Table(box=box.SIMPLE_HEAD, caption=Text(table.note, "dim"), caption_justify="left")
-    for number, heading in enumerate(table.headings):
-        side: Any = "left" if number < table.text_columns else "right"
-        shown.add_column(Text(heading), justify=side, overflow="fold")
-    for row in table.rows[:MAX_ROWS]:
-        shown.add_row(*map(Text, row))
-    return shown

@@ -8,7 +8,7 @@ import wandb
 from PIL import Image
 from plotly.graph_objects import Figure
 
-from sweep.final.results import INTERVALS
+from sweep.records.folder import INTERVALS
 from sweep.report.charts import Chart
 from sweep.report.formats import Table
 from sweep.report.page import Report

@@ -4,6 +4,7 @@ import copy
 import logging
 import os
 import queue
+import shutil
 import tempfile
 import threading
 from collections.abc import Callable
@@ -11,9 +12,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ssl_lib.errors import InputError
 from ssl_lib.evaluate.metrics.base import Metric
 from ssl_lib.io.storage import Folder
+from sweep.planning.checks import wandb_mode
 from sweep.records.trials import Record
 from sweep.space.strategy import Strategy
 
@@ -36,6 +37,7 @@ class WandbTracker:
         self._local = tempfile.mkdtemp(prefix="ssl-sweep-") if out.is_remote else out.path
         self._runs: dict[str, Any] = {}
         self._logged: dict[str, int] = {}
+        self._has_failed = False
         self._pending: queue.SimpleQueue[tuple[str, Callable[[], None]] | None] = (
             queue.SimpleQueue()
         )
@@ -66,6 +68,8 @@ class WandbTracker:
                 "W&B has not caught up. Upload the rest with: wandb sync %s/wandb/*run-*",
                 self._local,
             )
+        elif self.out.is_remote and not (self._runs or self._has_failed):
+            shutil.rmtree(self._local, ignore_errors=True)  # every run is in the bucket
 
     def _work(self) -> None:
         while pending := self._pending.get():
@@ -73,6 +77,7 @@ class WandbTracker:
             try:
                 send()
             except Exception as error:  # nothing that W&B does may end a sweep
+                self._has_failed = True
                 log.warning("W&B did not take %s: %s", subject, error)
 
     def _publish(self, report: "Report") -> None:
@@ -135,15 +140,8 @@ class WandbTracker:
             return self._open(name, settings, "-offline")  # the failed attempt still holds its id
 
 
-def asked_mode() -> str:
-    asked = os.environ.get("WANDB_MODE") or "online"
-    if asked not in ("online", "offline", "disabled"):
-        raise InputError(f"WANDB_MODE is {asked!r}. Allowed: online, offline or disabled.")
-    return asked
-
-
 def choose_mode() -> tuple[Any, str]:
-    if (asked := asked_mode()) != "online":
+    if (asked := wandb_mode()) != "online":
         return asked, f"WANDB_MODE is {asked}"
 
     import wandb

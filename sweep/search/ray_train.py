@@ -3,8 +3,6 @@
 import asyncio
 import tempfile
 import uuid
-from contextlib import closing
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import ray
@@ -12,16 +10,7 @@ import ray
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.errors import DriverError, WorkerLost
 from sweep.cluster.resources import Slots, prepare_process
-from sweep.cluster.retries import exceeded_gpu_share
-from sweep.search.worker import (
-    FAULTS,
-    NO_GPU,
-    OVER_GPU_SHARE,
-    TrialJob,
-    TrialUpdate,
-    TrialUpdates,
-    run_trial,
-)
+from sweep.search.worker import FAULTS, NO_GPU, TrialJob, TrialUpdate, TrialUpdates, run_trial
 
 if TYPE_CHECKING:
     from ssl_lib.train.distributed import DistributedContext
@@ -65,10 +54,7 @@ def run_trial_here(
     except DriverError as error:
         yield TrialUpdate(outcome=NO_GPU, reason=str(error))
         return
-    with closing(run_trial(job, dataset, slots.device, distributed)) as updates:
-        for update in updates:
-            is_over_share = update.outcome == "failed" and exceeded_gpu_share(slots, update.reason)
-            yield replace(update, outcome=OVER_GPU_SHARE) if is_over_share else update
+    yield from run_trial(job, dataset, slots.device, distributed)
 
 
 def run_trial_distributed(slots: Slots, job: TrialJob, dataset: Dataset) -> TrialUpdates:
@@ -77,12 +63,12 @@ def run_trial_distributed(slots: Slots, job: TrialJob, dataset: Dataset) -> Tria
     # A task, as `fit` blocks. Outside Tune's placement group, or removing that would also kill the
     # actor with which Ray Train frees the resources of a team whose driver has died.
     fit = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy="DEFAULT")(fit_torch_trainer)
-    distributed = fit.remote(slots, job, dataset, relay)
+    fitting = fit.remote(slots, job, dataset, relay)
     try:
         while True:
             coming = relay.next_update.remote()
-            if ray.wait([coming, distributed])[0] != [coming]:
-                ray.get(distributed)
+            if ray.wait([coming, fitting])[0] != [coming]:
+                ray.get(fitting)
                 raise WorkerLost("the workers ended before their trial")
             yield (update := ray.get(coming))
             if update.outcome:
@@ -92,14 +78,14 @@ def run_trial_distributed(slots: Slots, job: TrialJob, dataset: Dataset) -> Tria
         raise WorkerLost(str(error)) from None
     finally:
         relay.answer.remote(False)
-        ray.wait([distributed], timeout=GRACE)
+        ray.wait([fitting], timeout=GRACE)
 
 
 def fit_torch_trainer(slots: Slots, job: TrialJob, dataset: Dataset, relay: Any) -> None:
     from ray.train import RunConfig, ScalingConfig
     from ray.train.torch import TorchTrainer
 
-    each = slots.of_a_worker
+    each = slots.per_worker
     scaling = ScalingConfig(
         num_workers=slots.workers,
         use_gpu=bool(each.gpus),
@@ -107,14 +93,14 @@ def fit_torch_trainer(slots: Slots, job: TrialJob, dataset: Dataset, relay: Any)
     )
     with tempfile.TemporaryDirectory() as scratch:  # Train's snapshots are never read
         TorchTrainer(
-            work,
+            train_loop_per_worker,
             train_loop_config={"slots": each, "job": job, "dataset": dataset, "relay": relay},
             scaling_config=scaling,
             run_config=RunConfig(f"{job.folder.name}-{uuid.uuid4().hex[:6]}", scratch),
         ).fit()
 
 
-def work(given: dict[str, Any]) -> None:
+def train_loop_per_worker(given: dict[str, Any]) -> None:
     """In each worker, whose process group and current GPU Ray Train has set."""
     from ssl_lib.train.distributed import DistributedContext
 

@@ -14,10 +14,10 @@ from ray.tune.search import Searcher
 from ssl_lib.caches.dataset import Dataset
 from sweep.cluster.gpu_sharing import slots_for, with_share
 from sweep.cluster.resources import Node, Slots
+from sweep.cluster.retries import exceeded_gpu_share
 from sweep.records.trials import Record, read_record
 from sweep.search.ray_train import run_trial_on
 from sweep.search.search import Search
-from sweep.search.worker import OVER_GPU_SHARE
 from sweep.space.space import data_identity
 from sweep.terminal import say
 
@@ -48,8 +48,8 @@ def run_tuner(search: Search, datasets: dict[str, Dataset], slots: Slots) -> Non
         tune.Tuner(
             tune.with_resources(trainable, resources),
             tune_config=tune.TuneConfig(
-                search_alg=RecordSearcher(search, records),
-                scheduler=RecordScheduler(search, records),
+                search_alg=RecordSearcher(search, records, slots),
+                scheduler=RecordScheduler(search, records, slots),
                 num_samples=-1,
                 max_concurrent_trials=slots.count,
                 reuse_actors=slots.workers == 1,  # a team's workers die with their driver
@@ -67,16 +67,16 @@ def ssl_trial(config: dict[str, Any], datasets: dict[str, Dataset], slots: Slots
             tune.report({"update": update})
             if slots.workers > 1 and (own := read_record(job.folder)) and own.status == "pruned":
                 return
-    if update.outcome in ("failed", OVER_GPU_SHARE):
+    if update.outcome == "failed":
         raise RuntimeError(update.reason)  # retires the process, whose CUDA state may be broken
 
 
 class SearchAdapter:
     """Answers for a `Search` through one of Tune's interfaces."""
 
-    def __init__(self, search: Search, records: dict[str, Record]) -> None:
+    def __init__(self, search: Search, records: dict[str, Record], slots: Slots) -> None:
         super().__init__()
-        self.search, self.records = search, records
+        self.search, self.records, self.slots = search, records, slots
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles these for a restore that is never used
@@ -108,7 +108,11 @@ class RecordScheduler(SearchAdapter, FIFOScheduler):
         if record.status == "pruned":  # and it has not noticed
             return self.STOP
         with self.stopping_on_os_error():
-            self.search.report(record, result["update"])
+            update = result["update"]
+            if update.outcome == "failed" and exceeded_gpu_share(self.slots, update.reason):
+                self.search.defer_to_whole_gpu(record, update)
+            else:
+                self.search.report(record, update)
         # A team ends itself, as Tune would not wait for it to free its workers.
         is_pruned = record.status == "pruned" and "workers" not in record.ran_on
         return self.STOP if is_pruned or self.search.fault else self.CONTINUE

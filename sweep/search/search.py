@@ -11,16 +11,16 @@ from ssl_lib.io.storage import Folder
 from ssl_lib.train.history import LAST
 from sweep.cluster.retries import RETRIED_ON_WHOLE_GPU, RetryPolicy
 from sweep.records.trials import UNFINISHED, Record, load_records, trial_folder, write_record
+from sweep.registry import SCHEDULERS
 from sweep.search.proposer import Proposer
-from sweep.search.schedulers.asha import should_prune
-from sweep.search.worker import ERROR, FAULTS, OVER_GPU_SHARE, TrialJob, TrialUpdate
+from sweep.search.worker import ERROR, FAULTS, TrialJob, TrialUpdate
 from sweep.space.space import Space
 
 log = logging.getLogger(__name__)
 
 
 class Search:
-    """It has no state but the records, so a new one on the same folder carries on."""
+    """The records are its only lasting state, so a new one on the same folder carries on."""
 
     def __init__(
         self, space: Space, metric: Metric, out: Folder, inits: Mapping[str, str] | None = None
@@ -32,13 +32,13 @@ class Search:
         self._waiting = [r for r in self.records if r.status in UNFINISHED or r.is_retryable]
         for record in self._waiting:
             record.status, record.reason = "interrupted", None
-        self._proposer = Proposer(space, metric, self.records)
+        self._proposer = Proposer(space, metric)
         self._first_start: float | None = None
         self._retries, self._lost = RetryPolicy(), set[str]()
-        self.fault: Exception | None = None  # of the storage or a GPU; no trial is blamed for it
-        self.needs_whole_gpu: list[
-            Record
-        ] = []  # out of memory on a shared GPU; no other starts meanwhile
+        # A fault of the storage or of a GPU, for which no trial is blamed.
+        self.fault: Exception | None = None
+        # Trials that ran out of memory on a shared GPU. No other starts while there are any.
+        self.needs_whole_gpu: list[Record] = []
         self._only: set[str] | None = None
 
     @property
@@ -64,12 +64,11 @@ class Search:
             folder.delete(ERROR)
             if record.history and not folder.has(LAST):
                 log.warning("Trial %s has lost its %s, so it starts again.", record.trial, LAST)
-        elif (params := self._proposer.propose()) is not None:
+        elif (params := self._proposer.propose(self.records)) is not None:
             number = int(self.records[-1].trial) + 1 if self.records else 0
             settings = effective_settings(self.space.config(params))
             record = Record(f"{number:04}", params, settings, started=now)
             self.records.append(record)
-            self._proposer.started(record)
         else:
             return None
         self._store(record)
@@ -77,7 +76,7 @@ class Search:
 
     @contextmanager
     def retrying_on_whole_gpus(self) -> Iterator[None]:
-        """Within it, those trials start again, however late it is, and no others do."""
+        """Within this, only the deferred trials start, and they do so even after `max_hours`."""
         self._waiting[:0], self.needs_whole_gpu = (again := self.needs_whole_gpu), []
         self._only = {record.trial for record in again}
         self._lost |= self._only
@@ -101,22 +100,24 @@ class Search:
             log.warning("Trial %s: %s", record.trial, why_slower)
         update.apply_to(record)
 
-        eta = self.space.strategy.early_terminate.eta
         at_rung = is_new and record.history[-1]["epoch"] in self.job(record).rungs
         if update.reason and not update.outcome:
             log.warning("%s", update.reason)
         if update.outcome in FAULTS:
             self.fault = self.fault or FAULTS[update.outcome](update.reason)
             self._suspend(record, update.reason)
-        elif update.outcome == OVER_GPU_SHARE:
-            self.needs_whole_gpu.append(record)
-            self._suspend(record, RETRIED_ON_WHOLE_GPU)
         elif update.outcome:
             self._end(record, update.outcome, update.reason)
-        elif at_rung and should_prune(record, self._rivals(record), self.metric, eta):
+        elif at_rung and self._should_prune(record):
             self._end(record, "pruned", None)
         else:
             self._store(record)
+
+    def defer_to_whole_gpu(self, record: Record, update: TrialUpdate) -> None:
+        """In place of `report`, for a trial that has run out of its share of a GPU's memory."""
+        update.apply_to(record)
+        self.needs_whole_gpu.append(record)
+        self._suspend(record, RETRIED_ON_WHOLE_GPU)
 
     def lost(self, record: Record, error: object) -> None:
         """A running trial's process has died."""
@@ -137,16 +138,16 @@ class Search:
         record.status, record.reason, record.ended = "interrupted", reason, time.time()
         self._store(record)
 
-    def _rivals(self, record: Record) -> list[Record]:
-        keys = self.space.compared
-        return [other for other in self.records if other.group(keys) == record.group(keys)]
+    def _should_prune(self, record: Record) -> bool:
+        keys, settings = self.space.compared, self.space.strategy.early_terminate
+        group = [other for other in self.records if other.group(keys) == record.group(keys)]
+        return SCHEDULERS[settings.type or "hyperband"](record, group, self.metric, settings)
 
     def _end(self, record: Record, status: str, reason: str | None) -> None:
         record.status, record.reason, record.ended = status, reason, time.time()
         self._store(record)
         if status in ("pruned", "diverged"):
             trial_folder(self.out, record.trial).delete(LAST)
-        self._proposer.finished(record)
 
     def _store(self, record: Record) -> None:
         write_record(trial_folder(self.out, record.trial), record)

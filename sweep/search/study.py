@@ -44,11 +44,11 @@ def distributions(space: Space) -> dict[str, BaseDistribution]:
     return {name: distribution(parameter) for name, parameter in space.parameters.items()}
 
 
-def curve(record: Record, metric: Metric) -> dict[int, float]:
+def learning_curve(record: Record, metric: Metric) -> dict[int, float]:
     return {row["epoch"]: row[metric.name] for row in record.history}
 
 
-def values(record: Record, metrics: list[Metric]) -> list[float]:
+def objective_values(record: Record, metrics: list[Metric]) -> list[float]:
     return [record.best(metrics[0])[metric.name] for metric in metrics]
 
 
@@ -61,10 +61,10 @@ def frozen_trial(
     }
     trial = optuna.trial.create_trial(
         state=state,
-        values=values(record, metrics) if record.status in RANKED else None,
+        values=objective_values(record, metrics) if record.status in RANKED else None,
         params=params,
         distributions={name: known[name] for name in params},
-        intermediate_values=curve(record, metrics[0]),
+        intermediate_values=learning_curve(record, metrics[0]),
         user_attrs={"trial": record.trial, "status": record.status, "reason": record.reason},
     )
     trial.datetime_start = datetime.fromtimestamp(record.started)

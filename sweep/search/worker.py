@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from ssl_lib.train.distributed import DistributedContext
 
 ERROR = "error.txt"
-# Endings that are not the trial's own fault: its storage; its node's GPU; its share of that GPU.
-INTERRUPTED, NO_GPU, OVER_GPU_SHARE = "interrupted", "no_gpu", "crowded"
+# Outcomes that are not the trial's own fault, but that of its storage or of its node's GPU.
+INTERRUPTED, NO_GPU = "interrupted", "no_gpu"
 FAULTS = {INTERRUPTED: StorageError, NO_GPU: DriverError}  # these stop the whole sweep
 HEARTBEAT = 5.0  # seconds; epochs without an evaluation are reported no more often
 
@@ -39,7 +39,7 @@ class TrialUpdate:
     epochs: int | None = None
     history: list[Evaluation] | None = None  # all of it, so a lost update costs nothing
     ran_on: dict[str, str] = field(default_factory=dict)
-    outcome: str | None = None  # completed, diverged, failed, INTERRUPTED, NO_GPU or CROWDED
+    outcome: str | None = None  # completed, diverged, failed, INTERRUPTED or NO_GPU
     reason: str | None = None  # without an ending, something that the user should know
 
     def apply_to(self, record: Record) -> None:

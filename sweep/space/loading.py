@@ -2,16 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ssl_lib.config.corruptions import MEMBERS
-from ssl_lib.config.keys import KEYS, OPTIONS, find_key, flatten, nest, parse_all
+from ssl_lib.config.defaults import XY
+from ssl_lib.config.keys import OPTIONS, declared_keys, find_key, flatten, nest, parse_all
 from ssl_lib.config.method_code import MethodCode
-from ssl_lib.config.resolve import METHOD, XY
-from ssl_lib.errors import InputError, did_you_mean
+from ssl_lib.config.resolve import METHOD
+from ssl_lib.errors import InputError, did_you_mean, error_context
 from ssl_lib.io.addresses import check_reachable, is_remote, opened
 from sweep.space.demo import demo_settings, demo_strategy, recipe_keys
 from sweep.space.reading import MAX_BYTES, read_yaml
@@ -26,14 +26,6 @@ VIEW_SOURCES = ("views.checkpoint", "views.folder")  # whoever names one expects
 RECORDED = "recorded"  # what a sweep adds to its own copy of the space
 OTHER_OBJECTIVES = "metric.others"
 TOP_LEVEL = (*Strategy.model_fields, *SECTIONS, *IGNORED, RECORDED)
-
-
-@contextmanager
-def error_context(source: object) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
 
 
 def shipped_spaces() -> dict[str, Path]:
@@ -125,7 +117,7 @@ def load_space(
             frozenset(defaulted),
             tuple(written),
         )
-        check(loaded)
+        check_space(loaded)
     for name in dict.fromkeys([*settings, *filter(fixed.get, VIEW_SOURCES)]):
         for_corruptions = name.startswith("depth.") and loaded.corner_configs[0].eval.needs_geometry
         if (
@@ -149,7 +141,7 @@ def read_document(path: str) -> dict[str, Any]:
         raise InputError("A search space maps names, such as `parameters:`, to their values.")
     for name in map(str, document):
         if name not in TOP_LEVEL:
-            misplaced = any(key == name or key.startswith(f"{name}.") for key in KEYS)
+            misplaced = any(key == name or key.startswith(f"{name}.") for key in declared_keys())
             hint = " It belongs under config." if misplaced else did_you_mean(name, TOP_LEVEL)
             raise InputError(f"{name} is not a key of a search space.{hint}")
     return document
@@ -162,7 +154,7 @@ def set_baseline(document: dict[str, Any], overrides: Mapping[str, Any]) -> dict
         document["baseline"] = section_of({"baseline": rest.pop("baseline")}, "baseline")
     for name in [name for name in rest if name.startswith("baseline.")]:
         setting = flatten({name.removeprefix("baseline."): rest.pop(name)})
-        parse_all({k: v for k, v in setting.items() if not k.startswith(OPTIONS)})
+        parse_all({k: v for k, v in setting.items() if not k.startswith(OPTIONS)}, declared_keys())
         document["baseline"] = flatten(section_of(document, "baseline")) | setting
     return rest
 
@@ -208,7 +200,7 @@ def parse_strategy(top: dict[str, Any]) -> dict[str, Any]:
     return parse_all(top, STRATEGY_KEYS) | more
 
 
-def check(space: Space) -> None:
+def check_space(space: Space) -> None:
     strategy = space.strategy
     strategy.early_terminate.check()
     strategy.resources.check()

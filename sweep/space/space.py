@@ -3,7 +3,7 @@
 import math
 import re
 from collections import ChainMap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
@@ -12,13 +12,15 @@ from typing import Any
 import numpy as np
 
 from ssl_lib.caches.catalog import RANGE_KEYS, affects_data, data_settings
+from ssl_lib.caches.stages.method_stage import method_stages
 from ssl_lib.caches.view_catalog import ViewCounts
-from ssl_lib.config.keys import KEYS, Key, keys_for, nest
+from ssl_lib.config.defaults import XY, Defaults
+from ssl_lib.config.keys import Key, keys_for, nest
 from ssl_lib.config.method_code import MethodCode
-from ssl_lib.config.resolve import METHOD, XY, all_settings, effective_settings, resolve
+from ssl_lib.config.resolve import METHOD, all_settings, effective_settings, resolve
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import InputError
-from ssl_lib.evaluate.metrics.base import ROBUST, Metric
+from ssl_lib.evaluate.metrics.base import Metric
 from ssl_lib.io.digests import digest
 from sweep.space.parameters import MAX_LISTED, Parameter
 from sweep.space.strategy import Objective, Strategy
@@ -28,7 +30,7 @@ MAX_DATA_VARIANTS = 64
 MAX_RANGES = 256
 MAX_GROUPS = 1000
 MAX_CORNERS = 256
-COMPARED = ("ssl.method", "ssl.label_fraction")  # by default: early scores misrank their values
+COMPARED = ("ssl.method", "ssl.label_fraction")  # by default, as early scores misrank their values
 ONLY_IN_TRAINING = (
     r"(augment|views)\..*|depth\.dropout|.*momentum|train\.(?!epochs|seed|precision).*"
     r"|ssl\.(num_views|label_fraction)"
@@ -41,14 +43,14 @@ def identity(config: Config) -> str:
     return digest(effective_settings(config))
 
 
-def non_default_settings(config: Config) -> dict[str, Any]:
+def non_default_settings(config: Config, declared: Mapping[str, Any]) -> dict[str, Any]:
     """What sets a trial apart. A setting that is added later does not change it."""
     settings = effective_settings(config).items()
-    return {k: v for k, v in settings if k not in KEYS or v != KEYS[k].field.default}
+    return {k: v for k, v in settings if k not in declared or v != declared[k]}
 
 
-def stable_name(config: Config) -> str:
-    return digest(non_default_settings(config))[:6]
+def stable_name(config: Config, declared: Mapping[str, Any]) -> str:
+    return digest(non_default_settings(config, declared))[:6]
 
 
 def data_identity(config: Config) -> str:
@@ -75,20 +77,34 @@ class Space:
     baseline: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     other_objectives: tuple[Objective, ...] = ()  # of a list of metrics, those after the first
-    # In a sweep's own copy: the fixed keys that nobody gave, and the methods that they suit.
+    # A sweep's own space.yaml lists every setting. These are the ones that nobody gave, and the
+    # methods whose defaults they are.
     defaulted: frozenset[str] = frozenset()
     defaulted_for: tuple[str, ...] = ()
+    stored_defaults: Defaults | None = None  # of the sweep that is being resumed
+
+    @cached_property
+    def defaults(self) -> Defaults:
+        current = Defaults.current(self.strategy.recipe, self.methods.values())
+        if not (stored := self.stored_defaults):
+            return current
+        declared, methods = current.declared | stored.declared, current.methods | stored.methods
+        return Defaults(declared, stored.recipe, methods)
+
+    @cached_property
+    def _defaults_by_method(self) -> dict[str, dict[str, Any]]:
+        return {name: self.defaults.for_method(code) for name, code in self.methods.items()}
 
     def config(self, params: Params) -> Config:
-        """An option goes only to the methods that have it."""
+        """The config of one trial. An option goes only to the methods that have it."""
         name = (self.fixed | params).get(METHOD.name, METHOD.field.default)
-        code = self.methods.get(name, MethodCode(name))
+        code = self.methods[name]
         unsuited = self.defaulted if name not in self.defaulted_for else frozenset()
         if params.get("views.xy") is not None:
             unsuited |= self.defaulted & {*XY}
         settings = {k: v for k, v in self.fixed.items() if k not in unsuited} | params
         known = {k: v for k, v in settings.items() if k in keys_for(code)}
-        return resolve(known, self.strategy.recipe, code)
+        return resolve(known, self._defaults_by_method[name], code)
 
     @cached_property
     def keys(self) -> dict[str, Key]:
@@ -112,18 +128,18 @@ class Space:
 
     @property
     def finalists(self) -> float:
-        """How many in each group."""
+        """How many trials of each compared group get the final evaluation."""
         asked = self.corner_configs[0].eval.finalists
         return math.inf if asked == "all" else 1 if asked is None else asked
 
     @property
     def fresh_seeds(self) -> list[int]:
-        """Those that follow the search's own."""
+        """The seeds for training the finalists again. They follow the search's own."""
         last = max(config.train.seed for config in self.corner_configs)
         return [(last + n + 1) % 2**32 for n in range(self.corner_configs[0].eval.seeds)]
 
     def baseline_for(self, params: Params) -> Params:
-        """Each compared group has its own. Other swept keys take their defaults."""
+        """The baseline of a trial's compared group. The other swept keys take their defaults."""
         group = {name: params[name] for name in self.compared}
         return group | self.baseline if self.baseline else {}
 
@@ -134,7 +150,7 @@ class Space:
 
     @property
     def all_configs(self) -> list[Config]:
-        """The probes and the baselines: what has to be checked."""
+        """The corners and the baselines, which are what has to be checked."""
         return [*self.corner_configs, *map(self.config, self.baselines)]
 
     @property
@@ -143,9 +159,8 @@ class Space:
 
     @property
     def tunes_robustness(self) -> bool:
-        return any(
-            objective.name == ROBUST for objective in (self.strategy.metric, *self.other_objectives)
-        )
+        objectives = self.strategy.metric, *self.other_objectives
+        return any(each.metric().needs_corruptions for each in objectives)
 
     def draw(self, rng: np.random.Generator) -> Params:
         return {name: parameter.draw(rng) for name, parameter in self.parameters.items()}
@@ -196,7 +211,14 @@ class Space:
 
     @cached_property
     def _data_params(self) -> dict[str, Params]:
-        axes = {name: p.values or () for name, p in self.parameters.items() if affects_data(name)}
+        # A method's own stages depend on the method, and on the settings that they name.
+        stages = [stage for config in self.corner_configs for stage in method_stages(config)]
+        of_stages = {key for stage in stages for key in (METHOD.name, *stage.depends_on)}
+        axes = {
+            name: parameter.values or ()
+            for name, parameter in self.parameters.items()
+            if affects_data(name) or name in of_stages
+        }
         if not 0 < math.prod(map(len, axes.values())) <= MAX_DATA_VARIANTS:
             raise InputError(
                 f"Each value of {' and '.join(axes)} needs data prepared for it. "

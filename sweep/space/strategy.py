@@ -7,11 +7,15 @@ from ssl_lib.config.declare import Section, setting
 from ssl_lib.config.keys import keys_of
 from ssl_lib.config.recipes import DEFAULT_RECIPE, RECIPES
 from ssl_lib.errors import InputError
-from ssl_lib.evaluate.metrics.base import METRICS, Metric
+from ssl_lib.evaluate.metrics.base import Metric
+from ssl_lib.registry import METRICS
+from sweep.registry import SAMPLERS, SCHEDULERS
 
-# Made from the tables, so that a recipe or metric is listed in one place.
-Recipe = Literal[tuple(RECIPES)]  # type: ignore[valid-type]
+# Made from the tables, so that each name is listed in one place.
+RecipeName = Literal[tuple(RECIPES)]  # type: ignore[valid-type]
 MetricName = Literal[tuple(METRICS)]  # type: ignore[valid-type]
+SamplerName = Literal[tuple(SAMPLERS)]  # type: ignore[valid-type]
+SchedulerName = Literal[tuple(SCHEDULERS)]  # type: ignore[valid-type]
 
 
 class Objective(Section):
@@ -24,7 +28,7 @@ class Objective(Section):
 
 
 class EarlyTerminate(Section):
-    type: Literal["hyperband"] | None = setting(None, "Runs as ASHA")
+    type: SchedulerName | None = setting(None, "`hyperband` runs as ASHA")  # type: ignore[valid-type]
     min_iter: int | None = setting(None, "The epoch of the first rung", ge=1)
     max_iter: int | None = setting(None, "The epoch that `s` counts down from", ge=1, le=10**9)
     s: int | None = setting(None, "How many rungs lie below `max_iter`", ge=1, le=100)
@@ -70,13 +74,13 @@ class Resources(Section):
 class Strategy(Section):
     name: str = setting("sweep", "Names the sweep's folder and W&B group")
     description: str | None = setting(None, "Your own note")
-    method: Literal["bayes", "random", "grid"] = setting("bayes", "How trials are chosen")
+    method: SamplerName = setting("bayes", "How trials are chosen")  # type: ignore[valid-type]
     metric: Objective = Objective()
     run_cap: int | None = setting(None, "At most this many trials", ge=1, le=100_000)
     max_hours: float | None = setting(None, "Start no trial after this long", gt=0)
     seed: int = setting(0, "Seeds the choice of trials", ge=0, le=2**31 - 1)
     early_terminate: EarlyTerminate = EarlyTerminate()
-    recipe: Recipe = setting(DEFAULT_RECIPE, "Named defaults")  # type: ignore[valid-type]
+    recipe: RecipeName = setting(DEFAULT_RECIPE, "Named defaults")  # type: ignore[valid-type]
     resources: Resources = Resources()
     project: str = setting("ssl-sweep", "The W&B project")
     entity: str | None = setting(None, "The W&B user or team")

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import zlib
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -13,21 +14,20 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from ssl_lib import make_config
+from ssl_lib.augment.augmenter import Augmenter
 from ssl_lib.caches.catalog import Catalog
 from ssl_lib.caches.needs import needs
-from ssl_lib.evaluate.metrics.base import METRICS
+from ssl_lib.config.settings import Augment
+from ssl_lib.data.inputs.base import InputLayout
 from ssl_lib.io.storage import Folder
+from ssl_lib.registry import METRICS
 from ssl_lib.train.trial import Trial
-from sweep.cli.application import app
-from sweep.final.tasks import in_this_process
-from sweep.planning.checks import check
-from sweep.planning.plan import Plan
-from sweep.records.folder import claim_folder
-from sweep.search.worker import run_trial
+from sweep.cli import app
 from sweep.space.loading import load_space
 
 ROOT = Path(__file__).parents[2]
 TINY = {
+    "model.backbone": "tiny_resnet",
     "data.image_size": 20,
     "data.crop_size": 16,
     "ssl.options.hidden_dim": 32,
@@ -89,21 +89,14 @@ def fill(needs):
 
 
 def sweep_here(request):
-    """`run`, with each trial and evaluation in this process."""
-    from sweep.pipeline.executors import Workshop, conduct  # here, so that the rest needs no Optuna
+    """`run`, with its caches, trials and evaluations all made in this process."""
+    from sweep.pipeline.execute import execute_sweep  # here, so that the rest needs no Optuna
+    from sweep.pipeline.executors import LocalExecutor
 
-    plan = Plan(request, request.load_space())
+    class Executor(LocalExecutor):
+        fill_caches = staticmethod(fill)
 
-    def train_all(search):
-        while record := search.start_next():
-            job = search.job(record)
-            for update in run_trial(job, plan.dataset(plan.catalog_for(job.config)), "cpu"):
-                search.report(record, update)
-
-    check(plan, "run")
-    with claim_folder(plan) as sweep_id:
-        fill(plan.search_needs("run"))
-        return conduct(plan, sweep_id, Workshop({}, fill, in_this_process, train_all))
+    return execute_sweep(request, lambda plan, *_: nullcontext(Executor(plan.data)))
 
 
 def trial_of(source, cache, folder, settings=None, device="cpu"):
@@ -153,3 +146,8 @@ def finish(process, status=0):
     assert process.returncode == status, output
     assert "Traceback" not in output, output
     return output
+
+
+def augmenter_of(settings=None, dropout=0.0, size=16, views=2):
+    """For RGB with depth."""
+    return Augmenter(Augment(**settings or {}), InputLayout.with_channels(4), dropout, size, views)

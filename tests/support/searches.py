@@ -1,7 +1,7 @@
 """Searches whose learning curves the tests supply."""
 
-from ssl_lib.evaluate.metrics.base import METRICS
 from ssl_lib.io.storage import Folder
+from ssl_lib.registry import METRICS
 from sweep.search.search import Search
 from sweep.search.worker import TrialUpdate
 from tests.support.samples import space_of

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from ssl_lib.augment import augmenter
+from ssl_lib.augment.transforms.normalize import Normalize
 from ssl_lib.methods.byol import Byol
 from ssl_lib.methods.queue import Queue
 from ssl_lib.train.graphs.cuda_graph import CudaGraphStep, refusing_waits
@@ -16,7 +16,7 @@ def trial(simulated, shared_cache, tmp_path):
 
 
 def test_a_planted_host_tensor_fails_a_step(trial, monkeypatch):
-    monkeypatch.setattr(augmenter, "normalize", lambda view: view - torch.zeros(4, 1, 1))
+    monkeypatch.setattr(Normalize, "apply", lambda view, _: view - torch.zeros(4, 1, 1))
     with pytest.raises(RuntimeError, match="same device"):
         trial({}).train_epoch()
 

@@ -1,32 +1,60 @@
-"""What each cache holds, and how one of its rows is computed."""
+"""What a stage declares: where its rows are kept, how they are computed, and what that costs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from PIL import Image
+import pyarrow as pa
 
 from ssl_lib.caches.shards import Row, Shards
-from ssl_lib.data.decode import Unreadable, decode, square, to_png, unit_range
+from ssl_lib.data.decode import Unreadable, decode, square
 from ssl_lib.data.items import Item
 from ssl_lib.data.scenes.source import GeneratedScene
 from ssl_lib.errors import InputError
-from ssl_lib.geometry.dpt_weights import DptWeights
-from ssl_lib.geometry.own_maps import MapFile
 from ssl_lib.io.digests import digest_bytes
 from ssl_lib.io.storage import Folder
 
 if TYPE_CHECKING:
     import torch
 
-DEPTH_MAX = 2**16 - 1
+
+PNG = {"png": pa.binary()}
+PNG_RATIO = 0.6  # a PNG's usual size, over that of its pixels
+
+
+@dataclass(frozen=True)
+class StageCost:
+    """Rough figures, for `--dry-run` and for the size of a shard."""
+
+    stored_bytes: float
+    flops: float = 0
+    core_seconds: float = 0  # of work that no GPU can do
 
 
 @dataclass(frozen=True)
 class Stage:
+    """Computes a row for each item that it is given, into a cache whose key is its settings."""
+
+    name: ClassVar[str]  # of the cache's folder; stages that make the same kind of row share it
+    columns: ClassVar[Mapping[str, pa.DataType]]
+    max_shard_items: ClassVar[int] = 512  # the most that one task takes on
+    how_to_shrink: ClassVar[str] = ""  # advice for when the disk is too small
+
     shards: Shards
+
+    @classmethod
+    def shards_in(cls, cache: Folder, settings: dict[str, Any]) -> Shards:
+        """`settings` must hold everything, apart from the item, that changes a row's values."""
+        return Shards(cache, cls.name, settings, cls.columns)
+
+    @property
+    def item_bytes(self) -> float:
+        """The memory that one item takes while it is computed."""
+        raise NotImplementedError
+
+    def cost(self, missing: list[Any]) -> StageCost:
+        return StageCost(len(missing) * self.item_bytes * PNG_RATIO)
 
     def missing(self, items: Iterable[Item]) -> list[Item]:
         """One item for each content that is not in the cache yet."""
@@ -51,16 +79,18 @@ class Stage:
 
 @dataclass(frozen=True)
 class CpuStage(Stage):
-    """A stage that needs no model."""
+    """A stage that needs no model, and computes each row from its item alone."""
 
-    convert: Callable[[Item], Row]
+    def row(self, item: Item) -> Row:
+        """Raises `Unreadable` for an item that cannot be used, which is then recorded as such."""
+        raise NotImplementedError
 
     def build(self, items: list[Item]) -> None:
-        self.shards.publish([self._row(item) for item in items])
+        self.shards.publish([self._row_or_error(item) for item in items])
 
-    def _row(self, item: Item) -> Row:
+    def _row_or_error(self, item: Item) -> Row:
         try:
-            return {"key": item.key, "path": item.name, **self.convert(item)}
+            return {"key": item.key, "path": item.name, **self.row(item)}
         except Unreadable as error:
             return {"key": item.key, "path": item.name, "error": str(error)}
         except Exception as error:
@@ -72,6 +102,13 @@ class CpuStage(Stage):
 class DeviceStage(Stage):
     """A stage in three steps, so that CPUs can decode and encode while a GPU computes."""
 
+    actor_name: ClassVar[str]  # as Ray's dashboard shows it
+
+    @property
+    def has_network(self) -> bool:
+        """If it has, its actor is given several cores and small shards."""
+        return True
+
     def build(self, items: list[Item]) -> None:
         from ssl_lib.device.precision import default_device
 
@@ -79,6 +116,7 @@ class DeviceStage(Stage):
         self.publish(items, self.compute(items, self.inputs(items), model))
 
     def inputs(self, items: list[Item]) -> Any:
+        """Reads and decodes one shard's items."""
         raise NotImplementedError
 
     def load(self, device: "torch.device") -> Any:
@@ -94,57 +132,6 @@ class DeviceStage(Stage):
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
-class DptStage(DeviceStage):
-    """Maps are kept at DPT's own size, so they serve every `data.image_size`."""
-
-    weights: DptWeights
-    input_size: int
-
-    def inputs(self, items: list[Item]) -> np.ndarray:
-        # From the originals: the image cache is smaller than what DPT needs.
-        images = (square(decode(read_verified(item)), self.input_size) for item in items)
-        return np.stack([np.asarray(image) for image in images])
-
-    def load(self, device: "torch.device") -> Any:
-        from ssl_lib.geometry.dpt import Dpt
-
-        return Dpt(self.weights, device)
-
-    def compute(self, items: list[Item], inputs: np.ndarray, model: Any) -> np.ndarray:
-        return model(inputs)
-
-    def publish(self, items: list[Item], outputs: np.ndarray) -> None:
-        self.shards.publish(
-            [
-                {"key": item.key, "path": item.name, **self.row(disparity)}
-                for item, disparity in zip(items, outputs, strict=True)
-            ]
-        )
-
-    def row(self, disparity: np.ndarray) -> Row:
-        return depth_row(unit_range(disparity))
-
-
-def image_stage(cache: Folder, size: int) -> Stage:
-    return CpuStage(Shards(cache, "images", {"size": size}), partial(image_row, size=size))
-
-
-def dpt_stage(cache: Folder, weights: DptWeights, input_size: int) -> Stage:
-    settings = {"source": "dpt", "revision": weights.revision, "input_size": input_size}
-    return DptStage(Shards(cache, "depth", settings), weights, input_size)
-
-
-def own_maps_stage(cache: Folder, size: int, larger_is_nearer: bool) -> Stage:
-    settings = {"source": "given", "size": size, "larger_is_nearer": larger_is_nearer}
-    convert = partial(own_map_row, size=size, larger_is_nearer=larger_is_nearer)
-    return CpuStage(Shards(cache, "depth", settings), convert)
-
-
-def exact_depth_stage(cache: Folder) -> Stage:
-    return CpuStage(Shards(cache, "depth", {"source": "scenes"}), exact_depth_row)
-
-
 def read_verified(item: Item) -> bytes:
     """The item's bytes, checked so that no content is ever cached under another's key."""
     content = item.origin.read()
@@ -153,33 +140,6 @@ def read_verified(item: Item) -> bytes:
     return content
 
 
-def image_row(item: Item, size: int) -> Row:
-    image = decode(read_verified(item))
-    return {"png": to_png(square(image, size)), "height": image.height, "width": image.width}
-
-
-def own_map_row(item: Item, size: int, larger_is_nearer: bool) -> Row:
-    assert isinstance(item.origin, MapFile)
-    return depth_row(resize_map(item.origin.disparity(larger_is_nearer), size))
-
-
-def exact_depth_row(item: Item) -> Row:
-    return depth_row(exact_disparity(item))
-
-
-def exact_disparity(item: Item) -> np.ndarray:
-    assert isinstance(item.origin, GeneratedScene)
-    size = item.origin.size
-    return unit_range(resize_map(1 / item.origin.scene.draw(2 * size).depth, size))
-
-
-def depth_row(disparity: np.ndarray) -> Row:
-    levels = (disparity.clip(0, 1) * DEPTH_MAX).round().astype(np.uint16)
-    height, width = levels.shape
-    return {"png": to_png(Image.fromarray(levels)), "height": height, "width": width}
-
-
-def resize_map(values: np.ndarray, height: int, width: int | None = None) -> np.ndarray:
-    """Bilinear, because bicubic overshoots at the edges of near things."""
-    image = Image.fromarray(values.astype(np.float32))
-    return np.asarray(image.resize((width or height, height), Image.Resampling.BILINEAR))
+def read_squares(items: list[Item], side: int) -> np.ndarray:
+    """(N, side, side, 3) uint8, from the originals, since the image cache may be smaller."""
+    return np.stack([np.asarray(square(decode(read_verified(item)), side)) for item in items])

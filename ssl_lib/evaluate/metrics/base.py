@@ -1,15 +1,33 @@
-"""The metrics that each evaluation reports and a search can aim at."""
+"""What a metric declares.
 
+Reports read these declarations too, so the metrics import torch only when they measure.
+"""
+
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+from ssl_lib.config.settings import Config
+from ssl_lib.registry import METRICS
+
+if TYPE_CHECKING:
+    from ssl_lib.evaluate.selection import SelectionFeatures
 
 
 @dataclass(frozen=True)
 class Metric:
+    """Every evaluation during training measures every metric whose needs are met."""
+
     name: str
+    measure: Callable[["SelectionFeatures"], float | None]
     goal: Literal["maximize", "minimize"] = "maximize"
+    is_accuracy: bool = False  # a fraction of the images, which is shown in percent
     needs_labels: bool = False
-    is_accuracy: bool = False
+    needs_training: bool = False  # it has no value when train.epochs is 0
+    needs_corruptions: bool = False  # those are cached only for a search that names such a metric
+    # Gives the settings that change its scale. It cannot rank trials that differ in one of them.
+    scale_keys: Callable[[Config], set[str]] | None = None
 
     def score(self, value: float) -> float:
         """The value, signed so that larger is better."""
@@ -21,20 +39,15 @@ class Metric:
         return f"{value:.1%}" if self.is_accuracy else f"{value:#.4g}"
 
 
-ROBUST = "robust_knn_top1"  # measured only where a search names it, as it needs caches of its own
-METRICS = {
-    metric.name: metric
-    for metric in (
-        Metric("knn_top1", needs_labels=True, is_accuracy=True),
-        Metric(ROBUST, needs_labels=True, is_accuracy=True),
-        Metric("rankme"),
-        Metric("embedding_std"),
-        Metric("invariance"),
-        Metric("diversity"),
-        Metric("loss", goal="minimize"),
-    )
-}
+def embedding_keys(config: Config) -> set[str]:
+    """The settings that change the width or the meaning of the embeddings."""
+    return {"model.backbone", "ssl.method", "ssl.options.output_dim"}
 
 
 def default_metric(has_labels: bool) -> Metric:
     return METRICS["knn_top1" if has_labels else "rankme"]
+
+
+def standard_error(images: int) -> float:
+    """Of an accuracy measured on this many images, at its largest."""
+    return 0.5 / math.sqrt(images)

@@ -3,9 +3,18 @@
 import torch
 import torchvision
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, conv2d, elu, glu, interpolate, max_pool2d, pad
+from torch.nn.functional import (
+    avg_pool2d,
+    conv2d,
+    elu,
+    glu,
+    interpolate,
+    max_pool2d,
+    pad,
+)
 
-from ssl_lib.augment.pixels import normalize
+from ssl_lib.data.inputs.base import standardize
+from ssl_lib.data.inputs.rgb import IMAGENET_MEAN, IMAGENET_STD
 
 ENCODER_WIDTHS = (64, 64, 128, 256, 512)
 DECODER_WIDTHS = (12, 24, 48, 96, 192)
@@ -21,7 +30,8 @@ class Encoder(nn.Module):
     def forward(self, rgbd: Tensor) -> list[Tensor]:
         """e₀ to e₄, at 1/2 to 1/32 of the size."""
         net = self.encoder
-        features = [net.bn1(net.conv1(normalize(rgbd.clone()))).relu()]
+        pixels = standardize(rgbd.clone(), IMAGENET_MEAN, IMAGENET_STD)  # depth stays as it is
+        features = [net.bn1(net.conv1(pixels)).relu()]
         features.append(net.layer1(net.maxpool(features[0])))
         for layer in net.layer2, net.layer3, net.layer4:
             features.append(layer(features[-1]))

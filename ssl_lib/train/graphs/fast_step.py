@@ -41,7 +41,7 @@ class CaptureFailed(FastStepRejected):
 
 
 class FastStep:
-    """Sets the gradients and returns the loss, or raises `FastStepRejected` having changed nothing."""
+    """Sets the gradients and returns the loss, or changes nothing and raises `FastStepRejected`."""
 
     def __init__(
         self,

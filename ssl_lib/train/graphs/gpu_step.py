@@ -7,10 +7,10 @@ from functools import partial
 
 import torch
 from torch import nn
-from torchvision.models import ResNet
 
 from ssl_lib.config.settings import Config
 from ssl_lib.device.compile import compilable
+from ssl_lib.models.backbone import backbones_in
 from ssl_lib.train.distributed import DistributedContext
 from ssl_lib.train.schedule import Schedule
 
@@ -34,10 +34,10 @@ def choose_step(
 
 
 def make_backbones_compilable(method: nn.Module) -> None:
-    """In place, for the backbone and for any copy of it, such as a moving average."""
-    for module in method.modules():
-        if isinstance(module, ResNet):
-            module.forward = partial(compilable(ResNet.forward), module)
+    """Changes the method's backbone, and every copy of it, in place."""
+    for backbone in backbones_in(method):
+        for name in "forward", "feature_map":
+            setattr(backbone, name, partial(compilable(getattr(type(backbone), name)), backbone))
 
 
 @contextmanager

@@ -39,12 +39,18 @@ class Thing:
         return cls(label, (left, top, left + width, top + height), outline, crowd)
 
     def runs(self, size: Size) -> dict[str, Any]:
-        if not self.outline:
-            return run_lengths(np.zeros(size[::-1]))
-        return rle.segmToRle(self.outline, *size)
+        return outline_runs(self.outline, size)
 
     def mask(self, size: Size) -> np.ndarray:
-        return rle.decode(self.runs(size)).astype(bool)
+        return decode_outline(self.outline, size)
+
+
+def outline_runs(outline: Any, size: Size) -> dict[str, Any]:
+    return rle.segmToRle(outline, *size) if outline else run_lengths(np.zeros(size[::-1]))
+
+
+def decode_outline(outline: Any, size: Size) -> np.ndarray:
+    return rle.decode(outline_runs(outline, size)).astype(bool)
 
 
 def run_lengths(mask: np.ndarray) -> dict[str, Any]:

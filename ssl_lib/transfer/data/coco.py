@@ -13,6 +13,7 @@ from ssl_lib.transfer.data.benchmark import (
     Photo,
     Size,
     Thing,
+    decode_outline,
     lie_within,
     reading,
     visible,
@@ -131,7 +132,7 @@ def outline_of(annotation: dict[str, Any], image: dict[str, Any]) -> Any:
     if isinstance(outline, dict):
         if outline["size"] != [*size[::-1]]:
             raise ValueError(f"a mask of {name_of(image)} is not of that image's size")
-        Thing(0, (0, 0, 0, 0), outline).mask(size)  # to see that it can be decoded
+        decode_outline(outline, size)  # to see that it can be decoded
         return outline
     # Two points would be taken for a box.
     polygons = [[*map(float, each)] for each in outline or () if len(each) >= 6]

@@ -5,11 +5,13 @@ import pytest
 import torch
 from torchvision.transforms import v2
 
-from ssl_lib.augment import extras
-from ssl_lib.augment.augmenter import Augmenter
-from ssl_lib.augment.masks import erasing_boxes
+from ssl_lib.augment.transforms.base import ViewSpec
+from ssl_lib.augment.transforms.masking import Masking, erasing_boxes
+from ssl_lib.augment.transforms.mixing import Mixing
 from ssl_lib.config.settings import Augment
+from ssl_lib.data.inputs.base import InputLayout
 from ssl_lib.device.upload import upload
+from tests.support.samples import augmenter_of
 
 EXTRAS = ["random_erasing", "cutout", "cutmix", "mixup"]
 
@@ -23,13 +25,19 @@ def numbered(count, side, device="cpu"):
     return torch.arange(count, device=device).float().view(-1, 1, 1, 1).repeat(1, 4, side, side)
 
 
+def drawn(transform, settings, count, side):
+    view = ViewSpec(0, side, False, side, np.ones(count), InputLayout.with_channels(4), 0)
+    return transform.draw(rng(), settings, view)
+
+
 def masked(view, settings):
-    return extras.mask(view, upload(extras.draw_mask(rng(), settings, view.shape), view.device))
+    params = drawn(Masking, settings, len(view), view.shape[-1])
+    return Masking.apply(view, upload(params, view.device))
 
 
 def batch_of(count=32, dropout=0.0, views=2, **settings):
     images = torch.rand(count, 4, 20, 20, generator=torch.Generator().manual_seed(0))
-    return Augmenter(Augment(**settings), dropout, 16, views)(images, np.ones(count), rng())
+    return augmenter_of(settings, dropout, 16, views)(images, np.ones(count), rng())
 
 
 def test_erased_boxes_are_distributed_like_torchvisions():
@@ -65,8 +73,8 @@ def test_cutout_zeroes_a_square_that_may_hang_over_the_edge(device):
 @pytest.mark.parametrize("extra", ["cutmix", "mixup"])
 def test_lambda_is_the_share_of_an_image_that_is_its_own(extra, device):
     view = numbered(200, 16, device)
-    mixture = upload(extras.draw_mix(rng(), Augment(extra=extra), 200, 16), device)
-    mixed = extras.mix(view, mixture)
+    mixture = upload(drawn(Mixing, Augment(extra=extra), 200, 16), device)
+    mixed = Mixing.apply(view, mixture)
     own, shares, partners = view[:, 0, 0, 0], mixture.shares, mixture.partners
     assert (partners != own).all() and len(partners.unique()) == 200
     expected = (shares * own + (1 - shares) * partners)[:, None].expand(-1, 4)
@@ -78,7 +86,7 @@ def test_lambda_is_the_share_of_an_image_that_is_its_own(extra, device):
 @pytest.mark.parametrize("alpha", [0.2, 1, 4])
 def test_mixups_lambda_follows_beta(alpha):
     settings = Augment(extra="mixup", mix_alpha=alpha)
-    shares = extras.draw_mix(rng(), settings, 20_000, 1).shares
+    shares = drawn(Mixing, settings, 20_000, 1).shares
     assert [shares.mean(), shares.var()] == pytest.approx([0.5, 1 / (8 * alpha + 4)], rel=0.04)
 
 
@@ -110,9 +118,7 @@ def test_small_crops_follow_the_full_size_views_as_queries():
     batch = batch_of(views=3, small_crops=2, extra="cutmix")
     assert [view.shape[-1] for view in batch.queries] == [16, 16, 16, 8, 8]
     assert (len(batch.keys), len(batch.mixtures)) == (3, 5)
-    augment = Augmenter(Augment(crop_min_area=0.14, crop_max_area=0.5, small_crops=1), 0, 16)
+    augment = augmenter_of({"crop_min_area": 0.14, "crop_max_area": 0.5, "small_crops": 1})
     for view, expected in ((1, [0.14, 0.5]), (2, [0.05, 0.14])):
-        areas = (
-            augment.draw(rng(), np.ones(3000), (3, 500, 500), view).boxes[:, 2:].prod(1) / 500**2
-        )
+        areas = augment.draw(rng(), np.ones(3000), 500, view)["crop"][0][:, 2:].prod(1) / 500**2
         assert [areas.min(), areas.max()] == pytest.approx(expected, abs=0.005)

@@ -14,6 +14,8 @@ from PIL import ExifTags, Image
 
 from ssl_lib import InputError
 from ssl_lib.caches.arrays import pixels
+from ssl_lib.data.inputs.depth import DEPTH
+from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.data.items import in_reading_order
 from ssl_lib.geometry.dpt import Dpt
 from ssl_lib.io.storage import Folder
@@ -56,10 +58,12 @@ def test_shards_are_plain_parquet_and_arrays_hold_the_right_images(photos, cache
     assert len(frame) == 49 and Image.open(io.BytesIO(frame.png[0])).size == (20, 20)
 
     arrays = catalog.images_of(catalog.items, ["cat", "dog"]).load()
-    assert isinstance(arrays.rgb, np.memmap)
+    assert isinstance(arrays.pixels[RGB], np.memmap)
     for index, item in enumerate(catalog.items):
         original = Image.open(photos / item.name)
-        assert np.array_equal(arrays.rgb[index].transpose(1, 2, 0), original.resize((20, 20)))
+        assert np.array_equal(
+            arrays.pixels[RGB][index].transpose(1, 2, 0), original.resize((20, 20))
+        )
         assert arrays.aspects[index] == original.width / original.height
         assert arrays.labels[index] == ("dog" in item.name)
 
@@ -77,7 +81,7 @@ def test_half_written_and_damaged_shards_count_as_missing(photos, cache, tmp_pat
     folder.write("cut.parquet", folder.read(shard)[:100])
     folder.write(".x.parquet.1.partial", b"PAR1")
     assert len(missing_names(catalog)) == 38 and "cut.parquet is damaged" in caplog.text
-    assert len(cached(photos, cache).cached_dataset().train.load().rgb) == 36
+    assert len(cached(photos, cache).cached_dataset().train.load().pixels[RGB]) == 36
 
 
 def test_a_shard_with_damaged_pictures_is_named_and_computed_again(photos, cache, caplog):
@@ -90,7 +94,7 @@ def test_a_shard_with_damaged_pictures_is_named_and_computed_again(photos, cache
     with pytest.raises(FileNotFoundError, match="will compute them again"):
         catalog.cached_dataset().train.load()
     assert f"{shard} is damaged" in caplog.text
-    assert len(cached(photos, cache).cached_dataset().train.load().rgb) == 36
+    assert len(cached(photos, cache).cached_dataset().train.load().pixels[RGB]) == 36
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
@@ -132,7 +136,7 @@ class TestOwnMaps:
         catalog = cached(photos, cache, settings)
         catalog.cached_dataset()
         items = [item for item in catalog.items if item.name == name]
-        return catalog.images_of(items, []).load().depth[0, 0] / 65535
+        return catalog.images_of(items, []).load().pixels[DEPTH][0, 0] / 65535
 
     @pytest.mark.parametrize(
         ("name", "content", "tolerance"),

@@ -11,8 +11,9 @@ from PIL import Image
 
 from ssl_lib import InputError
 from ssl_lib.caches.corruption_catalog import for_test, for_tuning
-from ssl_lib.caches.stages.base import resize_map
-from ssl_lib.data.decode import unit_range
+from ssl_lib.data.decode import resize_map, unit_range
+from ssl_lib.data.inputs.depth import DEPTH
+from ssl_lib.data.inputs.rgb import RGB
 from tests.support.samples import cached, encoded, fill, photo, write
 
 TWO = {"eval.corruptions": ["contrast", "fog"], "eval.severities": [1, 5]}
@@ -49,14 +50,14 @@ def test_they_show_what_the_clean_evaluation_does_and_keep_its_given_depth(photo
 
     test = cached(photos, cache, settings).split()[0].test
     arrays = sets["pixelate", 1].load()
-    for item, rgb, label in zip(test, arrays.rgb, arrays.labels, strict=True):
+    for item, rgb, label in zip(test, arrays.pixels[RGB], arrays.labels, strict=True):
         centre = photo(item.name.removesuffix(".png")).resize(
             (56, 56), box=(6.875, 1.875, 33.125, 28.125)
         )
         assert np.abs(rgb.transpose(1, 2, 0) - np.asarray(centre, float)).mean() < 2
         assert label == (item.label == "dog")
-    assert arrays.depth[0, 0, 0, [0, -1]] / 65535 == pytest.approx([0.17, 0.83], abs=0.01)
-    spread = sets["fog_3d", 1].load().rgb.std(axis=(1, 2)).mean(axis=0)
+    assert arrays.pixels[DEPTH][0, 0, 0, [0, -1]] / 65535 == pytest.approx([0.17, 0.83], abs=0.01)
+    spread = sets["fog_3d", 1].load().pixels[RGB].std(axis=(1, 2)).mean(axis=0)
     assert spread[:8].mean() < spread[-8:].mean() / 4  # the left is far
 
 
@@ -67,7 +68,7 @@ def test_estimated_depth_is_of_the_corrupted_image(photos, cache, tiny_dpt):
     settings |= {"eval.corruptions": "impulse_noise", "eval.severities": [1, 5]}
     computed, sets = corrupted(photos, cache, settings)
     assert computed == {"corruptions": 16, "corrupted_depth": 16}
-    mild, strong = (sets["impulse_noise", s].load().depth[0, 0] / 65535 for s in (1, 5))
+    mild, strong = (sets["impulse_noise", s].load().pixels[DEPTH][0, 0] / 65535 for s in (1, 5))
 
     rgb = sets["impulse_noise", 5].rgb
     (row,) = rgb.shards.rows(rgb.keys[:1])
@@ -75,12 +76,8 @@ def test_estimated_depth_is_of_the_corrupted_image(photos, cache, tiny_dpt):
     model = Dpt(cached(photos, cache, settings).depth.weights, torch.device("cpu"))
     expected = resize_map(unit_range(model(shown[None])[0]), len(strong))
     assert np.abs(strong - expected).mean() < 0.005 < np.abs(mild - expected).mean() / 3
-    assert (
-        corrupted(photos, cache, settings | {"depth.channel": False})[1]["impulse_noise", 1]
-        .load()
-        .depth
-        is None
-    )
+    without = corrupted(photos, cache, settings | {"depth.channel": False})[1]
+    assert DEPTH not in without["impulse_noise", 1].load().pixels
 
 
 def test_tuning_reads_only_the_selection_split(photos, cache):
@@ -118,7 +115,7 @@ def test_an_archive_is_read_without_what_was_trained_or_selected_on(imagenet, ca
     assert fog.is_official and fog.labels == [int("/n02/" in path) for path in paths]
     name = paths[0].removeprefix("fog/5/").removesuffix(".JPEG")
     expected = photo(f"weather/fog/5{name}", (64, 64)).resize((18, 18))
-    assert np.array_equal(fog.load().rgb[0].transpose(1, 2, 0), expected)
+    assert np.array_equal(fog.load().pixels[RGB][0].transpose(1, 2, 0), expected)
 
 
 @pytest.mark.parametrize(
@@ -148,7 +145,7 @@ def test_an_archive_with_a_damaged_image_or_without_maps_for_its_images_is_refus
         corrupted(photos, cache, given)
     for path in settings["eval.imagenet_c"].rglob("*012.JPEG"):
         path.unlink()
-    assert corrupted(photos, cache, given)[1]["fog", 1].load().depth.shape == (4, 1, 18, 18)
+    assert corrupted(photos, cache, given)[1]["fog", 1].load().pixels[DEPTH].shape == (4, 1, 18, 18)
 
     write(settings["eval.imagenet_c"] / "contrast/1/n01/ILSVRC2012_val_00000010.JPEG", b"")
     with pytest.raises(InputError, match=r"00000010\.JPEG cannot be used: empty file"):

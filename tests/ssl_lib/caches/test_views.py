@@ -9,13 +9,13 @@ import torch
 from PIL import Image
 
 from ssl_lib import InputError, make_config
-from ssl_lib.augment.pixels import normalize
 from ssl_lib.caches.catalog import Catalog
 from ssl_lib.caches.device_arrays import DeviceDataset
 from ssl_lib.caches.needs import needs
-from ssl_lib.caches.view_stages import translations
+from ssl_lib.caches.stages.rendered_views import translations
+from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.device.upload import upload
-from ssl_lib.methods import METHODS
+from ssl_lib.registry import METHODS
 from ssl_lib.train.view_sources import view_source
 from sweep.planning import cost
 from tests.support.samples import (
@@ -41,15 +41,15 @@ ONLINE = CACHED | {"views.mode": "online"}
 STILL = {"views.xy": 0}
 
 
-def shots_of(catalog, count=2, device="cpu", rng=None):
+def views_of(catalog, count=2, device="cpu", rng=None):
     """Pictures (count, N, C, S, S) of every training image, and the photos themselves."""
     dataset = catalog.cached_dataset()
-    feed = DeviceDataset(dataset.train.load(), torch.device(device))
-    source = view_source(catalog.config.views, dataset.views, feed.pictures)
-    read = source.read(np.arange(len(feed)), count, rng or np.random.default_rng(0))
-    return torch.stack(source.images(upload(read, feed.device), count)), feed[np.arange(len(feed))][
-        0
-    ]
+    photos = DeviceDataset(dataset.train.load(), torch.device(device))
+    source = view_source(catalog.config.views, dataset.views, photos.images)
+    read = source.read(np.arange(len(photos)), count, rng or np.random.default_rng(0))
+    return torch.stack(source.images(upload(read, photos.device), count)), photos[
+        np.arange(len(photos))
+    ][0]
 
 
 def due(catalog):
@@ -64,7 +64,7 @@ def adampi(checkpoint):
 class TestCaches:
     @pytest.mark.parametrize("mode", [CACHED, ONLINE], ids=["cached", "online"])
     def test_without_a_move_each_image_gets_its_own_photo_and_depth(self, mode, cache, device):
-        views, photos = shots_of(cached("scenes", cache, mode | STILL), device=device)
+        views, photos = views_of(cached("scenes", cache, mode | STILL), device=device)
         assert (views[:, :, :3] - photos[:, :3]).abs().max() < 0.1 / 255
         assert (views[:, :, 3] - photos[:, 3]).abs().max() < 0.01
 
@@ -77,8 +77,8 @@ class TestCaches:
             def uniform(self, *_):
                 return draws
 
-        fresh = shots_of(online, 3, device, SameCameras())[0].transpose(0, 1)
-        rgb, depth = stored.cached_dataset().views.load(camera_range)
+        fresh = views_of(online, 3, device, SameCameras())[0].transpose(0, 1)
+        rgb, depth = stored.cached_dataset().views.load(camera_range).values()
         expected = np.concatenate([rgb / 255, depth / 65535], axis=1)
         assert np.abs(fresh.flatten(0, 1).cpu().numpy() - expected).max() < 2 / 255
 
@@ -88,14 +88,14 @@ class TestCaches:
         more = due(catalog_of("scenes", cache, CACHED | {"views.count": 5}))
         assert len(more) == 24 and all([*each.due.values()] == [[3, 4]] for each in more)
         five, camera_range = cached("scenes", cache, CACHED | {"views.count": 5}), (0.4, 0.4, 0)
-        few, many = (each.cached_dataset().views.load(camera_range)[0] for each in (three, five))
+        few, many = (each.cached_dataset().views.load(camera_range)[RGB] for each in (three, five))
         assert np.array_equal(many.reshape(24, 5, -1)[:, :3], few.reshape(24, 3, -1))
         assert len({view.tobytes() for view in many}) > 100
 
     def test_a_trial_samples_all_of_its_k_and_no_more(self, cache):
         config = make_config(TINY | CACHED | {"data.source": "scenes", "views.count": 2})
         cached("scenes", cache, CACHED)
-        views, _ = shots_of(Catalog(config, cache, {config.views.camera_range: 3}), count=40)
+        views, _ = views_of(Catalog(config, cache, {config.views.camera_range: 3}), count=40)
         assert {len(each.unique(dim=0)) for each in views.unbind(dim=1)} == {2}
 
     def test_pandas_reads_each_view_with_its_camera(self, cache):
@@ -118,7 +118,7 @@ class TestCaches:
             write(tmp_path / "photos" / name, encoded(photo(name, size)))
             write(tmp_path / "maps" / name, encoded(photo(index, size).convert("L")))
         settings = CACHED | {"depth.source": tmp_path / "maps", "eval.protocol": "paper"}
-        views, _ = shots_of(cached(tmp_path / "photos", cache, settings))
+        views, _ = views_of(cached(tmp_path / "photos", cache, settings))
         assert views.shape == (2, 6, 4, 20, 20) and 0 <= views.min() < views.max() <= 1
         write(tmp_path / "maps/train/1/3.png", encoded(photo("other").convert("L")))
         assert [x.name for x in due(catalog_of(tmp_path / "photos", cache, settings))] == [
@@ -135,7 +135,7 @@ class TestCaches:
         settings = adampi(adampi_checkpoint) | STILL | {"views.planes": 2}
         stored, online = (cached("scenes", cache, mode | settings) for mode in (CACHED, ONLINE))
         assert online.cached_dataset().views.unpack()[0].shape == (6, 2, 5, 20, 20)
-        first, second = (shots_of(each, device=device)[0] for each in (stored, online))
+        first, second = (views_of(each, device=device)[0] for each in (stored, online))
         assert (first - second)[:, :, :3].abs().max() < 2 / 255
 
     def test_another_checkpoint_starts_a_new_cache(self, cache, adampi_checkpoint, tmp_path):
@@ -149,8 +149,12 @@ class TestCaches:
         torch.save(stored, moved)
         assert identity(moved) != identity(adampi_checkpoint)
 
-    @pytest.mark.parametrize("mode", [CACHED, ONLINE], ids=["cached", "online"])
-    def test_the_disk_estimate_covers_what_is_written(self, mode, cache, tmp_path):
+    @pytest.mark.parametrize("mode", [CACHED, ONLINE, "planes"], ids=["cached", "online", "planes"])
+    def test_the_disk_estimate_covers_what_is_written(
+        self, mode, adampi_checkpoint, cache, tmp_path
+    ):
+        if mode == "planes":
+            mode = ONLINE | adampi(adampi_checkpoint) | {"data.limit": 6}
         settings = mode | {"data.image_size": 64}
         cached("scenes", cache, settings | {"views.mode": "none"})
 
@@ -182,10 +186,10 @@ class TestImported:
 
     def test_each_photo_gets_its_first_k_and_needs_no_depth(self, settings, cache, tmp_path):
         catalog = cached(tmp_path / "photos", cache, settings)
-        rgb, depth = catalog.cached_dataset().views.load(())
+        (rgb,) = catalog.cached_dataset().views.load(()).values()
         numbers = [int(each.name[-5]) for each in catalog.split()[0].train]
         assert rgb[:, :2, 0, 0].tolist() == [[i, n] for i in numbers for n in (1, 2)]
-        assert depth is None and catalog.depth is None
+        assert catalog.depth is None
 
         write(tmp_path / "views/train/b/0/view_11.PNG", encoded(photo("unused")))
         assert catalog_of(tmp_path / "photos", cache, settings).fingerprint == catalog.fingerprint
@@ -242,8 +246,8 @@ class TestTraining:
         settings = CACHED | {"views.base_prob": q, "augment.greyscale_prob": 1}
         trial = trial_of("scenes", shared_cache, tmp_path, settings)
         views = torch.cat([x for step in range(8) for x in batch_of(trial, range(24), step).keys])
-        black, white = (normalize(torch.full((1, 3, 1, 1), level)) for level in (0.0, 1.0))
-        rgb = (views[:, :3] - black) / (white - black)
+        mean, std = (torch.tensor(each).view(3, 1, 1) for each in (RGB.mean, RGB.std))
+        rgb = views[:, :3] * std + mean
         grey = (rgb - rgb[:, :1]).abs().amax(dim=(1, 2, 3)) < 1e-4
         assert float(grey.float().mean()) == pytest.approx(q, abs=0.06 * (0 < q < 1))
 
@@ -256,7 +260,7 @@ class TestTraining:
     def test_without_the_channel_only_training_images_need_depth(self, cache):
         catalog = cached("scenes", cache, CACHED | {"depth.channel": False}, with_test=True)
         assert len(catalog.depth.shards.index()) == 24
-        assert shots_of(catalog)[0].shape[2] == 3
+        assert views_of(catalog)[0].shape[2] == 3
 
 
 class TestSpaces:

@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from ssl_lib import InputError
+from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.data.items import in_reading_order
 from ssl_lib.data.parquet import read_group
 from tests.support.samples import cached, catalog_of, encoded, photo, write
@@ -45,7 +46,7 @@ def test_a_hugging_face_data_set_equals_the_same_folder(pattern, photos, tmp_pat
 
     ours, expected = (cached(root, cache).cached_dataset() for root in (tmp_path / "hub", photos))
     assert ours == expected
-    assert np.array_equal(ours.train.load().rgb, expected.train.load().rgb)
+    assert np.array_equal(ours.train.load().pixels[RGB], expected.train.load().pixels[RGB])
 
 
 @pytest.mark.parametrize(

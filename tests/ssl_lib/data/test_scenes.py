@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.data.scenes.scene import HALF_VIEW, SHAPES, Scene
 from ssl_lib.data.scenes.solids import BOX, CYLINDER, PYRAMID, SPHERE, rotation
 from ssl_lib.evaluate.knn import knn_predict
@@ -66,7 +67,9 @@ def test_another_camera_sees_the_same_surfaces(shape):
 def test_colour_does_not_tell_the_classes_apart(cache):
     dataset = cached("scenes", cache, {"data.limit": 300}).cached_dataset()
     train, selection = dataset.train.load(), dataset.selection.load()
-    bank, queries = (torch.tensor(each.rgb.mean(axis=(2, 3)) - 128) for each in (train, selection))
+    bank, queries = (
+        torch.tensor(each.pixels[RGB].mean(axis=(2, 3)) - 128) for each in (train, selection)
+    )
     predicted = knn_predict(queries, bank, torch.tensor(train.labels), 20, 0.1)
     assert np.mean(predicted.numpy() == selection.labels) < 1 / len(SHAPES) + 0.08
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-import torchvision
 from torch import nn
 
 from ssl_lib.encoders.final_evaluator import FinalEvaluator
 from ssl_lib.evaluate.probe import Probes
+from ssl_lib.models.tiny_resnet import TinyResNet
 from tests.support.samples import SCENES, cached, trial_of
 
 CPU = torch.device("cpu")
@@ -60,19 +60,19 @@ def test_the_rate_is_chosen_without_the_test_split(shared_cache, tmp_path, devic
     evaluator = FinalEvaluator(catalog.config, dataset, trial.folder, device)
     choice = evaluator.train_probe()
     assert choice["probe_lr"] == settings["eval.probe_lrs"][np.argmax(choice["selection_top1"])]
-    on_selection = evaluator.figures(dataset.selection)["given"]
+    on_selection = evaluator.score(dataset.selection)["given"]
     assert on_selection["top1"] == max(choice["selection_top1"])
     assert on_selection["knn_top1"] == trial.history[0]["knn_top1"]
 
-    figures = evaluator.figures(test)
+    figures = evaluator.score(test)
     assert figures["given"]["top1"] < figures["given"]["top5"]
     assert figures["zero"] != figures["given"]
-    monkeypatch.setattr("ssl_lib.evaluate.feature_extractor.IMAGES_A_PART", 40)
+    monkeypatch.setattr("ssl_lib.evaluate.feature_extractor.IMAGES_PER_PART", 40)
     monkeypatch.setattr("ssl_lib.evaluate.feature_bank.BYTES_IN_MEMORY", 1)
-    in_parts = FinalEvaluator(catalog.config, dataset, trial.folder, device).figures(test)
+    in_parts = FinalEvaluator(catalog.config, dataset, trial.folder, device).score(test)
     assert in_parts["given"] == pytest.approx(figures["given"], abs=1.5 / len(test.labels))
 
-    rgb_only = torchvision.models.resnet18().to(device)
+    rgb_only = TinyResNet.unoptimized().to(device)
     rgb_only.fc, weights = nn.Identity(), evaluator.encoder.backbone.state_dict()
     rgb_only.load_state_dict(weights | {"conv1.weight": weights["conv1.weight"][:, :3]})
     view = torch.rand(4, 4, 16, 16, device=device)

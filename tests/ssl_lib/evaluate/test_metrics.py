@@ -1,77 +1,95 @@
+"""One suite for every metric, and a hand-worked case for each of the built-in ones."""
+
 import math
+import pickle
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
-from lightly.utils.benchmarking import knn_predict as lightly_knn
-from torch.nn.functional import normalize
 
-from ssl_lib.evaluate import feature_bank
-from ssl_lib.evaluate.agreement import diversity, invariance
-from ssl_lib.evaluate.knn import knn_predict
-from ssl_lib.evaluate.spread import embedding_std, rankme
+from ssl_lib.caches.corruption_catalog import for_tuning
+from ssl_lib.config.keys import keys_for
+from ssl_lib.config.resolve import make_config
+from ssl_lib.evaluate.metrics.rankme import RANKME
+from ssl_lib.io.storage import Folder
+from ssl_lib.registry import METHODS, METRICS
+from ssl_lib.train.trial import Trial
+from tests.support.samples import SCENES, cached, fill, space_of, trial_of, write_photos
 
-
-@pytest.mark.parametrize("k", [1, 20, 200])
-def test_knn_matches_lightly(k, device):
-    torch.manual_seed(k)
-    bank, queries, labels = torch.randn(1500, 16), torch.randn(1100, 16), torch.arange(1500) % 7
-    theirs = lightly_knn(normalize(queries), normalize(bank).T, labels, 7, k, 0.1)[:, 0]
-    ours = knn_predict(queries.to(device), bank.to(device), labels.to(device), k, 0.1)
-    assert torch.equal(ours.cpu(), theirs)
+SMALL = SCENES | {"data.limit": 18, "train.epochs": 1}
 
 
-def test_k_is_clamped_to_the_mean_class_size():
-    # With all six voting, the four of class 1 would outvote the two nearest.
-    bank = torch.tensor([[1, 0.0]] * 2 + [[1, 0.1]] * 4)
-    labels = torch.tensor([0, 0, 1, 1, 1, 1])
-    assert knn_predict(torch.tensor([[1, 0.0]]), bank, labels, 200, 0.1).tolist() == [0]
+@pytest.fixture(params=METRICS)
+def metric(request):
+    return METRICS[request.param]
 
 
-def test_a_tiny_temperature_gives_the_nearest_neighbour():
-    bank, labels = torch.tensor([[1, 0.1], [1, 0.1], [1, 0], [0, 1]]), torch.tensor([0, 0, 1, 1])
-    assert knn_predict(torch.tensor([[1, 0.0]]), bank, labels, 2, 1e-4).tolist() == [1]
+@pytest.fixture(scope="module")
+def evaluations(shared_cache, tmp_path_factory):
+    """One evaluation with labels and corruptions, a repeat of it, and one with neither."""
+    root = tmp_path_factory.mktemp("metrics")
+    catalog = cached("scenes", shared_cache, SMALL)
+    fill(for_tuning(catalog).needs())
+    dataset = replace(catalog.cached_dataset(), corrupted=tuple(for_tuning(catalog).images()))
+    trials = [
+        Trial(catalog.config, dataset, Folder(str(root / name)), RANKME, torch.device("cpu"))
+        for name in ("first", "again")
+    ]
+    photos = write_photos(root / "flat", {".": 30})
+    trials.append(trial_of(photos, shared_cache, root / "bare", {"train.epochs": 0}))
+    for trial in trials:
+        list(trial.run())
+    return [trial.history[0] for trial in trials]
+
+
+def test_it_is_measured_and_repeats(metric, evaluations):
+    first, again, _ = evaluations
+    assert type(first[metric.name]) is float and math.isfinite(first[metric.name])
+    assert first[metric.name] == again[metric.name]
+    assert 0 <= first[metric.name] <= 1 or not metric.is_accuracy
+
+
+def test_it_is_missing_exactly_when_its_needs_are_not_met(metric, evaluations):
+    needs = metric.needs_labels or metric.needs_corruptions or metric.needs_training
+    assert (evaluations[2].get(metric.name) is None) == needs
+
+
+def test_a_space_can_search_on_it_and_send_it_to_a_worker(metric, tmp_path):
+    space = space_of(tmp_path, f"metric: {metric.name}")
+    assert pickle.loads(pickle.dumps(space.strategy.metric.metric())) == metric
+    assert (metric.score(1.0) > metric.score(0.0)) == (metric.goal == "maximize")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_keys_that_change_its_scale_exist(metric, method):
+    config = make_config({"ssl.method": method})
+    named = metric.scale_keys(config) if metric.scale_keys else set()
+    every_methods = {"ssl.options.output_dim", "ssl.options.temperature"}
+    assert named - every_methods <= keys_for(config.ssl.code).keys()
+
+
+def measured(name, embeddings, views=None):
+    return METRICS[name].measure(SimpleNamespace(embeddings=embeddings, view_embeddings=views))
 
 
 def test_embedding_std():
     torch.manual_seed(0)
-    assert embedding_std(5 * torch.randn(4000, 64)) == pytest.approx(1 / 8, rel=0.01)
-    assert embedding_std(torch.ones(10, 64)) == 0
+    assert measured("embedding_std", 5 * torch.randn(4000, 64)) == pytest.approx(1 / 8, rel=0.01)
+    assert measured("embedding_std", torch.ones(10, 64)) == 0
 
 
 def test_rankme():
-    assert rankme(3 * torch.eye(8)) == pytest.approx(8)
-    assert rankme(torch.ones(8, 8)) == pytest.approx(1)
+    assert measured("rankme", 3 * torch.eye(8)) == pytest.approx(8)
+    assert measured("rankme", torch.ones(8, 8)) == pytest.approx(1)
     # Shares of 1/2, 1/4 and 1/4 have an entropy of 1.5 bits.
-    assert rankme(torch.diag(torch.tensor([2.0, 1, 1, 0]))) == pytest.approx(2**1.5)
+    assert measured("rankme", torch.diag(torch.tensor([2.0, 1, 1, 0]))) == pytest.approx(2**1.5)
 
 
-def test_invariance_and_diversity_on_a_hand_worked_case():
+def test_invariance_and_diversity():
     east, north, west = [2.0, 0], [0, 3.0], [-1.0, 0]
     views = torch.tensor([[east, north], [north, north], [west, north]])  # 3 views of 2 images
-    assert invariance(views, torch.tensor([east, north])) == pytest.approx((1 + 0 - 1 + 3) / 6)
-    assert diversity(views) == pytest.approx((1 + 1 + math.e**2 + 3 * math.e**-2) / 6)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_knn_is_the_same_however_the_bank_is_divided(seed, device, tmp_path, monkeypatch):
-    monkeypatch.setattr(feature_bank, "BYTES_IN_MEMORY", 1000)  # so that it lies in a file
-    torch.manual_seed(seed)
-    bank, queries, labels = torch.randn(400, 8), torch.randn(90, 8), torch.arange(400) % 5
-    theirs = lightly_knn(normalize(queries), normalize(bank).T, labels, 5, 30, 0.1)[:, 0]
-    cuts = (torch.randperm(399)[:20] + 1).sort().values  # most parts are smaller than k
-    parts = feature_bank.FeatureBank(bank.to(device).tensor_split(cuts.tolist()), str(tmp_path))
-    for _ in range(2):
-        ours = knn_predict(queries.to(device), parts, labels.to(device), 30, 0.1)
-        assert torch.equal(ours.cpu(), theirs)
-    assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.gpu
-@pytest.mark.real_gpu
-def test_knn_at_imagenets_size_takes_under_a_gigabyte_of_the_gpu():
-    part, labels = torch.randn(16384, 2048), torch.arange(79 * 16384, device="cuda") % 1000
-    queries = part.cuda()
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
-    assert len(knn_predict(queries, [part] * 79, labels, 200, 0.1)) == len(queries)
-    assert torch.cuda.max_memory_allocated() - before < 1e9
+    originals = torch.tensor([east, north, west])
+    assert measured("invariance", originals, views) == pytest.approx((1 + 0 - 1 + 3) / 6)
+    expected = (1 + 1 + math.e**2 + 3 * math.e**-2) / 6
+    assert measured("diversity", originals, views) == pytest.approx(expected)

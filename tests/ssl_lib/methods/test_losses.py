@@ -13,13 +13,13 @@ from torch.nn.functional import normalize
 
 from ssl_lib import Batch, make_config
 from ssl_lib.augment.batch import Mixture
-from ssl_lib.methods import METHODS
 from ssl_lib.methods.byol import Byol
 from ssl_lib.methods.moco import Moco
 from ssl_lib.methods.queue import Queue
 from ssl_lib.methods.swav import sinkhorn
 from ssl_lib.models.backbone import make_backbone
 from ssl_lib.models.batch_norm import split_norms
+from ssl_lib.registry import METHODS
 from ssl_lib.train.trainer import Trainer
 
 N, WIDTH = 12, 10
@@ -250,7 +250,7 @@ def test_a_mixed_loss_on_a_hand_worked_case():
 
 @pytest.mark.parametrize("sizes", [[5, 5, 5, 5], [4, 5, 5, 5], [4, 5], [3]])
 def test_split_bn_is_the_network_run_on_each_part_alone(sizes):
-    plain = make_backbone("resnet18", False)[0]
+    plain = make_backbone("resnet18", 3)
     split, x = split_norms(copy.deepcopy(plain), 4), torch.randn(sum(sizes), 3, 40, 40)
     torch.testing.assert_close(split(x), torch.cat([plain(part) for part in x.split(sizes)]))
     torch.testing.assert_close(split.eval()(x), plain.eval()(x))

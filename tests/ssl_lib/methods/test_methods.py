@@ -7,11 +7,12 @@ import sys
 
 import pytest
 import safetensors.torch
+import timm
 import torch
-import torchvision
 
 from ssl_lib import Diverged, InputError, make_config
-from ssl_lib.methods import METHODS
+from ssl_lib.models.tiny_resnet import TinyResNet
+from ssl_lib.registry import METHODS
 from tests.support.samples import OWN_METHOD, ROOT, SCENES, batch_of, figures, trial_of
 
 SMALL = {
@@ -49,7 +50,7 @@ def step(trial):
 def test_it_is_finite_in_half_precision(method, precision, device, trial):
     ours = trial(method | {"train.precision": precision, "augment.extra": "mixup"}, device=device)
     assert all(math.isfinite(ours.train_epoch()["loss"]) for _ in range(2))
-    assert all(tensor.isfinite().all() for tensor in ours.trainer.tensors().values())
+    assert all(tensor.isfinite().all() for tensor in ours.trainer.state.tensors().values())
 
 
 @pytest.mark.parametrize("extra", ["none", "random_erasing", "cutout", "cutmix", "mixup"])
@@ -73,11 +74,12 @@ def test_a_resumed_trial_is_exactly_an_undisturbed_one(method, trial, tmp_path):
     resumed = trial(settings)
     assert list(resumed.run()) == [2]
     assert figures(resumed) == figures(whole)
-    expected = whole.trainer.tensors()
-    assert all(torch.equal(value, expected[k]) for k, value in resumed.trainer.tensors().items())
+    expected = whole.trainer.state.tensors()
+    assert all(
+        torch.equal(value, expected[k]) for k, value in resumed.trainer.state.tensors().items()
+    )
 
-    stock = torchvision.models.resnet18()
-    stock.conv1, stock.fc = torch.nn.Conv2d(4, 64, 7, bias=False), torch.nn.Identity()
+    stock = timm.create_model("resnet18", num_classes=0, in_chans=4, **TinyResNet.timm_arguments)
     stock.load_state_dict(safetensors.torch.load_file(tmp_path / "trial/best.safetensors"))
 
 

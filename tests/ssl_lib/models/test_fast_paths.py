@@ -46,7 +46,7 @@ def test_a_backbone_with_winograd_is_torchvisions_but_never_in_half_precision(mo
         winograd, "convolve", lambda x, weight: sides.append(x.shape[2]) or convolve(x, weight)
     )
     torch.manual_seed(0)
-    ours, theirs = make_backbone("resnet18", False)[0], torchvision.models.resnet18()
+    ours, theirs = make_backbone("resnet18", 3), torchvision.models.resnet18()
     theirs.fc = torch.nn.Identity()
     theirs.load_state_dict(ours.state_dict())
     images, results = torch.randn(32, 3, 32, 32, dtype=torch.float64), []
@@ -92,9 +92,23 @@ def faults():
     return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
 
 plain = faults()
-keep_freed_memory()
+keep_freed_memory("cpu")
 print(plain, ThreadPoolExecutor().submit(faults).result())  # Tune trains in a thread
 """
     output = subprocess.check_output([sys.executable, "-c", script], env=os.environ | ONE_ARENA)
     plain, kept = map(int, output.split())
     assert kept < plain / 10
+
+
+@pytest.mark.parametrize("side", [2, 16, 32, 33])
+def test_a_backbone_is_torchvisions_where_its_maps_are_one_pixel(side, device):
+    torch.manual_seed(0)
+    ours, theirs = make_backbone("resnet18", 3), torchvision.models.resnet18()
+    theirs.fc = torch.nn.Identity()
+    theirs.load_state_dict(ours.state_dict())
+    images, results = torch.randn(6, 3, side, side, dtype=torch.float64, device=device), []
+    for network in ours, theirs:
+        features = network.to(device, torch.float64)(images)
+        features.square().mean().backward()
+        results.append([features, *(each.grad for each in network.parameters())])
+    torch.testing.assert_close(*results)

@@ -21,7 +21,7 @@ def resnet():
 
 
 def started_from(init, backbone="resnet18", depth_channel=False):
-    encoder = make_backbone(backbone, depth_channel)[0]
+    encoder = make_backbone(backbone, 3 + depth_channel)
     find_initial_weights(str(init)).load_into(encoder)
     return encoder.eval()
 
@@ -65,7 +65,7 @@ def test_a_trial_starts_from_anothers_checkpoints_and_its_key_encoder_does_too(c
     assert second.history[0]["knn_top1"] == first.history[0]["knn_top1"]
 
     with pytest.raises(InputError, match="has a depth channel"):
-        started_from(init)
+        started_from(init, "tiny_resnet")
     with pytest.raises(InputError, match=r"differs in model\.init"):
         other = settings | {"model.init": tmp_path / "first/best.safetensors"}
         trial_of("scenes", cache, tmp_path / "last", other)
@@ -90,8 +90,8 @@ def test_wrong_weights_are_refused(resnet, tmp_path):
     write(tmp_path / "cut.pt", (tmp_path / "two.pt").read_bytes()[:9999])
     for name, message in {
         "34.safetensors": "does not fit model.backbone.*layer1.2",
-        "two.pt": r"several ResNets \(a\., b\.\)",
-        "other.pt": "holds no ResNet",
+        "two.pt": r"several networks \(a\., b\.\)",
+        "other.pt": "holds no network",
         "code.pt": "without running code",
         "cut.pt": "damaged",
         "absent.pt": "No such file",
@@ -104,17 +104,12 @@ def test_wrong_weights_are_refused(resnet, tmp_path):
 
 def test_timms_weights_tell_real_photos_apart(real_data, cache, tmp_path):
     settings = {"model.init": "timm/resnet18.a1_in1k", "train.epochs": 0, "eval.protocol": "paper"}
-    sizes = {"data.limit": 100, "data.image_size": 160, "data.crop_size": 160}
+    sizes = {
+        "model.backbone": "resnet18",
+        "data.limit": 100,
+        "data.image_size": 160,
+        "data.crop_size": 160,
+    }
     trial = trial_of(real_data / "imagenette-small", cache, tmp_path, settings | sizes)
     list(trial.run())
     assert trial.history[0]["knn_top1"] > 0.8
-
-
-def test_a_seed_gives_the_same_encoder_with_depth_at_zero_as_without_depth():
-    encoders = []
-    for depth_channel in (False, True):
-        torch.manual_seed(0)
-        encoders.append(make_backbone("resnet18", depth_channel)[0].eval())
-    rgb = torch.rand(2, 3, 32, 32)
-    rgbd = torch.cat([rgb, torch.zeros(2, 1, 32, 32)], dim=1)
-    torch.testing.assert_close(encoders[0](rgb), encoders[1](rgbd), atol=1e-4, rtol=0)

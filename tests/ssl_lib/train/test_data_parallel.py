@@ -11,9 +11,8 @@ from torch import distributed as dist
 from torch import nn
 
 from ssl_lib.errors import WorkerLost
-from ssl_lib.evaluate.metrics.base import METRICS
 from ssl_lib.io.storage import Folder
-from ssl_lib.methods import METHODS
+from ssl_lib.registry import METHODS, METRICS
 from ssl_lib.train import trainer
 from ssl_lib.train.distributed import SINGLE_PROCESS, DistributedContext, detecting_lost_workers
 from ssl_lib.train.trial import Trial
@@ -40,8 +39,7 @@ def two_steps(catalog, folder, distributed, device="cpu"):
     """In float64, where rounding is too small to hide a fault."""
 
     def in_float64(*arguments, make_method=trainer.make_method):
-        method, width = make_method(*arguments)
-        return method.double(), width
+        return make_method(*arguments).double()
 
     def make_batch(inputs):
         batch = trial.loader.batch(inputs)
@@ -49,10 +47,12 @@ def two_steps(catalog, folder, distributed, device="cpu"):
             views[:] = [view.double() for view in views]
         return batch
 
-    with patch.object(trainer, "make_method", in_float64):
+    with patch.multiple(trainer, make_method=in_float64, embedding_width=Mock()):
         trial = trial_for(catalog, folder, distributed, device)
     trial.trainer.make_batch = make_batch
-    trial.trainer.optimizer = torch.optim.SGD(trial.trainer._trained.values(), momentum=0.9)
+    trial.trainer.state.optimizer = torch.optim.SGD(
+        trial.trainer.state.trained.values(), momentum=0.9
+    )
     torch.manual_seed(0)
     steps = trial.loader.load(trial.schedule.batches(1), 0)
     losses = torch.stack([trial.trainer.step(inputs, 0.05, 0.5) for inputs in steps])
@@ -115,7 +115,7 @@ def test_two_workers_give_the_loss_weights_and_state_of_one(name, two_workers):
 def test_on_gpus_torchs_sync_batch_norm_serves_all_but_mocos_split_batches(shared_cache, tmp_path):
     """The two workers share one GPU, which gloo allows and NCCL does not."""
     catalogs = spawn(gpu_worker, ["simsiam", "moco"], shared_cache, tmp_path)
-    for name, calls in ("simsiam", 20 * 4 * 2), ("moco", 0):  # layers × passes × steps
+    for name, calls in ("simsiam", 13 * 4 * 2), ("moco", 0):  # layers × passes × steps
         alone = two_steps(catalogs[name], tmp_path / "none", SINGLE_PROCESS, "cuda")
         for rank in 0, 1:
             state, synced = torch.load(tmp_path / f"{name}-{rank}.pt")

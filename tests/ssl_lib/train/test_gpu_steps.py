@@ -18,7 +18,7 @@ from ssl_lib.device import compile as compile_module
 from ssl_lib.device.compile import compilable, compiling
 from ssl_lib.device.gpu import free_memory, limit_memory
 from ssl_lib.device.upload import Noise, upload
-from ssl_lib.methods import METHODS
+from ssl_lib.registry import METHODS
 from ssl_lib.train.distributed import SINGLE_PROCESS, DistributedContext
 from ssl_lib.train.graphs import fast_step
 from ssl_lib.train.graphs.cuda_graph import refusing_waits
@@ -162,7 +162,7 @@ def against_plain(trial, monkeypatch):
         fast, plain = (trial(exact | settings | {"train.gpu_step": x}) for x in (gpu_step, "plain"))
         losses = [[each.train_epoch()["loss"] for _ in range(2)] for each in (fast, plain)]
         assert losses[0] == pytest.approx(losses[1], rel=1e-2, abs=1e-3)
-        tensors = fast.trainer.tensors(), plain.trainer.tensors()
+        tensors = fast.trainer.state.tensors(), plain.trainer.state.tensors()
         tolerances = {
             "velocity.": 0.1,
             "running_": 1e-3,
@@ -297,7 +297,7 @@ def test_gradients_that_overflow_in_fp16_are_checked_later(trial, monkeypatch):
     checks, compare = [], fast_step.compare
     monkeypatch.setattr(fast_step, "compare", lambda *x: checks.append(compare(*x)) or checks[-1])
     ours = trial({"train.gpu_step": "graphed", "train.precision": "fp16", "data.limit": 16})
-    ours.trainer.scaler = torch.amp.GradScaler("cuda", 2.0**30, backoff_factor=2.0**-15)
+    ours.trainer.state.scaler = torch.amp.GradScaler("cuda", 2.0**30, backoff_factor=2.0**-15)
     for step in range(5):
         ours.trainer.step(inputs_of(ours, range(8), step), 0.01, 0)
     assert (checks, ours.trainer.gpu_step) == ([False, True], "graphed")

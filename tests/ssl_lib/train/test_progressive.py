@@ -8,7 +8,7 @@ import pytest
 
 from ssl_lib.config.settings import Train
 from ssl_lib.train.schedule import Schedule
-from sweep.planning.plan import Request
+from sweep.planning.request import Request
 from tests.support.samples import SCENES, TINY, batch_of, figures, sweep_here, trial_of, write
 
 GROWING = SCENES | {"train.start_size": 0.4, "data.image_size": 40, "data.crop_size": 40}

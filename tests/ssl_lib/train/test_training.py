@@ -10,7 +10,8 @@ import ssl_lib
 from ssl_lib import Diverged, InputError, make_config
 from ssl_lib.caches.device_arrays import DeviceDataset
 from ssl_lib.config.settings import Train
-from ssl_lib.models.backbone import make_backbone
+from ssl_lib.data.inputs.depth import DEPTH
+from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.train import trial as trial_module
 from ssl_lib.train.labels import kept_labels
 from ssl_lib.train.schedule import Schedule
@@ -25,8 +26,10 @@ def test_a_resumed_trial_is_exactly_an_undisturbed_one(cache, tmp_path):
     resumed = trial_of("scenes", cache, tmp_path / "parts", settings)
     assert list(resumed.run()) == [2, 3]
     assert figures(resumed) == figures(whole)
-    expected = whole.trainer.tensors()
-    assert all(torch.equal(value, expected[k]) for k, value in resumed.trainer.tensors().items())
+    expected = whole.trainer.state.tensors()
+    assert all(
+        torch.equal(value, expected[k]) for k, value in resumed.trainer.state.tensors().items()
+    )
 
 
 def test_evaluating_does_not_change_training(cache, tmp_path):
@@ -57,7 +60,9 @@ def test_each_precision_trains_and_resumes(precision, device, cache, tmp_path):
 
 
 def test_the_best_checkpoint_is_a_torchvision_resnet(photos, cache, tmp_path):
-    trial = trial_of(photos, cache, tmp_path / "trial", {"train.epochs": 3})
+    trial = trial_of(
+        photos, cache, tmp_path / "trial", {"train.epochs": 3, "model.backbone": "resnet18"}
+    )
     weights = [trial.trainer.method.backbone.conv1.weight.clone() for _ in trial.run()]
     assert trial.folder.names() == ["best.safetensors", "last.safetensors"]
     resnet = torchvision.models.resnet18()
@@ -108,10 +113,12 @@ def test_without_labels_there_is_no_knn(cache, tmp_path):
     assert [(row["knn_top1"], row["rankme"] > 1) for row in trial.history] == [(None, True)] * 2
 
 
-def test_the_feed_keeps_all_16_bits_of_depth(cache, device):
+def test_the_device_keeps_all_16_bits_of_depth(cache, device):
     arrays = cached("scenes", cache, SCENES).cached_dataset().train.load()
     images, _ = DeviceDataset(arrays, device)[np.array([5, 2])]
-    expected = np.concatenate([arrays.rgb[[5, 2]] / 255, arrays.depth[[5, 2]] / 65535], axis=1)
+    expected = np.concatenate(
+        [arrays.pixels[RGB][[5, 2]] / 255, arrays.pixels[DEPTH][[5, 2]] / 65535], axis=1
+    )
     np.testing.assert_allclose(images.cpu(), expected, atol=1e-6)
     assert images[:, 3].max() == 1
 
@@ -155,25 +162,3 @@ def test_label_fractions_are_stratified_nested_and_of_the_labelled_images(cache,
     assert kept_labels(labels, 0) is None
     with pytest.raises(InputError, match="have no labels"):
         kept_labels(labels[-9:], 0.5)
-
-
-@pytest.mark.parametrize(("backbone", "width"), [("resnet34", 512), ("resnet50", 2048)])
-def test_deeper_backbones_train(backbone, width, shared_cache, tmp_path):
-    settings = SCENES | {"model.backbone": backbone, "data.limit": 16}
-    trial = trial_of("scenes", shared_cache, tmp_path, settings)
-    assert math.isfinite(trial.train_epoch()["loss"])
-    assert trial.trainer.method.projector[0].in_features == width
-
-
-@pytest.mark.parametrize("side", [2, 16, 32, 33])
-def test_a_backbone_is_torchvisions_where_its_maps_are_one_pixel(side, device):
-    torch.manual_seed(0)
-    ours, theirs = make_backbone("resnet18", False)[0], torchvision.models.resnet18()
-    theirs.fc = torch.nn.Identity()
-    theirs.load_state_dict(ours.state_dict())
-    images, results = torch.randn(6, 3, side, side, dtype=torch.float64, device=device), []
-    for network in ours, theirs:
-        features = network.to(device, torch.float64)(images)
-        features.square().mean().backward()
-        results.append([features, *(each.grad for each in network.parameters())])
-    torch.testing.assert_close(*results)

@@ -127,7 +127,10 @@ def mixed_precision():
     def make_autocast(self, device_type, *args, **kwargs):
         autocast(self, "cpu", *args, **kwargs)
 
-    methods = {name: getattr(torch.amp.GradScaler, name) for name in ("scale", "step", "update")}
+    methods = {
+        name: getattr(torch.amp.GradScaler, name)
+        for name in ("scale", "unscale_", "step", "update")
+    }
     methods = {name: among_device_tensors(method) for name, method in methods.items()}
     yield patch.object(torch.autocast, "__init__", make_autocast)
     yield patch.multiple(torch.amp.GradScaler, __init__=make_scaler, **methods)

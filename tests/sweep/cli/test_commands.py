@@ -38,7 +38,7 @@ def imported_by(*arguments):
         "-X",
         "importtime",
         "-c",
-        "from sweep.cli.application import app; app()",
+        "from sweep.cli import app; app()",
     ]
     result = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[-2000:]
@@ -98,6 +98,8 @@ def test_bad_input_exits_2_and_writes_nothing(arguments, message, tmp_path, monk
 
 def test_without_labels_the_metric_is_rankme_within_one_backbone(options, tmp_path):
     options = [*options, "--data", write_photos(tmp_path / "flat", {".": 30}), "--dry-run"]
+    at = options.index("model.backbone=tiny_resnet")
+    del options[at - 1 : at + 1]  # so that it can be swept
 
     def result(text):
         return invoke("run", write(tmp_path / "s.yaml", text.encode()), *options)

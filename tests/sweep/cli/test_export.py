@@ -19,7 +19,7 @@ import ssl_lib
 from ssl_lib.caches.shards import open_cache
 from ssl_lib.encoders.final_evaluator import FinalEvaluator
 from ssl_lib.io.storage import Folder
-from sweep.planning.plan import Request
+from sweep.planning.request import Request
 from tests.support.samples import (
     TINY,
     cached,
@@ -41,6 +41,7 @@ def swept(tmp_path_factory, tiny_dpt):
     photos = write_photos(root / "photos", {"train/a": 10, "train/b": 10, "val/a": 2, "val/b": 2})
     depth = {"depth.channel": True, "depth.model": str(tiny_dpt), "depth.input_size": 64}
     settings = TINY | depth | {"train.epochs": 1, "train.precision": "fp32"}
+    settings["model.backbone"] = "resnet18"  # which torchvision and timm both have
     space = {
         "name": "<b>*mine*",
         "parameters": {"depth.dropout": {"values": [0.1, 0.6]}},
@@ -88,7 +89,7 @@ def test_the_cards_code_runs_and_it_says_whose_figures_it_has(
         exec(block.partition("```")[0], names)
     pixels = torch.randn(2, 3 if options else 4, 32, 32)
     torch.testing.assert_close(
-        names["resnet"].eval()(pixels), ssl_lib.load_encoder("THIS_FOLDER")(pixels)
+        names["model"].eval()(pixels), ssl_lib.load_encoder("THIS_FOLDER")(pixels)
     )
     assert names["features"].shape == (1, 512) and r"\<b\>\*mine\*" in card
     assert "not of these weights" in card and "Detection (scenes): AP" in card
@@ -127,7 +128,7 @@ def test_new_images_get_the_features_that_evaluation_gave_them(swept, tmp_path):
         encoder.embed(Image.open(swept.data / names[0])), ours[:1], rtol=0.01, atol=0.01
     )
 
-    code = "import sys; from sweep.cli.application import app; app(standalone_mode=False)"
+    code = "import sys; from sweep.cli import app; app(standalone_mode=False)"
     code += "; assert 'ray' not in sys.modules"
     options = "embed", swept.out, "--data", swept.data, "--to", tmp_path / "e.parquet"
     subprocess.run([sys.executable, "-c", code, *options], check=True)

@@ -10,15 +10,17 @@ import yaml
 
 from ssl_lib import make_config
 from ssl_lib.errors import DriverError
-from ssl_lib.evaluate.metrics.base import METRICS
 from ssl_lib.io.storage import Folder
+from ssl_lib.registry import METRICS
 from sweep.cluster.gpu_sharing import slots_for
 from sweep.cluster.resources import Node, Slots
-from sweep.planning.plan import Plan, Request
-from sweep.records.folder import claim_folder, with_stored_defaults
+from sweep.planning.claim import claim_folder
+from sweep.planning.plan import make_plan
+from sweep.planning.request import Request
+from sweep.records.defaults import with_stored_defaults
 from sweep.records.trials import load_records
 from sweep.search.search import Search
-from sweep.search.worker import NO_GPU, OVER_GPU_SHARE, TrialUpdate
+from sweep.search.worker import NO_GPU, TrialUpdate
 from sweep.space.strategy import Resources
 from tests.support.samples import (
     ROOT,
@@ -57,12 +59,12 @@ def test_small_trials_share_a_gpu(settings, asked, nodes, trials, expected):
     assert slots_for(Resources(**asked), [make_config(settings)], nodes, trials) == expected
 
 
-def test_crowded_trials_run_again_before_any_other_however_late_it_is(tmp_path, monkeypatch):
+def test_deferred_trials_run_again_before_any_other_however_late_it_is(tmp_path, monkeypatch):
     search = Search(
         space_of(tmp_path, RATES, {"max_hours": 1}), METRICS["rankme"], Folder(tmp_path)
     )
     first, second = search.start_next(), search.start_next()
-    search.report(first, TrialUpdate(outcome=OVER_GPU_SHARE, reason="CUDA out of memory"))
+    search.defer_to_whole_gpu(first, TrialUpdate(outcome="failed", reason="CUDA out of memory"))
     assert (first.status, search.start_next()) == ("interrupted", None)
     with monkeypatch.context() as late, search.retrying_on_whole_gpus():
         late.setattr("time.time", lambda: 1e12)
@@ -129,7 +131,7 @@ def test_a_stored_sweep_keeps_the_step_that_was_its_default(tmp_path):
         return Request("dropout", "scenes", tmp_path / "out", tmp_path / "cache", settings)
 
     def step(settings):
-        plan = with_stored_defaults(Plan(request(settings), request(settings).load_space()))
+        plan = with_stored_defaults(make_plan(request(settings), request(settings).load_space()))
         with claim_folder(plan):  # which rewrites the sweep's copy of the space
             return plan.space.corner_configs[0].train.gpu_step
 

@@ -13,7 +13,7 @@ from scipy import stats
 
 from ssl_lib import InputError
 from ssl_lib.config.resolve import effective_settings
-from sweep.planning.plan import Request
+from sweep.planning.request import Request
 from sweep.space.loading import load_space
 from tests.support.samples import (
     TINY,

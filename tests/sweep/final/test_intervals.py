@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from sweep.final.intervals import Estimate, difference_of, mean_of
-from sweep.final.means import Figure, FinalScores
+from sweep.final.scores import Figure, FinalScores
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -11,10 +11,11 @@ import pytest
 from ssl_lib import InputError
 from ssl_lib.caches.needs import needs
 from ssl_lib.caches.shards import open_cache
+from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.errors import StorageError
 from ssl_lib.io.addresses import connection, full_address
 from ssl_lib.io.storage import Folder
-from sweep.planning.plan import Request
+from sweep.planning.request import Request
 from sweep.records import lock
 from tests.support.samples import (
     TINY,
@@ -42,7 +43,9 @@ def test_images_in_a_bucket_are_the_same_data_as_on_disk(bucket, photos, cache, 
     there = cached(f"{bucket}/my photos/", open_cache(f"{bucket}/cache"))
     assert there.fingerprint == here.fingerprint and len(there.items) == 49
     ours, theirs = (each.cached_dataset().train.load() for each in (here, there))
-    assert np.array_equal(ours.rgb, theirs.rgb) and np.array_equal(ours.labels, theirs.labels)
+    assert np.array_equal(ours.pixels[RGB], theirs.pixels[RGB]) and np.array_equal(
+        ours.labels, theirs.labels
+    )
     assert len(list(tmp_path.glob("node/ssl-sweep/v1/arrays/*.npy"))) == 1
 
     there.hashes.save()
@@ -101,13 +104,13 @@ def test_wrong_buckets_and_keys_are_refused(bucket, monkeypatch):
 
 
 def test_one_driver_at_a_time_and_a_dead_one_is_outwaited(bucket, monkeypatch):
-    monkeypatch.setattr(lock, "BEAT", 0.1)
+    monkeypatch.setattr(lock, "HEARTBEAT_SECONDS", 0.1)
     out = Folder(bucket)
     with lock.exclusive_lock(out):
         with pytest.raises(InputError, match="another ssl-sweep"), lock.exclusive_lock(out):
             pass
         assert len((out / ".drivers").names()) == 1
-    monkeypatch.setattr(lock, "SILENCE", 0.5)
+    monkeypatch.setattr(lock, "TIMEOUT_SECONDS", 0.5)
     (out / ".drivers").write("dead", b"1")
     with lock.exclusive_lock(out):
         (name,) = (out / ".drivers").names()
@@ -115,7 +118,7 @@ def test_one_driver_at_a_time_and_a_dead_one_is_outwaited(bucket, monkeypatch):
 
 
 def test_a_driver_that_was_taken_for_dead_stops(bucket, monkeypatch):
-    monkeypatch.setattr(lock, "BEAT", 0.1)
+    monkeypatch.setattr(lock, "HEARTBEAT_SECONDS", 0.1)
     monkeypatch.setattr(os, "_exit", lambda status: stopped.set())
     drivers, stopped = Folder(bucket) / ".drivers", threading.Event()
     with lock.exclusive_lock(Folder(bucket)):

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 import torch
 
+from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.errors import StorageError
 from ssl_lib.io.addresses import storage_errors
 from ssl_lib.io.storage import Folder
@@ -72,11 +73,11 @@ def test_a_damaged_checkpoint_is_made_again(shared_cache, tmp_path):
 
 def test_a_cut_array_is_unpacked_again(photos, cache, tmp_path):
     images = cached(photos, cache).cached_dataset().train
-    before = np.array(images.load().rgb)
+    before = np.array(images.load().pixels[RGB])
     (array,) = tmp_path.glob("cache/v1/arrays/*.npy")
     for size in array.stat().st_size // 2, 20, 0:
         os.truncate(array, size)
-        assert np.array_equal(images.load().rgb, before)
+        assert np.array_equal(images.load().pixels[RGB], before)
 
 
 def test_a_lost_trial_goes_first_until_it_dies_thrice_in_one_place(tmp_path):

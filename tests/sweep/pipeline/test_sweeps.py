@@ -19,8 +19,8 @@ import pandas as pd
 import psutil
 import pytest
 import torch
-import torchvision
 
+from ssl_lib.models.backbone import make_backbone
 from tests.support.samples import (
     ROOT,
     SCENES,
@@ -44,7 +44,7 @@ parameters:
   depth.channel: {values: [true, false]}
 config: {eval.finalists: 0}
 """
-COMMAND_LINE = [sys.executable, "-c", "from sweep.cli.application import app; app()"]
+COMMAND_LINE = [sys.executable, "-c", "from sweep.cli import app; app()"]
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1"}
 
 
@@ -345,7 +345,7 @@ def test_the_manuals_own_method_is_compared_with_moco_and_the_finalists_are_eval
     page = (ROOT / "docs/own-method.md").read_text()
     write(tmp_path / "barlow.yaml", re.search(r"```yaml\n(.*?)```", page, re.S)[1].encode())
     shutil.copy(ROOT / "docs/barlow_twins.py", tmp_path)
-    torch.save(torchvision.models.resnet18().state_dict(), tmp_path / "start.pt")
+    torch.save(make_backbone("tiny_resnet", 3).state_dict(), tmp_path / "start.pt")
     settings = TINY | SCENES | {"data.limit": 24, "data.source": "scenes", "train.epochs": 1}
     settings |= {"model.init": "start.pt", "eval.probe_epochs": 2, "eval.seeds": 0, "run_cap": 3}
     output = finish(launch("barlow.yaml", "--cache", "cache", *as_options(settings), cwd=tmp_path))

@@ -12,14 +12,14 @@ from tests.support.wandb_files import offline_runs
 
 ONE_TRIAL = """
 import sys
-from ssl_lib.evaluate.metrics.base import METRICS
+from ssl_lib.registry import METRICS
 from ssl_lib.io.storage import Folder
 from sweep.report import wandb_tracker
 from sweep.records.trials import Record
 from sweep.space.strategy import Strategy
 
 wandb_tracker.CONNECT_SECONDS = 3
-tracker = wandb_tracker.Tracker(Strategy(), METRICS["rankme"], Folder(sys.argv[1]), "abc")
+tracker = wandb_tracker.WandbTracker(Strategy(), METRICS["rankme"], Folder(sys.argv[1]), "abc")
 print("before:", tracker)
 tracker(Record("0000", {}, {"train.lr": 1}, 0, "completed", history=[{"epoch": 2, "rankme": 7}]))
 tracker.close()

@@ -199,8 +199,8 @@ def test_train_evaluates_on_request_once_and_notices_an_edited_method(photos, ca
         assert result.exit_code == status, result.output
         return result.output
 
-    file.write_text(source.replace("self.projector =", "self.head ="))
-    assert "no attribute 'projector'" in train({}, status=2) and not out.exists()
+    file.write_text(source.replace("self.backbone =", "self.encoder ="))
+    assert "must keep its encoder as self.backbone" in train({}, status=2) and not out.exists()
     source = source.replace("self.backbone =", "self.alias = self.backbone =")
     file.write_text(source.replace("a.T @ b", "a @ b.T @ 1"))
     assert "TypeError" in train({}, status=1)

@@ -2,39 +2,25 @@
 
 import time
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import optuna
 import pytest
 
 from ssl_lib import InputError
-from ssl_lib.evaluate.metrics.base import Metric
 from sweep.cluster.resources import Node, Slots, choose_slots
-from sweep.records.trials import load_records, pareto_front, ranked
+from sweep.records.ranking import pareto_front, ranked
+from sweep.records.trials import load_records
 from sweep.search.study import write_study
 from sweep.search.worker import TrialUpdate
 from sweep.space.strategy import Resources
 from tests.support.searches import ASHA, CONFIG, DROPOUT, KNN, advance, run_all, search_of
 
 
-@pytest.mark.parametrize("method", ["bayes", "random", "grid"])
-@pytest.mark.parametrize("at_once", [1, 3])
-def test_a_small_space_is_exhausted_without_repeats(method, at_once, tmp_path):
-    text = """
-        run_cap: 100
-        parameters:
-          depth.channel: {values: [false, true]}
-          depth.dropout: {distribution: q_uniform, min: 0, max: 0.4, q: 0.1}
-          train.batch_size: {values: [8, 16]}
-        """
-    records = run_all(search_of(tmp_path, text, {"method": method}), lambda p: 0.5, at_once)
-    assert len(records) == len({str(record.effective_params) for record in records}) == 12
-    assert sum(record.effective_params["depth.dropout"] is None for record in records) == 2
-
-
 @pytest.mark.parametrize("goal", ["maximize", "minimize"])
 def test_tpe_closes_in_on_the_optimum_and_random_does_not(goal, tmp_path):
-    metric, late_error = Metric("knn_top1", goal), {}
+    metric, late_error = replace(KNN, goal=goal), {}
     text = "parameters: {depth.dropout: {min: 0, max: 1}, augment.flip_prob: {min: 0, max: 1}}"
 
     def error(params):

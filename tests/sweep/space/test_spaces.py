@@ -9,7 +9,7 @@ import yaml
 
 from ssl_lib import InputError, make_config
 from ssl_lib.config.declare import match_choice
-from ssl_lib.config.keys import KEYS
+from ssl_lib.config.keys import declared_keys
 from ssl_lib.config.recipes import RECIPES
 from ssl_lib.config.reference import reference_page
 from sweep.space.strategy import STRATEGY_KEYS
@@ -286,4 +286,6 @@ def test_the_docs_cover_every_key():
     assert (ROOT / "docs/settings.md").read_text() == reference_page() + "\n", "run `make docs`"
     page = (ROOT / "docs/search-spaces.md").read_text()
     assert [key for key in STRATEGY_KEYS if key.rpartition(".")[2] not in page] == []
-    assert all(key.parse(key.field.default) == key.field.default for key in KEYS.values())
+    assert all(
+        key.parse(key.field.default) == key.field.default for key in declared_keys().values()
+    )

@@ -1,0 +1,49 @@
+"""Estimates the depth of corrupted images, for encoders that have a depth channel."""
+
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+
+from ssl_lib.caches.shards import Row, Shards
+from ssl_lib.caches.stages.dpt_depth import DptStage, depth_row
+from ssl_lib.data.decode import decode, resize_map, square, unit_range
+from ssl_lib.io.hashes import Hashes
+
+
+@dataclass(frozen=True, slots=True)
+class CachedCopy:
+    """As an item's origin: a row of the corruptions' cache."""
+
+    shards: Shards
+    shard: str
+    row: str
+
+    def read(self) -> bytes:
+        return next(self.shards.rows([self.row], [self.shard]))["image"]
+
+    def key(self, hashes: Hashes) -> str:
+        return self.row
+
+    def neighbourhood(self) -> str:
+        return self.shard
+
+
+@dataclass(frozen=True)
+class CorruptedDepthStage(DptStage):
+    """There are so many of these maps that they are kept at the size at which they are used."""
+
+    name = "corrupted_depth"
+
+    def inputs(self, items: list[Any]) -> np.ndarray:
+        contents: dict[str, bytes] = {}
+        for _, group in groupby((item.origin for item in items), lambda origin: origin.shard):
+            first, *_ = origins = list(group)
+            rows = first.shards.rows([each.row for each in origins], [first.shard])
+            contents |= {row["key"]: row["image"] for row in rows}
+        images = (square(decode(contents[item.origin.row]), self.input_size) for item in items)
+        return np.stack([np.asarray(image) for image in images])
+
+    def row(self, disparity: np.ndarray) -> Row:
+        return depth_row(resize_map(unit_range(disparity), self.shards.settings["size"]))

@@ -1,0 +1,54 @@
+"""The value of each setting that nobody gives. A sweep stores these, so they may change later."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from ssl_lib.config.keys import OPTIONS, declared_keys, flatten, keys_for, parse_all
+from ssl_lib.config.method_code import MethodCode
+from ssl_lib.config.recipes import FOR_METHOD, RECIPES
+from ssl_lib.errors import InputError
+
+XY = ("views.x", "views.y")
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """Three layers of values by dotted name. Each goes over the one before it."""
+
+    declared: dict[str, Any]
+    recipe: dict[str, Any]
+    methods: dict[str, dict[str, Any]]  # by name: its options, and the other settings that it sets
+
+    @classmethod
+    def current(cls, recipe: str, methods: Iterable[MethodCode]) -> "Defaults":
+        declared = {name: key.field.default for name, key in declared_keys().items()}
+        of_methods = {
+            code.name: own_defaults(code) | FOR_METHOD.get((recipe, code.name), {})
+            for code in methods
+        }
+        return cls(declared, dict(RECIPES[recipe]), of_methods)
+
+    def for_method(self, code: MethodCode) -> dict[str, Any]:
+        """Checked values. A setting that is newer than these defaults is not among them."""
+        own = self.methods[code.name] if code.name in self.methods else own_defaults(code)
+        layers = (parse_all(each, keys_for(code)) for each in (self.declared, self.recipe, own))
+        return {name: value for layer in layers for name, value in with_xy(layer).items()}
+
+
+def own_defaults(code: MethodCode) -> dict[str, Any]:
+    options = {k: key.field.default for k, key in keys_for(code).items() if k.startswith(OPTIONS)}
+    return options | flatten(code.load().defaults)
+
+
+def with_xy(settings: dict[str, Any]) -> dict[str, Any]:
+    """Copies `views.xy`, if it is set, to `views.x` and `views.y`."""
+    if (both := settings.get("views.xy")) is None:
+        return settings
+    for name in XY:
+        if settings.get(name, both) != both:
+            raise InputError(
+                f"views.xy ({both:g}) and {name} ({settings[name]:g}) disagree. Give views.x and "
+                "views.y, with views.xy null, or give views.xy alone."
+            )
+    return settings | dict.fromkeys(XY, both)

@@ -1,0 +1,15 @@
+"""The accuracy of a weighted vote among each image's nearest training images."""
+
+from typing import TYPE_CHECKING
+
+from ssl_lib.evaluate.metrics.base import Metric
+
+if TYPE_CHECKING:
+    from ssl_lib.evaluate.selection import SelectionFeatures
+
+
+def knn_top1(selection: "SelectionFeatures") -> float:
+    return selection.knn_accuracy(selection.features, selection.labels)
+
+
+KNN_TOP1 = Metric("knn_top1", knn_top1, is_accuracy=True, needs_labels=True)

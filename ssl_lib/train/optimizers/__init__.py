@@ -1,0 +1,1 @@
+"""The optimisers, with a file for each."""

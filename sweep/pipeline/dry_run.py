@@ -1,0 +1,23 @@
+"""`--dry-run`: checks a plan and prints its cost, without starting anything."""
+
+from ssl_lib.caches.catalog import downloads_folder
+from ssl_lib.data.imagenette import is_downloaded
+from sweep.cluster.briefing import print_resources
+from sweep.planning import briefing
+from sweep.planning.checks import check_plan
+from sweep.planning.data_summary import summarize_data
+from sweep.planning.plan import Plan
+from sweep.planning.request import Scope
+from sweep.terminal import say
+
+
+def dry_run(plan: Plan, address: str | None, scope: Scope) -> None:
+    sources = {config.data.source for config in plan.space.data_variants.values()}
+    if "imagenette" in sources and not is_downloaded(downloads_folder(plan.data.cache)):
+        say("Data", "imagenette would be downloaded first; it is checked and costed after that")
+        return
+    total = check_plan(plan, scope)
+    briefing.print_data(summarize_data(plan.data.catalog))
+    briefing.print_cost(plan, total)
+    if scope != "cache":
+        print_resources(plan.space, address)

@@ -1,0 +1,61 @@
+"""`train`: a sweep of one trial, in this process, from caches that exist."""
+
+from dataclasses import replace
+from typing import Any
+
+from ssl_lib.caches.needs import require
+from ssl_lib.config.keys import flatten
+from ssl_lib.device.heap import keep_freed_memory
+from sweep.cluster.gpu_nodes import check_own_gpu
+from sweep.final.candidates import choose_candidates
+from sweep.pipeline.dry_run import dry_run
+from sweep.pipeline.execute import Summary, evaluate_candidates, run_search
+from sweep.pipeline.executors import LocalExecutor
+from sweep.planning.checks import check_plan
+from sweep.planning.claim import claim_folder
+from sweep.planning.plan import make_plan
+from sweep.planning.request import Request
+from sweep.report.reporter import Reporter
+from sweep.search.search import Search
+from sweep.space.space import stable_name
+from sweep.terminal import note, say
+
+
+def train_one(request: Request) -> Summary:
+    from ssl_lib.device.precision import default_device
+
+    request = without_final_evaluation(request)
+    space = request.load_space().single_trial()
+    config = space.config({})
+    # A folder of its own by default, so that it collides with neither the sweep nor other trials.
+    name = f"{space.strategy.name}-train-{stable_name(config, space.defaults.declared)}"
+    plan = make_plan(request, space, name)
+    say("Method", config.ssl.method)
+    if request.dry_run:
+        note("`train` computes no caches; `ssl-sweep cache` does any that are listed below.")
+        dry_run(plan, "local", "run")
+        return {}
+    check_own_gpu(space.strategy.resources.wants_gpus)
+    plan.data.catalog.cached_dataset()  # first, as the rest depends on which images are readable
+    check_plan(plan, "run")
+
+    executor = LocalExecutor(plan.data)
+    executor.fill_caches(plan.search_needs("run"))
+    if plan.has_finals("run"):
+        require(plan.data.final_needs(plan.final_configs))
+    keep_freed_memory(default_device().type)
+    with claim_folder(plan) as sweep_id:
+        search = Search(plan.space, plan.metric, plan.out, plan.weights.pinned_names)
+        with Reporter(plan, sweep_id, search.records, executor.counts) as reporter:
+            records = run_search(search, executor, reporter)
+            evaluate_candidates(choose_candidates(plan, records), executor, reporter)
+    return reporter.summary
+
+
+def without_final_evaluation(request: Request) -> Request:
+    """Turns off the finalists, the fresh seeds and the baseline, unless `--set` names them."""
+    given = flatten(request.settings)
+    off: dict[str, Any] = {k: 0 for k in ("eval.finalists", "eval.seeds") if k not in given}
+    if not any(name.startswith("baseline") for name in given):
+        off["baseline"] = None
+    return replace(request, settings={**request.settings, **off})

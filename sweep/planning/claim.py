@@ -1,0 +1,55 @@
+"""Takes possession of a sweep's folder, and records there which sweep it holds."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from typing import Any
+
+import yaml
+
+from ssl_lib.io.digests import digest_bytes
+from sweep.planning.plan import Plan
+from sweep.planning.resuming import check_same_sweep
+from sweep.records.defaults import write_defaults
+from sweep.records.folder import OWN_METHODS, SPACE, stored_space
+from sweep.records.lock import exclusive_lock
+from sweep.records.trials import FORMAT
+from sweep.space.loading import RECORDED
+
+PACKAGES = ("ssl-sweep", "torch", "torchvision", "transformers", "ray", "optuna", "numpy", "pillow")
+
+
+@contextmanager
+def claim_folder(plan: Plan) -> Iterator[str]:
+    """Holds the folder for this plan, and yields the id that the sweep keeps for life."""
+    out = plan.out
+    stored_space(out)  # refuses a stranger's folder before even a lock is left in it
+    with exclusive_lock(out):
+        out.remove_partials()
+        plan.data.cache.remove_partials(
+            older_than=24 * 3600
+        )  # another sweep may be writing the rest
+        check_same_sweep(plan)
+        stored = stored_space(out)
+        recorded: dict[str, Any] = {
+            "format": FORMAT,
+            "id": stored[RECORDED]["id"] if stored else uuid.uuid4().hex[:8],
+            "data": plan.fingerprint,
+            "cache": plan.given_cache,
+            "depth_revision": plan.data.depth_revision,
+            "given": sorted(plan.space.fixed.keys() - plan.space.defaulted),
+            "versions": {name: version(name) for name in PACKAGES},
+        }
+        if stored and out.has("trials") and stored[RECORDED]["versions"] != recorded["versions"]:
+            recorded |= {
+                "versions": stored[RECORDED]["versions"],
+                "latest_versions": recorded["versions"],
+            }
+        document = plan.space.as_yaml() | {RECORDED: recorded}
+        out.write(SPACE, yaml.safe_dump(document, sort_keys=False, allow_unicode=True).encode())
+        write_defaults(out, plan.space)
+        for code in plan.space.methods.values():
+            if code.source:
+                (out / OWN_METHODS).write(f"{digest_bytes(code.source)}.py", code.source)
+        yield recorded["id"]

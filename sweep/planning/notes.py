@@ -1,0 +1,54 @@
+"""What the user should know about a plan, although it can go ahead."""
+
+import math
+from collections.abc import Iterator
+
+from ssl_lib.errors import some
+from sweep.planning.data import DataPlan
+from sweep.planning.plan import Plan
+from sweep.space.space import Space
+
+SELECTION_KEYS = {  # the settings that change which images a trial is scored on
+    *("data.source", "data.classes", "data.limit", "data.seed", "data.label_column"),
+    "eval.protocol",
+}
+
+
+def notes_on(plan: Plan) -> list[str]:
+    notes = [*plan.space.notes, *on_evaluation(plan), *on_data(plan.space, plan.data)]
+    return list(dict.fromkeys([*notes, *on_search(plan.space)]))
+
+
+def on_evaluation(plan: Plan) -> Iterator[str]:
+    space, has_labels = plan.space, plan.data.has_labels
+    if not (space.strategy.metric.name or has_labels):
+        yield f"There are no labels, so this is searching on {plan.metric.name}."
+    if space.finalists and not has_labels:
+        yield "There are no labels, so there will be no final evaluation."
+    elif space.baseline and not plan.finalists:
+        yield "There are no finalists, so the baseline will not be trained."
+    transfer = space.corner_configs[0].transfer
+    if transfer.sources and not plan.finalists:
+        yield "There are no finalists, so nothing will be fine-tuned."
+    elif not transfer.sources and any(transfer.model_dump().values()):
+        yield "transfer names no data for any task, so its settings have no effect."
+    for name in sorted(SELECTION_KEYS & space.baseline.keys()):
+        yield f"The baseline sets {name}, so it may be tested on different images."
+
+
+def on_data(space: Space, data: DataPlan) -> Iterator[str]:
+    for catalog in data.catalogs.values():
+        splits, _ = catalog.split()
+        yield from catalog.notes + splits.notes
+        if max(config.train.batch_size for config in space.corner_configs) > len(splits.train):
+            yield f"A batch is at most all {len(splits.train)} training images."
+        for config in space.corner_configs:
+            with config.ssl.code.error_context():
+                yield from [*config.ssl.code.load().plan_notes(config, len(splits.train))]
+
+
+def on_search(space: Space) -> Iterator[str]:
+    for name in sorted(SELECTION_KEYS & space.parameters.keys()):
+        yield f"Trials that differ in {name} are scored on different images."
+    if (space.run_cap or math.inf) < len(space.groups):
+        yield f"run_cap leaves some values of {some(space.compared)} untried."

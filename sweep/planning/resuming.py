@@ -1,0 +1,84 @@
+"""Refuses to carry on in a folder that holds a different sweep, and says what differs."""
+
+from typing import Any
+
+import yaml
+
+from ssl_lib.caches.catalog import LOCATIONS
+from ssl_lib.config.keys import declared_keys, flatten
+from ssl_lib.config.resolve import changed_since
+from ssl_lib.errors import InputError, some
+from sweep.planning.plan import Plan
+from sweep.records.folder import OWN_METHODS, SPLITS, stored_space
+from sweep.records.trials import load_records
+from sweep.space.loading import RECORDED
+
+SEARCH_KEYS = (
+    "method",
+    "metric",
+    "seed",
+    "early_terminate",
+)  # the rest of the top level may change
+
+
+def check_same_sweep(plan: Plan) -> None:
+    stored = stored_space(plan.out)
+    if stored is None or not (records := load_records(plan.out)):
+        return
+    now = yaml.safe_load(yaml.safe_dump(plan.space.as_yaml()))
+    before, now = search_definition(stored), search_definition(now)
+    changed = {k: (v, now.get(k, "not fixed")) for k, v in before.items() if now.get(k, ...) != v}
+    # The records also hold what the space does not: each method's own defaults, and a user's code.
+    for record in [] if changed else [each for each in records if each.history]:
+        changed |= changed_since(record.settings, plan.space.config(record.params))
+    changes = [describe_change(k, *values) for k, values in changed.items() if k not in LOCATIONS]
+    if not changes and stored[RECORDED]["data"] != plan.fingerprint:
+        changes = changed_images(plan) or [
+            "its images, labels, depth source, views' source or model.init have changed"
+        ]
+        if (
+            revision := stored[RECORDED]["depth_revision"]
+        ) and revision != plan.data.depth_revision:
+            changes = [
+                "the weights of depth.model have changed (for a model on Hugging Face, "
+                f"--set depth.model=NAME@{revision} gives the old ones)"
+            ]
+    if changes:
+        raise InputError(
+            f"--out: {plan.out} holds a different sweep: {some(changes)}. Undo that, or run it "
+            "with another --out."
+        )
+
+
+def changed_images(plan: Plan) -> list[str]:
+    """As far as the sweep's list shows. It leaves out unreadable images and copies."""
+    if not plan.out.has(SPLITS):
+        return []
+    before = {row["path"]: row for row in plan.out.read_table(SPLITS).to_pylist()}
+    items = {item.name: item for item in plan.data.catalog.items}
+    used = plan.data.catalog.split()[0].images(with_test=True)
+    kept = before.keys() & items.keys()
+    kinds = {
+        "added": {item.name for item in used} - before.keys(),
+        "removed": before.keys() - items.keys(),
+        "edited": {name for name in kept if before[name]["key"] != items[name].key},
+        "relabelled": {name for name in kept if before[name]["label"] != items[name].label},
+    }
+    return [
+        f"its images have changed ({len(names)} {kind}: {some(sorted(names), 3)})"
+        for kind, names in kinds.items()
+        if names
+    ]
+
+
+def describe_change(name: str, before: Any, now: Any) -> str:
+    if name == "ssl.method_file":
+        return f"the file of ssl.method has been edited ({OWN_METHODS}/ has the old one)"
+    return f"{name} was {before} and is {now}"
+
+
+def search_definition(space: dict[str, Any]) -> dict[str, Any]:
+    free = {*LOCATIONS, *(name for name, key in declared_keys().items() if not key.affects_trials)}
+    free.remove("eval.compare_by")  # it changes no trial, but which ones run
+    fixed = {k: v for k, v in flatten(space["config"]).items() if k not in free}
+    return {name: space[name] for name in ("parameters", *SEARCH_KEYS)} | fixed

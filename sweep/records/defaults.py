@@ -1,0 +1,56 @@
+"""A sweep stores the defaults that it began with, and carries on with them in later versions."""
+
+from dataclasses import asdict, replace
+from importlib.resources import files
+from typing import Any
+
+import yaml
+
+from ssl_lib.config.defaults import Defaults
+from ssl_lib.config.keys import flatten, nest
+from ssl_lib.io.storage import Folder
+from sweep.records.folder import DEFAULTS, SPACE, stored_space
+from sweep.space.space import Space
+from sweep.space.strategy import STRATEGY_KEYS, Strategy
+
+FIRST_RELEASE = "defaults-0.1.0.yaml"  # its sweeps have no defaults.json
+
+
+def write_defaults(out: Folder, space: Space) -> None:
+    strategy = {name: key.field.default for name, key in STRATEGY_KEYS.items()}
+    if space.stored_defaults:
+        strategy |= read_defaults(out, space.strategy.recipe)["strategy"]
+    out.write_json(DEFAULTS, {"strategy": strategy, **asdict(space.defaults)})
+
+
+def with_stored_defaults(space: Space, out: Folder) -> Space:
+    """The space as the sweep in `out` reads it. A sweep with no trial yet takes today's."""
+    if not (out.has("trials") and out.has(SPACE) and (stored := stored_space(out))):
+        return space
+    defaults = read_defaults(out, stored["recipe"])
+    strategy = with_strategy_defaults(space.strategy, defaults.pop("strategy"))
+    if strategy.recipe != stored["recipe"]:  # the user asks for other defaults
+        return space
+    return replace(space, strategy=strategy, stored_defaults=Defaults(**defaults))
+
+
+def with_strategy_defaults(strategy: Strategy, defaults: dict[str, Any]) -> Strategy:
+    given = flatten(strategy.model_dump(exclude_unset=True))
+    prunes = bool(strategy.early_terminate.model_fields_set)
+    kept = {k: v for k, v in defaults.items() if prunes or not k.startswith("early_terminate.")}
+    return Strategy(**nest(kept | given))
+
+
+def read_defaults(out: Folder, recipe: str) -> dict[str, Any]:
+    if out.has(DEFAULTS):
+        return out.read_json(DEFAULTS)
+    release = yaml.safe_load(files(__package__).joinpath(FIRST_RELEASE).read_bytes())
+    of_recipe = release["methods_by_recipe"][recipe]
+    return {
+        "strategy": release["strategy"],
+        "declared": release["declared"],
+        "recipe": release["recipes"][recipe],
+        "methods": {
+            name: own | of_recipe.get(name, {}) for name, own in release["methods"].items()
+        },
+    }

@@ -1,0 +1,72 @@
+"""What the terminal says when a sweep has ended."""
+
+import json
+import shlex
+from typing import Any
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from ssl_lib.caches.catalog import MAX_SELECTION
+from ssl_lib.evaluate.metrics.base import standard_error
+from ssl_lib.train.history import BEST
+from sweep.records.ranking import ranked, ranked_groups
+from sweep.records.trials import trial_folder
+from sweep.report import final_tables, formats, search_tables, transfer_tables
+from sweep.report.page import PAGE, Report
+from sweep.report.trial_table import MAX_ROWS
+from sweep.terminal import console, count, note, say, show_params
+
+
+def print_conclusion(report: Report) -> None:
+    stored = report.sweep
+    out, metric, records = stored.out, stored.metric, stored.records
+    others = [name for name in stored.finalists if not stored.best or name != stored.best.trial]
+    finalists = final_tables.finalists(stored)[:1] if others else []
+    front, transfers = search_tables.front(stored), transfer_tables.tables(stored)
+    for table in (*front, *finalists, *report.headline, *transfers):
+        console.print(Text(f"\n{table.title}", "bold"), for_terminal(table))
+    for record in [record for record in records if record.reason][:5]:
+        say(f"Trial {record.trial}", f"{record.status}: {record.reason}", "red")
+    if any(record.is_retryable for record in records):
+        note("Once the cause is mended, the same command tries the failed trials again.")
+    if compared := stored.compared:
+        for best, *_ in ranked_groups(records, metric, compared)[:MAX_ROWS]:
+            figure = f"trial {best.trial}, {metric.name} {metric.show(best.value(metric))}"
+            say("Best of", f"{show_params(best.group(compared))}: {figure}")
+    for best in ranked(records, metric)[:1]:
+        images = min(stored.data["selection"], MAX_SELECTION)
+        figure = f"{metric.name} {metric.show(best.value(metric))}"
+        figure += f" at epoch {best.best(metric)['epoch']}, on {count(images, 'selection image')}"
+        if metric.is_accuracy:
+            figure += f" (standard error up to {100 * standard_error(images):.1f} points)"
+        if synthesizer := best.settings.get("views.synthesizer"):
+            figure += f", with {synthesizer} views"
+        if best.start_size < 1:
+            figure += f", with progressive resolution from {best.start_size:.0%}"
+        say("Best", f"trial {best.trial}: {figure}", "bold green")
+        if params := best.shown_params:
+            say(
+                "Settings",
+                " ".join(f"--set {shlex.quote(f'{k}={json.dumps(v)}')}" for k, v in params.items()),
+            )
+        say("Encoder", trial_folder(out, best.trial).path_of(BEST))
+    if stored.best and stored.best.trial in stored.evaluated:
+        for number, finding in enumerate(report.answer.findings):
+            say("" if number else "Answer", finding, "bold green")
+        for caution in report.answer.cautions:
+            note(caution)
+    final = "final.parquet, " if stored.evaluated else ""
+    say("Files", f"{out} (summary.json, results.csv, history.parquet, {final}optuna.db)")
+    say("Report", out.path_of(PAGE), "bold green")
+
+
+def for_terminal(table: formats.Table) -> Table:
+    shown = Table(box=box.SIMPLE_HEAD, caption=Text(table.note, "dim"), caption_justify="left")
+    for number, heading in enumerate(table.headings):
+        side: Any = "left" if number < table.text_columns else "right"
+        shown.add_column(Text(heading), justify=side, overflow="fold")
+    for row in table.rows[:MAX_ROWS]:
+        shown.add_row(*map(Text, row))
+    return shown

@@ -1,0 +1,56 @@
+"""Writes `summary.json` and `splits.parquet`."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from ssl_lib.data.splits import Splits
+from ssl_lib.evaluate.metrics.base import Metric
+from ssl_lib.io.storage import Folder
+from sweep.caches.filling import Counts
+from sweep.planning.plan import Plan
+from sweep.records.folder import SPLITS
+from sweep.records.ranking import ranked, ranked_groups
+from sweep.records.trials import FORMAT, UNFINISHED, Record
+from sweep.report.results import front_of
+
+
+def write_splits(out: Folder, splits: Splits) -> None:
+    rows = [
+        {"path": item.name, "split": split, "label": item.label, "key": item.key}
+        for split in ("train", "selection", "test")
+        for item in getattr(splits, split)
+    ]
+    schema = pa.schema(dict.fromkeys(rows[0], pa.string()))
+    out.write_table(SPLITS, pa.Table.from_pylist(rows, schema))
+
+
+def write_summary(
+    plan: Plan, records: list[Record], status: str, data: dict[str, Any], cache: Counts, ended: bool
+) -> dict[str, Any]:
+    compared = plan.space.compared
+    winners = [
+        {"trial": best.trial, "value": best.value(plan.metric), "params": best.effective_params}
+        for best, *_ in ranked_groups(records, plan.metric, compared)
+    ]
+    summary = {
+        "format": FORMAT,
+        "name": plan.space.strategy.name,
+        "status": status,
+        "search_ended": ended,
+        "metric": plan.metric.name,
+        "best": winners[0] if winners else None,
+        "compared": compared,
+        "best_of_groups": winners,
+        "pareto_front": front_of(plan, records),
+        "data": data,
+        "cache": cache,
+    }
+    plan.out.write_json("summary.json", summary)
+    return summary
+
+
+def search_status(records: list[Record], metric: Metric) -> str:
+    if any(record.status in UNFINISHED for record in records):
+        return "interrupted"
+    return "complete" if ranked(records, metric) else "failed"

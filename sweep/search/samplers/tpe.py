@@ -1,0 +1,67 @@
+"""Optuna's TPE, after a few random trials: Bergstra et al., 2011."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import optuna
+from optuna.distributions import BaseDistribution
+from optuna.trial import FrozenTrial, TrialState
+
+from ssl_lib.evaluate.metrics.base import Metric
+from sweep.records.trials import UNFINISHED, Record
+from sweep.search.samplers.base import SearchState
+from sweep.search.samplers.random import sample_random
+from sweep.search.study import distributions, learning_curve, objective_values
+from sweep.space.parameters import Parameter, Range, as_label
+from sweep.space.space import Params, Space
+
+ASKS = 10  # before it is taken to be repeating itself, and random search takes over
+
+
+def sample_tpe(state: SearchState) -> Iterator[Params]:
+    random_trials = np.clip(state.expected_trials // 4, 3, 10)
+    finished = sum(record.status not in UNFINISHED for record in state.records)
+    if len(state.records) >= random_trials and finished >= 2:
+        known = distributions(state.space)
+        study = replayed_study(state, known)
+        for _ in range(ASKS):
+            asked = study.ask(known)
+            study.tell(asked, state=TrialState.FAIL)  # so that it does not count as running
+            yield from_optuna(asked.params, state.space)
+    yield from sample_random(state)
+
+
+def replayed_study(state: SearchState, known: dict[str, BaseDistribution]) -> optuna.Study:
+    seed = state.space.strategy.seed + len(state.tried)
+    # The constant liar keeps trials that run side by side from being proposed alike.
+    sampler = optuna.samplers.TPESampler(n_startup_trials=0, constant_liar=True, seed=seed)
+    study = optuna.create_study(sampler=sampler, directions=[each.goal for each in state.metrics])
+    study.add_trials(as_observation(record, known, state.metrics) for record in state.records)
+    return study
+
+
+def as_observation(
+    record: Record, known: dict[str, BaseDistribution], metrics: list[Metric]
+) -> FrozenTrial:
+    params = {name: as_label(record.params[name]) for name in known}
+    trial = partial(optuna.trial.create_trial, params=params, distributions=known)
+    if record.status in UNFINISHED:
+        return trial(state=TrialState.RUNNING)
+    # With several metrics Optuna takes no curve, so a pruned trial enters with what it reached.
+    if record.status == "completed" or (record.status == "pruned" and len(metrics) > 1):
+        return trial(values=objective_values(record, metrics))
+    # TPE ranks a pruned trial by how far it got. One with no curve ranks last, which steers the
+    # search away from settings that diverge or fail.
+    reached = learning_curve(record, metrics[0]) if record.status == "pruned" else {}
+    return trial(state=TrialState.PRUNED, intermediate_values=reached)
+
+
+def from_optuna(labels: dict[str, Any], space: Space) -> Params:
+    def value(parameter: Parameter, label: Any) -> Any:
+        if isinstance(parameter, Range):
+            return parameter.snap(label)
+        return next(choice for choice in parameter.values if as_label(choice) == label)
+
+    return {name: value(parameter, labels[name]) for name, parameter in space.parameters.items()}
