@@ -28,6 +28,7 @@ test: install
 
 test-slow: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 -m slow
+	$(MAKE) test-cluster
 
 test-gpu: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist load -m gpu

@@ -42,7 +42,7 @@ class Check:
     @cached_property
     def bench(self) -> Bench:
         """On drawn scenes: a GPU's step takes as long whatever its images show."""
-        return Bench(None, None, self.work, self.pick(3, 1), None, 800)
+        return Bench(None, None, self.work, self.pick(3, 1), None)
 
     def ours(self, settings: dict[str, Any]) -> Ours:
         """A trial of the Imagenette recipe, on as many images as that has."""

@@ -1,4 +1,4 @@
-"""Small trials that share the GPU, beside one alone and beside lightly packed in the same way."""
+"""Small trials that share the GPU, beside one alone and beside parallel lightly in the same way."""
 
 from benchmarks.gpu_check.check import Check
 from benchmarks.speed.contestants import packed, slots_of
@@ -13,9 +13,9 @@ def measure(check: Check) -> None:
     print(f"  A sweep would run {chosen}.")
     shared = {n: packed(ours, Slots(n, 1, 1 / n)) for n in sorted({1, 2, chosen.count})}
     contestants = {f"{n} at a time": entries for n, entries in shared.items()}
-    rates = check.race(contestants | {"packed lightly": packed(check.lightly(64), chosen)})
+    rates = check.race(contestants | {"parallel lightly": packed(check.lightly(64), chosen)})
     for name, each in rates.items():
         show(name, each, "{:,.0f}/s")
     sweep = rates[f"{chosen.count} at a time"]
     show("a sweep / one trial", ratios(sweep, rates["1 at a time"]), "{:.2f}×", least=1)
-    show("a sweep / packed lightly", ratios(sweep, rates["packed lightly"]), "{:.2f}×")
+    show("a sweep / parallel lightly", ratios(sweep, rates["parallel lightly"]), "{:.2f}×")

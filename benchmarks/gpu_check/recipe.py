@@ -6,7 +6,6 @@ import zipfile
 from benchmarks.gpu_check.check import REHEARSED, Check, Unfinished
 from benchmarks.speed.bench import CORES, filled
 from benchmarks.speed.figures import heading, show, warn
-from benchmarks.speed.recipe import MINUTES_ON_AN_H100
 from ssl_lib import make_config
 from ssl_lib.caches.catalog import Catalog
 from ssl_lib.caches.shards import open_cache
@@ -15,6 +14,7 @@ from ssl_lib.evaluate.metrics.base import default_metric
 from ssl_lib.io.storage import Folder
 from ssl_lib.train.trial import Trial
 
+MINUTES_ON_AN_H100 = 8
 LIGHTLYS_KNN = 88.7  # published, as the best of its evaluations
 SHORT = REHEARSED | {"data.limit": 20, "train.epochs": 4, "eval.every": 2}
 TIMES = "times.json"  # the seconds from each checkpoint to the next, in all runs so far

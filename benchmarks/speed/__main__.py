@@ -11,24 +11,23 @@ from pathlib import Path
 
 from benchmarks.speed.bench import Bench
 
-PARTS = ("training", "costs", "recipe", "images", "peer", "slots", "search", "trials", "depth")
+PARTS = ("training", "costs", "images", "peer", "slots", "search", "trials", "depth")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; the first 4 need no Ray")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; the first 3 need no Ray")
     parser.add_argument("--data", type=Path, help="JPEGs in train/ and val/; default: drawn scenes")
     parser.add_argument("--maps", type=Path, help="their depth maps")
     parser.add_argument("--out", type=Path, default=Path("runs/bench"))
     parser.add_argument("--rounds", type=int, default=5, help="repeats of each measurement")
     parser.add_argument("--size", type=int, choices=(64, 128), help="training: only this one")
-    parser.add_argument("--epochs", type=int, default=800, help="recipe: project from this many")
     options = vars(parser.parse_args())
     parts = options.pop("parts") or PARTS
     if unknown := set(parts) - set(PARTS):
         parser.error(f"{min(unknown)} is not a part. Allowed: {', '.join(PARTS)}.")
-    if options["rounds"] < 1 or options["epochs"] < 20:
-        parser.error("--rounds is at least 1, and --epochs at least 20.")
+    if options["rounds"] < 1:
+        parser.error("--rounds is at least 1.")
     if options["data"] and "costs" in parts and not options["maps"]:
         parser.error("costs needs --maps with --data.")
 

@@ -37,7 +37,6 @@ class Bench:
     out: Path
     rounds: int
     size: int | None
-    epochs: int
 
     @property
     def on_gpu(self) -> bool:

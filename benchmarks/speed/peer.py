@@ -4,7 +4,6 @@ The peer is tuned, divides the cores as the sweep does, and has the same allocat
 """
 
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 from statistics import harmonic_mean
@@ -12,6 +11,7 @@ from statistics import harmonic_mean
 from benchmarks.speed.bench import Bench
 from benchmarks.speed.contestants import Lightly, packed, slots_of
 from benchmarks.speed.figures import heading, ratios, show
+from benchmarks.speed.slots import command
 from benchmarks.speed.turns import race
 from ssl_lib.io.storage import Folder
 from sweep.records.trials import load_records
@@ -21,7 +21,7 @@ EPOCHS = 5  # the first warms up, and in the last another trial may have ended
 
 
 def measure(bench: Bench) -> None:
-    heading(f"A real sweep and packed lightly, at {SIZE} px and batch {BATCH}")
+    heading(f"A real sweep and parallel lightly, at {SIZE} px and batch {BATCH}")
     if bench.on_gpu and not bench.data:
         return print("  On a GPU it needs --data: an epoch of the drawn scenes is too short.")
     settings = {"data.crop_size": SIZE, "train.batch_size": BATCH}
@@ -33,19 +33,17 @@ def measure(bench: Bench) -> None:
         ours.append(sweep_rate(bench, settings, slots.count))
         theirs += race({"peer": packed(tuned, slots)}, 1, True)["peer"]
     show(f"a sweep, {slots.count} at a time", ours, "{:,.1f}/s")
-    show(f"lightly packed, {slots.count} at a time", theirs, "{:,.1f}/s")
+    show(f"parallel lightly, {slots.count} at a time", theirs, "{:,.1f}/s")
     target = None if bench.on_gpu else OVER_THE_PEER
-    show("the sweep / packed lightly", ratios(ours, theirs), "{:.2f}×", least=target)
+    show("the sweep / parallel lightly", ratios(ours, theirs), "{:.2f}×", least=target)
 
 
 def sweep_rate(bench: Bench, settings: dict[str, object], trials: int) -> float:
     """The images a second that its trials record. Evaluations lie between the timed epochs."""
-    program = Path(sys.executable).with_name("ssl-sweep")
     settings = settings | {"run_cap": trials, "train.epochs": EPOCHS}
-    options = [word for name, value in settings.items() for word in ("--set", f"{name}={value}")]
+    given = [f"{name}={value}" for name, value in settings.items()]
     with tempfile.TemporaryDirectory() as out:
-        command = [program, "run", Path(__file__).with_name("peer.yaml"), *options]
-        command += ["--cache", bench.cache, "--out", out]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        words = command("run", bench, out, *given, space=Path(__file__).with_name("peer.yaml"))
+        subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
         histories = [record.history[1:-1] for record in load_records(Folder(out))]
     return sum(harmonic_mean([row["images_per_second"] for row in rows]) for rows in histories)

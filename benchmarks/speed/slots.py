@@ -44,10 +44,12 @@ def measure(bench: Bench) -> None:
     show("inside trials, from the command to its end", [share], "{:.1%}", least=0.9)
 
 
-def command(verb: str, bench: Bench, out: str | Path, *settings: str) -> list[str]:
+def command(
+    verb: str, bench: Bench, out: str | Path, *settings: str, space: Path = GRID
+) -> list[str]:
     program = str(Path(sys.executable).with_name("ssl-sweep"))
     options = [word for each in settings for word in ("--set", each)]
-    return [program, verb, str(GRID), "--cache", str(bench.cache), "--out", str(out), *options]
+    return [program, verb, str(space), "--cache", str(bench.cache), "--out", str(out), *options]
 
 
 def timed(bench: Bench, trials: int, epochs: int) -> Timed:

@@ -29,7 +29,7 @@ def measure_at(bench: Bench, size: int) -> None:
         f"lightly tuned, {workers} workers": [replace(written, tuned=True, workers=workers)]
         for workers in ([CORES] if on_gpu else [0, CORES])
     }
-    sweep, peer = (f"{name}, {slots.count} at a time" for name in ("ssl-sweep", "lightly packed"))
+    sweep, peer = (f"{name}, {slots.count} at a time" for name in ("ssl-sweep", "parallel lightly"))
     contestants = {
         "lightly as written": [written],
         **tuned,
@@ -46,7 +46,7 @@ def measure_at(bench: Bench, size: int) -> None:
     baselines = {
         "the bare step": (rates["the bare step"], 0.9 if on_gpu else 0.95),
         "tuned lightly": (max((rates[name] for name in tuned), key=median), 3 if on_gpu else 1.35),
-        "packed lightly": (rates[peer], None),  # the target is for a real sweep, in `peer`
+        "parallel lightly": (rates[peer], None),  # the target is for a real sweep, in `peer`
         "lightly as written": (
             rates["lightly as written"],
             None if on_gpu else OVER_THE_EXAMPLE[size],

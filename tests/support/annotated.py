@@ -5,6 +5,7 @@ import json
 import numpy as np
 from PIL import Image
 
+from ssl_lib.transfer.data.benchmark import VOID
 from tests.support.samples import encoded, photo, write
 
 WIDTH, HEIGHT = 60, 40
@@ -168,3 +169,9 @@ TASKS = [
     *(("lvis", "instance"), ("cityscapes", "instance"), ("cityscapes", "semantic")),
     ("ade20k", "semantic"),
 ]
+
+
+def perfect_predictions(benchmark, task):
+    if task == "semantic":
+        return [np.where(x.regions() == VOID, 3, x.regions()) for x in benchmark.test]
+    return [[x for x in each.things() if not x.crowd] for each in benchmark.test]

@@ -16,6 +16,7 @@ from ssl_lib.io.storage import Folder
 from ssl_lib.transfer import recipes
 from ssl_lib.transfer.data.benchmark import VOID, Thing
 from ssl_lib.transfer.data.scenes import read_scenes
+from ssl_lib.transfer.data.sources import read_benchmark
 from ssl_lib.transfer.fcn import Fcn, dilate
 from ssl_lib.transfer.finetune import FineTuning
 from ssl_lib.transfer.rcnn import Rcnn
@@ -95,6 +96,22 @@ def test_a_resumed_fine_tuning_is_exactly_an_undisturbed_one(task, encoder, tmp_
     )
 
 
+@pytest.mark.parametrize(
+    ("task", "least"),
+    [("semantic", {"miou": 0.2}), ("instance", {"box_ap50": 0.1, "ap50": 0.05})],
+)
+def test_fine_tuning_learns(task, least, encoder, tmp_path):
+    def scores(steps):
+        settings = {"steps": steps, "batch_size": 4, "limit": 48, "size": 64}
+        tuning = tuning_of(task, encoder, tmp_path / str(steps), precision="fp32", **settings)
+        list(tuning.run())
+        return tuning.state["figures"]
+
+    untrained, trained = scores(0), scores(150)
+    for name, bound in least.items():
+        assert untrained[name] < bound / 2 and trained[name] > bound, (untrained, trained)
+
+
 def test_it_starts_from_the_encoder_and_again_after_damage(encoder, tmp_path, caplog):
     first = tuning_of("detect", encoder, tmp_path)
     stem = read_encoder(encoder).tensors["conv1.weight"]
@@ -121,11 +138,17 @@ def test_an_image_in_which_nothing_is_found():
 
 @pytest.mark.parametrize(("kind", "task"), annotated.TASKS)
 def test_the_command_runs_on_each_format(kind, task, encoder, tmp_path, monkeypatch):
+    """One step learns nothing, so after predicting, the network is made to give the true answer."""
     monkeypatch.setitem(recipes.FOR_THINGS, kind, replace(SMALL, scales=(0.8, 1), regions=4))
-    result = transfer(encoder, task, WRITERS[kind](tmp_path), tmp_path / "out", steps=1, limit=4)
+    data, network = WRITERS[kind](tmp_path), Fcn if task == "semantic" else Rcnn
+    truths = iter(annotated.perfect_predictions(read_benchmark(str(data), task, 4), task))
+    predict = network.predict
+    monkeypatch.setattr(network, "predict", lambda *given: [predict(*given), next(truths)][1])
+    result = transfer(encoder, task, data, tmp_path / "out", steps=1, limit=4)
     assert result.exit_code == 0 and "with depth set to 0" in result.output, result.output
     state = json.loads((tmp_path / "out/transfer.json").read_text())
-    assert state["status"] == "completed" and all(0 <= x <= 1 for x in state["figures"].values())
+    assert state["status"] == "completed" and len(state["figures"]) >= 3
+    assert state["figures"] == pytest.approx(dict.fromkeys(state["figures"], 1))
     assert Image.open(tmp_path / "out/predictions.png").height > 500
 
 

@@ -38,12 +38,8 @@ def near(things, rng):
 @pytest.mark.parametrize(("kind", "task"), annotated.TASKS)
 def test_perfect_predictions_score_one_and_none_score_nothing(kind, task, tmp_path):
     benchmark = benchmark_of(kind, task, tmp_path)
-    if task == "semantic":
-        perfect = [np.where(x.regions() == VOID, 3, x.regions()) for x in benchmark.test]
-        useless = [np.full_like(each, 5) for each in perfect]
-    else:
-        perfect = [[x for x in each.things() if not x.crowd] for each in benchmark.test]
-        useless = [[] for _ in perfect]
+    perfect = annotated.perfect_predictions(benchmark, task)
+    useless = [np.full_like(each, 5) if task == "semantic" else [] for each in perfect]
     figures = figures_of(benchmark, task, perfect)
     assert len(figures) >= 3 and figures.keys() <= METRIC_NAMES.keys()
     assert figures == pytest.approx(dict.fromkeys(figures, 1))

@@ -2,6 +2,7 @@
 
 import io
 import os
+import tempfile
 import threading
 
 import numpy as np
@@ -74,6 +75,8 @@ def test_parquet_in_a_bucket(bucket, cache, tmp_path):
 def test_a_sweep_lives_in_the_storage_that_the_cluster_names(bucket, photos, tmp_path, monkeypatch):
     monkeypatch.setenv("SSL_SWEEP_STORAGE", bucket)
     monkeypatch.chdir(tmp_path)
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     space = write(tmp_path / "two.yaml", b"parameters: {train.lr: {values: [0.1, 0.01]}}")
     settings = TINY | {"eval.seeds": 1, "eval.probe_epochs": 1, "train.epochs": 1}
     assert sweep_here(Request(space, photos, settings=settings))["status"] == "complete"
@@ -82,6 +85,7 @@ def test_a_sweep_lives_in_the_storage_that_the_cluster_names(bucket, photos, tmp
     assert Folder(bucket).names() == ["cache", "runs"] and not (tmp_path / "runs").exists()
     assert len(pd.read_parquet(io.BytesIO(out.read("final.parquet")))) == 3
     assert sum(name.endswith(".wandb") for name in (out / "wandb").entries(True)) == 4
+    assert not list(scratch.rglob("*.wandb"))
     out.delete("report.html")
     assert invoke("report", out).exit_code == invoke("evaluate", out, "--dry-run").exit_code == 0
     assert f"ssl-sweep train {out}/space.yaml" in out.read("report.html").decode()

@@ -1,4 +1,4 @@
-"""`make drill`: one sweep, killed twenty times at random moments, against one left in peace."""
+"""One sweep, killed again and again at random moments, against one that is left in peace."""
 
 import json
 import os
@@ -15,11 +15,10 @@ from ssl_lib.io.storage import Folder
 from ssl_lib.train import checkpoint
 from tests.support.samples import SCENES, TINY, as_options, finish, launch, write
 
-KILLS = 20
 SPACE = b"parameters: {depth.dropout: {values: [0.1, 0.3, 0.5, 0.7]}}"
 SETTINGS = TINY | SCENES | {"data.source": "scenes", "data.limit": 256, "train.batch_size": 128}
-SETTINGS |= {"views.mode": "cached", "views.count": 4, "views.planes": 4, "train.epochs": 24}
-SETTINGS |= {"eval.every": 2, "eval.seeds": 1, "eval.probe_epochs": 1, "method": "grid"}
+SETTINGS |= {"views.mode": "cached", "views.count": 4, "views.planes": 4}
+SETTINGS |= {"eval.seeds": 1, "eval.probe_epochs": 1, "method": "grid"}
 SETTINGS |= {"resources.cpus_per_trial": 1}
 
 
@@ -61,19 +60,29 @@ def read_everything(root):
             readers[path.suffix](path)
 
 
-@pytest.mark.drill
-def test_twenty_kills_change_nothing(tmp_path):
+@pytest.mark.parametrize(
+    "kills", [pytest.param(4, marks=pytest.mark.slow), pytest.param(20, marks=pytest.mark.drill)]
+)
+def test_kills_change_nothing(kills, tmp_path):
+    """Workers and the driver are killed in turn: first while caching, and then while training."""
+    settings = SETTINGS | {"train.epochs": 8 * kills, "eval.every": 4}
     rng, mark, root = random.Random(0), uuid.uuid4().hex, tmp_path / "killed"
 
     def start(root):
         places = "--cache", root / "cache", "--out", root / "out"
         space = write(tmp_path / "space.yaml", SPACE)
-        return launch(space, *places, *as_options(SETTINGS), env=os.environ | {"DRILL": mark})
+        return launch(space, *places, *as_options(settings), env=os.environ | {"DRILL": mark})
 
     driver, finished, while_caching = start(root), {}, 0
-    for kill in range(KILLS):
+    for kill in range(kills):
         before = work_done(root)
-        while not (workers := busy_workers(driver)) or (kill % 4 and work_done(root) <= before):
+
+        def is_time(kill=kill, before=before):
+            if kill == 2:
+                return any(root.glob("out/trials/*/last.safetensors"))
+            return kill % 4 == 0 or not work_done(root) <= before
+
+        while not ((workers := busy_workers(driver)) and is_time()):
             assert driver.poll() is None, f"it ended after {kill} kills: {driver.stdout.read()}"
             time.sleep(0.1)
         time.sleep(rng.uniform(0, 1.5))
@@ -98,7 +107,7 @@ def test_twenty_kills_change_nothing(tmp_path):
 
     finish(start(tmp_path / "peace"))
     read_everything(root)
-    assert while_caching >= 2 and not processes_with(mark)
+    assert 1 <= while_caching <= 2 and not processes_with(mark)
     assert finished == {path: path.read_bytes() for path in finished}
     assert not list(root.glob("out/**/*.partial"))
     for name, timed in ("history", ["images_per_second"]), ("results", ["seconds"]), ("final", []):

@@ -140,6 +140,7 @@ def frail(tmp_path, space):
     return [*arguments, "--out", tmp_path / "out", *as_options(settings)]
 
 
+@pytest.mark.slow
 def test_a_sweep_mends_a_shard_and_meets_each_death_as_it_should(tmp_path, cache):
     cached("scenes", cache, SMALL)
     (shard,) = tmp_path.glob("cache/v1/images/*/*.parquet")
@@ -158,8 +159,8 @@ def test_a_sweep_mends_a_shard_and_meets_each_death_as_it_should(tmp_path, cache
     assert results.loss[3] == results.loss[0] and "is damaged" in output
 
 
-@pytest.mark.drill
-def test_ray_train_runs_teams_which_asha_stops_and_a_death_does_not(tmp_path):
+@pytest.mark.slow
+def test_asha_stops_a_trial_on_two_workers_and_a_lost_worker_does_not(tmp_path):
     space = b"""
     method: grid
     metric: {name: loss}
@@ -181,12 +182,12 @@ def test_ray_train_runs_teams_which_asha_stops_and_a_death_does_not(tmp_path):
 
 
 ON_A_SMALL_DISK = """
-mount -t tmpfs -o size=60m none "$OUT" && "$@"; echo "status $?"; ls -A "$OUT"/trials/*
+mount -t tmpfs -o size=1m none "$OUT" && "$@"; echo "status $?"; ls -A "$OUT"/trials/*
 mount -o remount,size=1g "$OUT" && "$@" && cat "$OUT/results.csv"
 """
 
 
-@pytest.mark.drill
+@pytest.mark.slow
 def test_a_full_disk_stops_the_sweep_which_carries_on_once_there_is_room(tmp_path):
     if subprocess.run(["unshare", "-m", "true"], capture_output=True).returncode:
         pytest.skip("no permission to mount a small disk")

@@ -194,8 +194,8 @@ def disturbed(grid, tmp_path_factory):
     home.mkdir()
     settings = {
         "train.lr": 0.05,
-        "train.epochs": 24,
-        "eval.every": 4,
+        "train.epochs": 180,  # long enough to be caught in the middle
+        "eval.every": 30,
         "resources.max_concurrent": 1,
         "resources.cpus_per_trial": 1,
     }
@@ -277,7 +277,7 @@ def test_neither_a_lost_worker_nor_ctrl_c_loses_anything(disturbed):
         pd.read_parquet(d / "history.parquet") for d in (disturbed.interrupted, disturbed.out)
     )
     pd.testing.assert_frame_equal(after[: len(before)], before)
-    assert list(after.epoch) == list(range(4, 25, 4)) * 2
+    assert list(after.epoch) == list(range(30, 181, 30)) * 2
 
 
 def test_a_killed_trial_has_exactly_the_curve_of_an_undisturbed_one(disturbed, tmp_path):
@@ -291,20 +291,33 @@ def test_a_killed_trial_has_exactly_the_curve_of_an_undisturbed_one(disturbed, t
     pd.testing.assert_frame_equal(killed[columns], alone[columns], check_exact=True)
 
 
-def test_the_demo_prunes_and_beats_an_untrained_encoder(tmp_path):
+def test_trials_that_run_side_by_side_are_pruned(tmp_path):
+    """The last two start only once one of the first two, which learn, has passed the rung."""
+    space = b"""
+    method: grid
+    metric: loss
+    early_terminate: {type: hyperband, min_iter: 4}
+    parameters: {train.lr: {values: [2, 3, 1e-8, 1e-9]}}
+    resources: {max_concurrent: 2, cpus_per_trial: 1}
+    """
+    settings = TINY | {"data.source": "scenes", "data.limit": 64, "eval.finalists": 0}
+    options = as_options(settings | {"train.epochs": 8, "eval.every": 4})
+    places = "--cache", tmp_path / "cache", "--out", tmp_path / "out"
+    assert "2 at a time" in finish(launch(write(tmp_path / "s.yaml", space), *places, *options))
+    results = pd.read_parquet(tmp_path / "out/results.parquet")
+    assert "completed" in list(results.status[:2]) and list(results.status[2:]) == ["pruned"] * 2
+    for trial in results.itertuples():
+        kept = {x.stem for x in (tmp_path / "out/trials" / trial.trial).glob("*.safetensors")}
+        assert kept == ({"best"} if trial.status == "pruned" else {"best", "last"})
+
+
+def test_the_demo_beats_an_untrained_encoder(tmp_path):
     arguments = [ROOT / "search_spaces/dropout.yaml", "--demo", "--cache", tmp_path / "cache"]
-    # Side by side, whether a trial is pruned depends on which of them reaches a rung first.
-    in_turn = {"resources.max_concurrent": 1, "resources.cpus_per_trial": 1, "eval.seeds": 0}
-    output = finish(launch(*arguments, "--out", tmp_path / "demo", *as_options(in_turn)))
+    output = finish(launch(*arguments, "--out", tmp_path / "demo", "--set", "eval.seeds=0"))
     assert output.strip().endswith("report.html") and "Against the baseline" in output
     assert "\nThe best settings\n" in output
     results = pd.read_parquet(tmp_path / "demo/results.parquet")
-    assert set(results.status) == {"completed", "pruned"} and results["depth.dropout"].is_unique
-    for trial in results.itertuples():
-        kept = {
-            path.stem for path in (tmp_path / "demo/trials" / trial.trial).glob("*.safetensors")
-        }
-        assert kept - {"probe"} == ({"best"} if trial.status == "pruned" else {"best", "last"})
+    assert set(results.status) <= {"completed", "pruned"} and results["depth.dropout"].is_unique
 
     invoke("train", *arguments, "--set", "train.epochs=0", "--out", tmp_path / "untrained")
     best, untrained = (
