@@ -3,7 +3,7 @@ cluster_name: ssl-sweep
 max_workers: 8
 idle_timeout_minutes: 5
 
-# Ray's own security group lets in SSH alone. Its ports and the dashboard are reached through that.
+# Ray's own security group lets in only SSH. Reach Ray's ports and dashboard through an SSH tunnel.
 provider: {type: aws, region: us-west-2, cache_stopped_nodes: false}
 auth: {ssh_user: ubuntu}
 auth_mode: token
@@ -11,7 +11,7 @@ auth_mode: token
 head_node_type: head
 available_node_types:
   head:
-    resources: {CPU: 0} # it runs the driver, and no trial
+    resources: {CPU: 0} # the head runs the sweep's driver, but no trials
     node_config: &machine
       InstanceType: m6i.xlarge
       ImageId: resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id

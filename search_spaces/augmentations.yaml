@@ -1,5 +1,6 @@
-# Which extra augmentation helps MoCo v2 most? A table of the augmentation study.
-# On ImageNet-100: --data IMAGENET --set data.classes=imagenet100
+# Which extra augmentation helps MoCo v2 most?
+# This is a table from the augmentation study; see docs/studies.md.
+# To run it on ImageNet-100, add: --data IMAGENET --set data.classes=imagenet100
 name: augmentations
 method: grid
 metric: {name: knn_top1}

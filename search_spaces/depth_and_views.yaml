@@ -1,5 +1,6 @@
-# The depth channel, 3D views, both or neither? The depth study's main table, which lacks "both".
-# The study's views are AdaMPI's: --set views.synthesizer=adampi --set views.checkpoint=FILE
+# Which helps most: a depth channel, 3D views, both or neither?
+# This is the depth study's main table, which did not try both; see docs/studies.md.
+# To use AdaMPI as the study did, add: --set views.synthesizer=adampi --set views.checkpoint=FILE
 name: depth_and_views
 method: grid
 metric: {name: knn_top1}

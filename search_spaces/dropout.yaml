@@ -1,4 +1,5 @@
-# How often should BYOL be made to do without its depth channel?
+# How often should BYOL's depth channel be set to 0 in training? The best trial is compared with
+# an encoder that has no depth channel.
 name: dropout
 method: bayes
 metric: {name: knn_top1}

@@ -1,4 +1,5 @@
-# How often should BYOL be made to do without its depth channel? The depth study's ablation.
+# How often should BYOL's depth channel be set to 0 in training?
+# This is an ablation from the depth study; see docs/studies.md.
 name: dropout_grid
 method: grid
 metric: {name: knn_top1}

@@ -1,4 +1,5 @@
-# Everything at once, for MoCo v2, which alone takes labels. Each label fraction has its own winner.
+# Searches depth, 3D views, augmentation and batch size together, with a winner for each label
+# fraction. It uses MoCo v2, the only built-in method that can train with labels.
 name: full
 method: bayes
 metric: {name: knn_top1}

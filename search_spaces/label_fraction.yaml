@@ -1,6 +1,7 @@
-# How much do labels help MoCo v2? A table of the augmentation study.
-# On ImageNet-100: --data IMAGENET --set data.classes=imagenet100
-# For its rows with MixUp, add: --set augment.extra=mixup
+# How much do labels help MoCo v2?
+# This is a table from the augmentation study; see docs/studies.md.
+# To run it on ImageNet-100, add: --data IMAGENET --set data.classes=imagenet100
+# For the study's rows with MixUp, add: --set augment.extra=mixup
 name: label_fraction
 method: grid
 metric: {name: knn_top1}

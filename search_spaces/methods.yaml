@@ -1,5 +1,5 @@
 # Which method gives the best encoder, and does depth help it?
-# The depth study's main table on Imagenette, which has the first three methods.
+# This is the depth study's main table on Imagenette, with MoCo added; see docs/studies.md.
 name: methods
 method: grid
 metric: {name: knn_top1}

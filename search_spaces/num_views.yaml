@@ -1,5 +1,6 @@
-# Do more views of each image help MoCo v2 with MixUp? A table of the augmentation study.
-# On ImageNet-100: --data IMAGENET --set data.classes=imagenet100
+# Do more views of each image help MoCo v2 with MixUp?
+# This is a table from the augmentation study; see docs/studies.md.
+# To run it on ImageNet-100, add: --data IMAGENET --set data.classes=imagenet100
 name: num_views
 method: grid
 metric: {name: knn_top1}

@@ -1,6 +1,7 @@
-# Does MixUp in pretraining help detection and segmentation? The augmentation study's transfer tables.
-# For its data: --data IMAGENET --set transfer.detect=VOCdevkit --set transfer.instance=coco
-#               --set transfer.semantic=ADEChallengeData2016
+# Does MixUp in pretraining help detection and segmentation?
+# These are the augmentation study's transfer tables; see docs/studies.md. To use its data, add:
+#   --data IMAGENET --set transfer.detect=VOCdevkit --set transfer.instance=coco
+#   --set transfer.semantic=ADEChallengeData2016
 name: transfer
 method: grid
 metric: {name: knn_top1}

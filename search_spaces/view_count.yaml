@@ -1,5 +1,6 @@
-# How many 3D views of each image does SimSiam need? The depth study's ablation.
-# The study's views are AdaMPI's: --set views.synthesizer=adampi --set views.checkpoint=FILE
+# How many 3D views of each image does SimSiam need?
+# This is an ablation from the depth study; see docs/studies.md.
+# To use AdaMPI as the study did, add: --set views.synthesizer=adampi --set views.checkpoint=FILE
 name: view_count
 method: grid
 metric: {name: knn_top1}

@@ -1,5 +1,6 @@
-# How far should the camera move for BYOL's 3D views? The depth study's ablation.
-# The study's views are AdaMPI's: --set views.synthesizer=adampi --set views.checkpoint=FILE
+# How far should the camera move for BYOL's 3D views?
+# This is an ablation from the depth study; see docs/studies.md.
+# To use AdaMPI as the study did, add: --set views.synthesizer=adampi --set views.checkpoint=FILE
 name: view_range
 method: grid
 metric: {name: knn_top1}
