@@ -20,7 +20,14 @@ def write_defaults(out: Folder, space: Space) -> None:
     strategy = {name: key.field.default for name, key in STRATEGY_KEYS.items()}
     if space.stored_defaults:
         strategy |= read_defaults(out, space.strategy.recipe)["strategy"]
-    out.write_json(DEFAULTS, {"strategy": strategy, **asdict(space.defaults)})
+    out.write_json(
+        DEFAULTS,
+        {
+            "is_first_release": space.is_first_release,
+            "strategy": strategy,
+            **asdict(space.defaults),
+        },
+    )
 
 
 def with_stored_defaults(space: Space, out: Folder) -> Space:
@@ -31,7 +38,10 @@ def with_stored_defaults(space: Space, out: Folder) -> Space:
     strategy = with_strategy_defaults(space.strategy, defaults.pop("strategy"))
     if strategy.recipe != stored["recipe"]:  # the user asks for other defaults
         return space
-    return replace(space, strategy=strategy, stored_defaults=Defaults(**defaults))
+    is_first = defaults.pop("is_first_release")
+    return replace(
+        space, strategy=strategy, stored_defaults=Defaults(**defaults), is_first_release=is_first
+    )
 
 
 def with_strategy_defaults(strategy: Strategy, defaults: dict[str, Any]) -> Strategy:
@@ -47,6 +57,7 @@ def read_defaults(out: Folder, recipe: str) -> dict[str, Any]:
     release = yaml.safe_load(files(__package__).joinpath(FIRST_RELEASE).read_bytes())
     of_recipe = release["methods_by_recipe"][recipe]
     return {
+        "is_first_release": True,
         "strategy": release["strategy"],
         "declared": release["declared"],
         "recipe": release["recipes"][recipe],

@@ -32,7 +32,7 @@ class Search:
         self._waiting = [r for r in self.records if r.status in UNFINISHED or r.is_retryable]
         for record in self._waiting:
             record.status, record.reason = "interrupted", None
-        self._proposer = Proposer(space, metric)
+        self._proposer = Proposer(space, metric, len(self.records))
         self._first_start: float | None = None
         self._retries, self._lost = RetryPolicy(), set[str]()
         # A fault of the storage or of a GPU, for which no trial is blamed.

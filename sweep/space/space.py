@@ -82,10 +82,16 @@ class Space:
     defaulted: frozenset[str] = frozenset()
     defaulted_for: tuple[str, ...] = ()
     stored_defaults: Defaults | None = None  # of the sweep that is being resumed
+    is_first_release: bool = False  # whether that sweep began with version 0.1.0
+
+    @property
+    def _known_methods(self) -> dict[str, MethodCode]:
+        """With the default one, which a baseline or `train` gets where the method is swept."""
+        return {METHOD.field.default: MethodCode(METHOD.field.default)} | self.methods
 
     @cached_property
     def defaults(self) -> Defaults:
-        current = Defaults.current(self.strategy.recipe, self.methods.values())
+        current = Defaults.current(self.strategy.recipe, self._known_methods.values())
         if not (stored := self.stored_defaults):
             return current
         declared, methods = current.declared | stored.declared, current.methods | stored.methods
@@ -93,12 +99,12 @@ class Space:
 
     @cached_property
     def _defaults_by_method(self) -> dict[str, dict[str, Any]]:
-        return {name: self.defaults.for_method(code) for name, code in self.methods.items()}
+        return {name: self.defaults.for_method(code) for name, code in self._known_methods.items()}
 
     def config(self, params: Params) -> Config:
         """The config of one trial. An option goes only to the methods that have it."""
         name = (self.fixed | params).get(METHOD.name, METHOD.field.default)
-        code = self.methods[name]
+        code = self._known_methods[name]
         unsuited = self.defaulted if name not in self.defaulted_for else frozenset()
         if params.get("views.xy") is not None:
             unsuited |= self.defaulted & {*XY}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution
+from optuna.samplers import BaseSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState
 
 from ssl_lib.evaluate.metrics.base import Metric
@@ -20,12 +21,14 @@ from sweep.space.space import Params, Space
 ASKS = 10  # before it is taken to be repeating itself, and random search takes over
 
 
-def sample_tpe(state: SearchState) -> Iterator[Params]:
+def sample_tpe(state: SearchState, sampler: BaseSampler | None = None) -> Iterator[Params]:
     random_trials = np.clip(state.expected_trials // 4, 3, 10)
     finished = sum(record.status not in UNFINISHED for record in state.records)
     if len(state.records) >= random_trials and finished >= 2:
         known = distributions(state.space)
-        study = replayed_study(state, known)
+        sampler = sampler or tpe_sampler(state.space.strategy.seed + len(state.tried))
+        study = optuna.create_study(sampler=sampler, directions=[x.goal for x in state.metrics])
+        study.add_trials(as_observation(record, known, state.metrics) for record in state.records)
         for _ in range(ASKS):
             asked = study.ask(known)
             study.tell(asked, state=TrialState.FAIL)  # so that it does not count as running
@@ -33,13 +36,9 @@ def sample_tpe(state: SearchState) -> Iterator[Params]:
     yield from sample_random(state)
 
 
-def replayed_study(state: SearchState, known: dict[str, BaseDistribution]) -> optuna.Study:
-    seed = state.space.strategy.seed + len(state.tried)
+def tpe_sampler(seed: int) -> BaseSampler:
     # The constant liar keeps trials that run side by side from being proposed alike.
-    sampler = optuna.samplers.TPESampler(n_startup_trials=0, constant_liar=True, seed=seed)
-    study = optuna.create_study(sampler=sampler, directions=[each.goal for each in state.metrics])
-    study.add_trials(as_observation(record, known, state.metrics) for record in state.records)
-    return study
+    return TPESampler(n_startup_trials=0, constant_liar=True, seed=seed)
 
 
 def as_observation(
