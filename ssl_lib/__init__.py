@@ -26,7 +26,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """These need torch, which takes seconds to import."""
+    """Imports the names that need torch on first use, because torch takes seconds to load."""
     homes = {"Batch": "augment.batch", "Method": "methods.base", "load_encoder": "encoders.encoder"}
     if name in homes:
         return getattr(import_module(f"ssl_lib.{homes[name]}"), name)

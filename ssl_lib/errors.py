@@ -26,7 +26,7 @@ class WorkerLost(Exception):
 
 
 class Diverged(Exception):
-    """Training has gone where it cannot recover from; the message says how."""
+    """The loss is not finite, or the embeddings have collapsed. The message says which."""
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

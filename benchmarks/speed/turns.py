@@ -38,34 +38,34 @@ def race(
 
     def turn_of(name: str) -> float:
         if name in hoarders:
-            rate_of(teams[name])
-        rate = rate_of(teams[name])
-        for runner in teams[name] if name in hoarders else ():
+            rate_of(jobs[name])
+        rate = rate_of(jobs[name])
+        for runner in jobs[name] if name in hoarders else ():
             runner.start(GIVE_BACK)
             runner.finish()
         return rate
 
     with ExitStack() as stack:
-        teams = {
+        jobs = {
             name: [stack.enter_context(closing(Runner(entry))) for entry in entries]
             for name, entries in contestants.items()
         }
-        everyone = [runner for distributed in teams.values() for runner in distributed]
+        everyone = [runner for runners in jobs.values() for runner in runners]
         for runner in everyone:
             runner.finish()
         if warm_up_together:
             rate_of(everyone)
-        for name in () if warm_up_together else teams.keys() - {*hoarders}:
-            rate_of(teams[name])
-        rates = [{name: turn_of(name) for name in teams} for _ in range(rounds)]
+        for name in () if warm_up_together else jobs.keys() - {*hoarders}:
+            rate_of(jobs[name])
+        rates = [{name: turn_of(name) for name in jobs} for _ in range(rounds)]
     return {name: [each[name] for each in rates] for name in contestants}
 
 
-def rate_of(distributed: "list[Runner]") -> float:
+def rate_of(runners: "list[Runner]") -> float:
     started = time.perf_counter()
-    for runner in distributed:
+    for runner in runners:
         runner.start()
-    return sum(runner.finish() for runner in distributed) / (time.perf_counter() - started)
+    return sum(runner.finish() for runner in runners) / (time.perf_counter() - started)
 
 
 class Runner:

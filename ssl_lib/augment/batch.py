@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-Loss = Callable[..., Tensor]  # (outputs, *targets), each with a row an image → (N,)
+# Takes outputs and targets, each with one row per image, and returns (N,).
+Loss = Callable[..., Tensor]
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """Image i of a view is `shares[i]` its own source and the rest source `partners[i]`."""
+    """In a mixed view, image i is `shares[i]` of its own source, and the rest is `partners[i]`."""
 
     partners: Tensor
     shares: Tensor  # λ

@@ -39,7 +39,7 @@ class CachedRows:
         return Path(arrays_folder(self.shards.cache).path, f"{name}.npy")
 
     def file(self, dtype: np.dtype) -> dict[Path, int]:
-        """Its path and size, before it has been unpacked."""
+        """The path and the size that the unpacked array will have."""
         return {self.path(dtype): NPY_HEADER + len(self.keys) * dtype.itemsize}
 
     def unpack(self, dtype: np.dtype, convert: Callable[[Row], object]) -> np.ndarray:
@@ -64,7 +64,8 @@ class CachedRows:
 
     def _write(self, path: Path, dtype: np.dtype, convert: Callable[[Row], object]) -> None:
         start = np.lib.format.open_memmap(path, "w+", dtype, (len(self.keys),)).offset
-        # Written through the file: through the mapping, a full disk would kill the process.
+        # Write to the file and not to its memory map, through which a full disk would kill the
+        # process.
         with path.open("r+b") as file:
             for place, record in self._records(dtype, convert):
                 file.seek(start + place * dtype.itemsize)

@@ -62,12 +62,18 @@ def downloads_folder(cache: Folder) -> Folder:
 
 
 class Catalog:
-    """Making one lists and hashes the images and checks the other sources. It caches nothing."""
+    """The constructor lists and hashes the images, and checks the other sources.
+
+    It caches nothing.
+    """
 
     def __init__(
         self, config: Config, cache: Folder, view_counts: ViewCounts | None = None
     ) -> None:
-        """`view_counts` has the cached views that are wanted; by default, the config's own."""
+        """`view_counts` says which cached views are wanted.
+
+        By default they are the config's own.
+        """
         self.config, self.cache = config, cache
         data = config.data
         listing = list_source(data, downloads_folder(cache))
@@ -116,7 +122,7 @@ class Catalog:
         return digest(contents, self.depth and self.depth.shards.identity, *views)
 
     def later_needs(self, splits: Splits, with_test: bool) -> Iterator[Need]:
-        """The stages that follow the images'. Fill each before asking for the next."""
+        """The stages that come after the image stage. Fill each one before asking for the next."""
         if self.maps:
             photos = splits.images(with_test) if self.config.depth.channel else splits.train
             yield self.maps.stage, self.maps.items(photos)
@@ -133,7 +139,7 @@ class Catalog:
         return self.views.view_items(photos, self.depth_items(photos)) if self.views else []
 
     def split(self) -> tuple[Splits, list[Skipped]]:
-        """Splits the images that the image cache does not know to be unreadable."""
+        """Splits the images, leaving out those that the image cache has found to be unreadable."""
         errors = self.images.errors()
         skipped = self._unopened + [
             Skipped(path=item.name, reason=reason)
@@ -191,7 +197,7 @@ class Catalog:
 
 
 def hash_remote_files(items: list[Item], hashes: Hashes) -> None:
-    """Several at a time, as each is a request. `hashes` then has them ready."""
+    """Hashes files in S3 in parallel, since each is a request. `hashes` remembers the results."""
     origins = (item.origin for item in items)
     files = [each for each in origins if isinstance(each, ImageFile) and is_remote(each.path)]
     with ThreadPoolExecutor(REQUESTS) as pool:

@@ -22,7 +22,7 @@ class CorruptedImages:
     rgb: CachedRows
     labels: list[int]
     depth: CachedRows | None = None  # estimated from the corrupted images
-    originals: Images | None = None  # or else these have the only depth that there is
+    originals: Images | None = None  # if depth is not estimated, the clean images' maps are used
 
     @property
     def identity(self) -> str:
@@ -34,7 +34,9 @@ class CorruptedImages:
         return self.rgb.shards.settings["source"] == "official"
 
     def load(self, shared: bool = False) -> Arrays:
-        """`shared` unpacks them into files, which pays only if they are read again and again."""
+        """With `shared`, they are unpacked into files, which is worthwhile only if they are read
+        often.
+        """
         unpack, side = CachedRows.unpack if shared else CachedRows.read, self.size
 
         def picture(row: Row) -> object:
@@ -59,7 +61,7 @@ def centre(width: float, height: float) -> tuple[float, float, float, float]:
 
 
 def centre_of_map(values: np.ndarray, aspect: float, side: int) -> np.ndarray:
-    """That square of a photo with this width / height, in a map that has been squashed."""
+    """Cuts that square out of a depth map that has been squashed from this width / height."""
     image, (left, top, right, bottom) = Image.fromarray(values.astype("f4")), centre(aspect, 1)
     across, down = image.width / aspect, image.height
     box = left * across, top * down, right * across, bottom * down

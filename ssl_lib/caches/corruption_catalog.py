@@ -31,7 +31,8 @@ from ssl_lib.io.addresses import local_path
 from ssl_lib.io.digests import digest
 
 VERSION = 1  # raise it with any change to a corruption, so that old caches are not read
-MAX_TUNING = 2500  # selection images; under four corruptions, as many as a clean evaluation has
+# Selection images; with four corruptions each, that is as many as a clean evaluation reads.
+MAX_TUNING = 2500
 
 SetName = tuple[str, int | None]  # a corruption and its severity
 
@@ -43,12 +44,13 @@ class CorruptionSets:
     catalog: Catalog
     stage: Stage
     sets: dict[SetName, list[Item]]
-    originals: list[Item]  # with the labels; for an archive they may be unknown, and stood in for
+    # They carry the labels; an archive's own files stand in for unknown originals.
+    originals: list[Item]
     geometry: DepthMaps | None = None
     notes: list[str] = field(default_factory=list)
 
     def needs(self) -> Iterator[Need]:
-        """Fill each before asking for the next."""
+        """The stages that these sets need. Fill each one before asking for the next."""
         by_photo = [copy for copies in zip(*self.sets.values(), strict=True) for copy in copies]
         if self.geometry:
             yield self.geometry.stage, self.geometry.items(self.originals)
@@ -81,12 +83,12 @@ class CorruptionSets:
 
     @property
     def _size(self) -> int:
-        """As many pixels as a clean image's centre has in its cache."""
+        """The side that the centre of a clean image has in the image cache."""
         return min(SIDE, round(CROP_FRACTION * self.catalog.config.data.image_size))
 
     @property
     def _depth_stage(self) -> Stage | None:
-        """If the encoders have a depth channel, and a model fills it."""
+        """The stage that estimates the corrupted images' depth, if DPT fills a depth channel."""
         clean = self.catalog.depth
         if not (self.catalog.config.depth.channel and isinstance(clean, DptStage)):
             return None
@@ -112,7 +114,10 @@ def with_place(copy: Item, places: dict[str, str]) -> Item:
 
 
 def for_tuning(catalog: Catalog) -> CorruptionSets:
-    """Selection images under each tuning corruption, at a severity that their content draws."""
+    """The selection images under each tuning corruption.
+
+    An image's content hash picks its severity.
+    """
     photos = catalog.split()[0].selection[:MAX_TUNING]
     sets: dict[SetName, list[Item]] = {
         (name, None): [copy_of(x, name, SEVERITIES[(int(x.key, 16) + turn) % 5]) for x in photos]
@@ -122,7 +127,10 @@ def for_tuning(catalog: Catalog) -> CorruptionSets:
 
 
 def for_test(catalog: Catalog, geometry: Depth) -> list[CorruptionSets]:
-    """`geometry` has the depth for the 3D corruptions, so that all encoders can get the same."""
+    """The corrupted test images.
+
+    The 3D corruptions use the depth in `geometry` for every encoder.
+    """
     settings, found = catalog.config.eval, []
     for benchmark, (setting, folder) in settings.archives.items():
         if names := [name for name in settings.corruption_names if BENCHMARK_OF[name] == benchmark]:
@@ -157,7 +165,9 @@ def generated(catalog: Catalog, geometry: Depth) -> CorruptionSets:
 
 
 def generating(catalog: Catalog, use: str, maps: DepthMaps | None) -> Stage:
-    """Each use has a cache of its own, so that a search need not list the much larger one."""
+    """Tuning and testing have separate caches, so that a search need not list the much larger test
+    one.
+    """
     settings = {"source": "generated", "version": VERSION, "for": use}
     return CorruptionStage(
         CorruptionStage.shards_in(catalog.cache, settings), maps.stage.shards if maps else None

@@ -29,7 +29,7 @@ class Dataset:
         return self.train.depth.shards.settings.get("revision") if self.train.depth else None
 
     def unpack(self) -> None:
-        """Makes now every array that a trial may ask for."""
+        """Unpacks every array that a trial may ask for."""
         self.train.load()
         self.selection.load()
         if self.views:

@@ -1,4 +1,4 @@
-"""The depth that some settings name: its stage, and what that reads for each photo."""
+"""The source of depth that the settings name: its stage, and what that reads for each photo."""
 
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ GOOD_DPT_SIZE = 256
 
 
 class DepthMaps:
-    """Making one finds the model, or finds and hashes the user's maps."""
+    """The constructor finds the DPT model, or finds and hashes the user's maps."""
 
     def __init__(
         self, depth: Depth, size: int, cache: Folder, hashes: Hashes, photos: list[Item]
@@ -47,7 +47,9 @@ class DepthMaps:
                 self._own[file.photo] = replace(file.photo, origin=file, key=key)
 
     def items(self, photos: list[Item]) -> list[Item]:
-        """What the stage reads for each of these photos: its map, or else itself."""
+        """What the stage reads for each photo, which is the user's map if there is one, or else the
+        photo.
+        """
         return [self._own.get(photo, photo) for photo in photos]
 
     def check(self, photos: list[Item]) -> None:

@@ -14,7 +14,7 @@ GPU_SHARE = 0.2  # of the free memory; the rest is for activations
 
 
 class DeviceArray:
-    """An array whose rows are wanted on a device: `rows(upload(read(indices)))`."""
+    """An array whose rows are needed on a device. Use it as `rows(upload(read(indices)))`."""
 
     def __init__(self, array: np.ndarray, device: torch.device) -> None:
         self.array, self.device, self._file = array, device, Rows(array)

@@ -1,4 +1,4 @@
-"""The order in which caches are filled, for those who fill them and those who estimate the cost."""
+"""The order in which caches are filled. Filling them and estimating their cost both follow it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -17,7 +17,7 @@ def needs(catalogs: Iterable[Catalog], with_test: bool) -> Iterator[Need]:
 
 
 class SeenItems:
-    """Variants of the data may share a cache. This lets an image through once for each cache."""
+    """Filters out items that a cache has been asked for already, as data variants may share one."""
 
     def __init__(self) -> None:
         self._keys: dict[str, set[str]] = defaultdict(set)

@@ -16,7 +16,7 @@ READERS, BYTES_PER_READER = 8, 2**20  # an SSD is at its fastest with several re
 
 
 class Rows:
-    """Of an array in memory, or of one field of a memory-mapped file of records."""
+    """Reads rows of an array in memory, or of one field of a memory-mapped file of records."""
 
     def __init__(self, array: np.ndarray) -> None:
         self.array, self._file, whole = array, None, array

@@ -28,7 +28,7 @@ Row = dict[str, Any]
 
 
 def open_cache(path: str | os.PathLike[str] | None) -> Folder:
-    """This format's part of the caches' folder."""
+    """The folder of this cache format, within `--cache` or its default."""
     shared = os.environ.get(STORAGE)
     path = path or (os.path.join(shared, "cache") if shared else own_cache())
     return Folder.for_writing(path, "--cache") / f"v{FORMAT}"

@@ -30,7 +30,7 @@ class ViewSet:
 
 
 class ImportedSet(ViewSet):
-    """Each view is keyed by its own content, and an image by the list of its views'."""
+    """Each view is keyed by its own content, and an image's key lists the keys of its views."""
 
     def keys(self, image_key: str) -> list[str]:
         return image_key.split()[: self.count]

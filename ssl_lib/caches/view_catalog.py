@@ -1,4 +1,4 @@
-"""The 3D views that a config names: their stage, and what each photo's are made from."""
+"""The 3D views that a config names: their stage, and the inputs of each photo's views."""
 
 import os
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ ViewCounts = Mapping[CameraRange, int]  # how many views of each image are wante
 
 
 class RenderedViews:
-    """Making one checks AdaMPI's checkpoint."""
+    """Views that are rendered from depth. The constructor checks AdaMPI's checkpoint."""
 
     def __init__(
         self, config: Config, cache: Folder, hashes: Hashes, depth: Stage, counts: ViewCounts
@@ -93,7 +93,7 @@ class RenderedViews:
 
 
 class ImportedViews:
-    """Making one lists and hashes the views."""
+    """Views that were made elsewhere. The constructor lists and hashes them."""
 
     def __init__(
         self, config: Config, cache: Folder, hashes: Hashes, photos: list[Item], count: int

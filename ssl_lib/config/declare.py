@@ -95,7 +95,7 @@ ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list | tu
 
 
 def match_choice(value: object, choices: Iterable[Any]) -> Any:
-    """The choice that a value spells, whatever its letter case and punctuation."""
+    """The choice that matches a value, ignoring letter case, hyphens, underscores and spaces."""
 
     def letters(text: object) -> object:
         return re.sub(r"[-_ ]", "", text.casefold()) if isinstance(text, str) else text

@@ -26,7 +26,7 @@ OWN_DEFAULTS = ("augment.", "train.", "ssl.num_views", "depth.dropout")
 
 
 def method_name(name: str) -> str:
-    """A built-in method's own spelling, or a user's FILE.py:CLASS as it is."""
+    """Normalises the spelling of a built-in method, and leaves a user's FILE.py:CLASS as it is."""
     if re.fullmatch(r".+\.py:\w+", name):
         return name
     if known := match_choice(name, [*METHODS, "moco_v2"]):

@@ -31,7 +31,8 @@ def resolve(settings: Mapping[str, Any], defaults: dict[str, Any], code: MethodC
     tree = nest(defaults | with_xy(parse_all(settings, keys_for(code))))
     try:
         ssl = Ssl.of(code, tree.get("ssl", {}))
-    except ValidationError as error:  # each value has passed, so a user's own validator objects
+    # Each value is valid on its own, so this comes from a user's validator.
+    except ValidationError as error:
         raise InputError(f"ssl.options: {error.errors()[0]['msg']}") from None
     config = Config.model_validate(tree | {"ssl": ssl})
     check(config)

@@ -107,7 +107,8 @@ class Depth(Section):
 
 class Views(Section):
     mode: Literal["none", "cached", "online"] = setting(
-        "none", "Train on 3D views: k of each image, made once, or fresh ones at every step"
+        "none",
+        "3D views: `cached` renders k of each image once, and `online` new ones at every step",
     )
     synthesizer: Annotated[Literal["layered", "adampi", "imported"], VIEWS] = setting(
         "layered", "What makes the views; `layered` needs no weights"
@@ -128,14 +129,20 @@ class Views(Section):
     x: Annotated[float, VIEWS, RENDERED] = setting(
         0.4, "The camera moves sideways by up to this; the nearest things are 1 away", ge=0, le=2
     )
-    y: Annotated[float, VIEWS, RENDERED] = setting(0.4, "The same, up and down", ge=0, le=2)
-    z: Annotated[float, VIEWS, RENDERED] = setting(0.0, "The same, forward and back", ge=0, le=0.9)
+    y: Annotated[float, VIEWS, RENDERED] = setting(
+        0.4, "The camera moves up or down by up to this", ge=0, le=2
+    )
+    z: Annotated[float, VIEWS, RENDERED] = setting(
+        0.0, "The camera moves forward or back by up to this", ge=0, le=0.9
+    )
     xy: Annotated[float | None, VIEWS, RENDERED] = setting(
         None, "Sets `views.x` and `views.y` together", ge=0, le=2
     )
-    count: Annotated[int, CACHED] = setting(50, "k: views of each image", ge=1, le=1000)
+    count: Annotated[int, CACHED] = setting(
+        50, "The number of cached views of each image, k", ge=1, le=1000
+    )
     base_prob: Annotated[float, VIEWS] = probability(
-        1.0, "q: probability that a view gets the base augmentation, not just its crop and flip"
+        1.0, "The probability q that a view gets the base augmentation, not just its crop and flip"
     )
 
     @property
@@ -165,7 +172,7 @@ class Augment(ExtensibleSection):
 
 class Ssl(Section):
     method: MethodName = setting("byol", "The self-supervised method")
-    num_views: int = setting(2, "V: full-size views of each image", ge=2, le=16)
+    num_views: int = setting(2, "The number of full-size views of each image, V", ge=2, le=16)
     label_fraction: float = probability(0.0, "Share of the labels that MoCo is given")
     # These two follow from the method, and are not settings themselves.
     code: InstanceOf[MethodCode] = Field(default=MethodCode("byol"), exclude=True)
@@ -184,7 +191,10 @@ class Ssl(Section):
 
 
 class Model(Section):
-    backbone: BackboneName = setting("resnet18", "The encoder's architecture")  # type: ignore[valid-type]
+    backbone: BackboneName = setting(
+        "resnet18",
+        "The encoder's architecture; `tiny_resnet` is only for trying out a sweep quickly",
+    )  # type: ignore[valid-type]
     init: str | None = setting(
         None, "Weights to start from: a file, or a Hugging Face `NAME` or `NAME@COMMIT`"
     )
@@ -257,7 +267,7 @@ class Eval(Section):
     ] = setting(("none",), "The corruptions of the final evaluation")
     severities: Annotated[
         Severities, NO_EFFECT_ON_TRIALS, Allowed("a list of whole numbers from 1 to 5")
-    ] = setting(SEVERITIES, "Their severities", min_length=1)
+    ] = setting(SEVERITIES, "The severities of those corruptions", min_length=1)
     corrupted_images: Annotated[int, NO_EFFECT_ON_TRIALS] = setting(
         5000, "At most this many test images are corrupted, stratified", ge=1
     )
@@ -265,7 +275,7 @@ class Eval(Section):
         None, "The official ImageNet-C, unpacked, to read in place of generating it"
     )
     imagenet_3dcc: Annotated[str | None, NO_EFFECT_ON_TRIALS] = setting(
-        None, "The same for ImageNet-3DCC"
+        None, "The official ImageNet-3DCC, unpacked, to read in place of generating it"
     )
     probe_epochs: Annotated[int, NO_EFFECT_ON_TRIALS] = setting(
         100, "Epochs of the linear probe", ge=1, le=10**4
@@ -300,10 +310,10 @@ class Transfer(Section):
         "Fine-tune the finalists to find boxes in this: VOC, COCO, LVIS, Cityscapes or `scenes`",
     )
     instance: Annotated[str | None, NO_EFFECT_ON_TRIALS] = setting(
-        None, "The same for objects' masks: COCO, LVIS, Cityscapes or `scenes`"
+        None, "Fine-tune them to find objects' masks in this: COCO, LVIS, Cityscapes or `scenes`"
     )
     semantic: Annotated[str | None, NO_EFFECT_ON_TRIALS] = setting(
-        None, "The same for each pixel's class: ADE20K, Cityscapes, VOC or `scenes`"
+        None, "Fine-tune them to label each pixel of this: ADE20K, Cityscapes, VOC or `scenes`"
     )
     steps: Annotated[int | None, NO_EFFECT_ON_TRIALS] = setting(
         None,
@@ -316,7 +326,7 @@ class Transfer(Section):
     )
     images_at_once: Annotated[int | None, NO_EFFECT_ON_TRIALS] = setting(
         None,
-        "How many of those are on the device together, and share BN's statistics",
+        "How many of a step's images are on the device together, and share BN's statistics",
         ge=1,
         le=4096,
     )

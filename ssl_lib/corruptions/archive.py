@@ -16,8 +16,11 @@ IMAGENET_ID = re.compile(r"ILSVRC2012_val_\d{8}", re.IGNORECASE)
 
 
 def photo_id(item: Item) -> tuple[str | None, str]:
-    """What a photo and its corrupted copies have in common: ImageNet's own name for it, which
-    Hugging Face's copy extends, or else their class and their file's stem."""
+    """Identifies a photo and its corrupted copies alike.
+
+    That is ImageNet's own name for it, which Hugging Face's copy extends, or else their class and
+    their file's stem.
+    """
     stem = posixpath.splitext(posixpath.basename(item.name))[0]
     return (None, found[0].lower()) if (found := IMAGENET_ID.search(stem)) else (item.label, stem)
 

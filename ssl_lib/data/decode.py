@@ -53,7 +53,7 @@ def orientation_of(image: Image.Image) -> int:
 
 
 def upright(image: Image.Image) -> Image.Image:
-    """Unlike Pillow's `exif_transpose`, which rewrites every tag and fails on a mistyped one."""
+    """Applies the EXIF orientation. Pillow's `exif_transpose` fails on any mistyped tag."""
     turn = TURNS.get(orientation_of(image))
     return image if turn is None else image.transpose(turn)
 

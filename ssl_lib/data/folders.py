@@ -18,7 +18,7 @@ IMAGE_SUFFIXES = {
     *(".ppm", ".pgm", ".avif", ".jp2", ".heic", ".heif"),
 }
 CLUTTER = (".", "__MACOSX", "__pycache__", "@eaDir")
-MOST_SPLITS = 4  # among more top folders, `bullet_train` and `test_tube` are classes
+MOST_SPLITS = 4  # with more top folders than this, names such as `bullet_train` are classes
 
 Parts = tuple[str, ...]
 Files = dict[Parts, Stamp | None]  # a bucket's listing has the stamps, which saves a request each
@@ -125,7 +125,7 @@ def split_folders(root: str, images: Files) -> dict[str, str]:
 
 
 def check_no_splits_are_overlooked(root: str, images: Files) -> None:
-    """Taken for classes or for parts of one, they would put held-out images into training."""
+    """Refuses split folders that would be taken for classes, and so be trained on."""
 
     def are_splits(found: set[str | None]) -> bool:
         return "train" in found and not found.isdisjoint(HELD_OUT)

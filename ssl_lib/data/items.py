@@ -36,7 +36,7 @@ class Origin(Protocol):
         """A name for the content, which changes when the content does."""
 
     def neighbourhood(self) -> str:
-        """Images with the same answer are cheap to read together."""
+        """A name that is the same for images that are cheap to read together."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from ssl_lib.io.digests import digest
 
 @dataclass
 class Splits:
-    """Each is in an order whose every prefix is stratified, and `train` has its labelled first."""
+    """Every prefix of each split is stratified, and in `train` the labelled images come first."""
 
     train: list[Item]
     selection: list[Item]
@@ -22,11 +22,13 @@ class Splits:
 
     @property
     def for_final_figures(self) -> list[Item]:
-        """The paper protocol may leave no test split."""
+        """The test split, or the selection split where the paper protocol leaves no test split."""
         return self.test or self.selection
 
     def images(self, with_test: bool = False) -> list[Item]:
-        """By default, all that a search may look at."""
+        """The training and selection images, which are all that a search may see, and perhaps the
+        test's.
+        """
         return self.train + self.selection + (self.test if with_test else [])
 
 

@@ -11,7 +11,8 @@ from typing import ParamSpec, TypeVar
 
 import torch
 
-SHAPES_PER_PROCESS = 256  # a reused worker meets many; past torch's own 8 it would stop compiling
+# A reused worker meets many shapes, and torch would stop compiling after 8.
+SHAPES_PER_PROCESS = 256
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -1,4 +1,4 @@
-"""Whether torch can use this machine's NVIDIA GPU, and how much of its memory a process may."""
+"""Checks that torch can use this machine's NVIDIA GPU, and limits a process's memory on it."""
 
 import ctypes
 import os
@@ -38,7 +38,10 @@ def check_driver() -> None:
 
 
 def nvidia_driver() -> tuple[int, int] | None:
-    """How the driver starts, and its CUDA version as in 12040. None if it has no GPU to drive."""
+    """The result of `cuInit` and the driver's CUDA version, as in 12040.
+
+    None if there is no GPU.
+    """
     try:
         library = ctypes.CDLL("libcuda.so.1")
     except OSError:

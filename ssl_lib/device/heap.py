@@ -1,11 +1,11 @@
-"""Keeps a CPU's training from asking the kernel for its activations' memory again at every step."""
+"""Stops glibc from returning freed memory, which a CPU would page in again at every step."""
 
 import ctypes
 import platform
 
 M_TRIM_THRESHOLD, M_MMAP_MAX, NEVER = -1, -4, -1
 
-# Other threads' arenas map their large blocks whatever they are told, and Tune trains in a thread.
+# Tune trains in a thread, and other threads' malloc arenas would ignore the settings below.
 ONE_ARENA = {"MALLOC_ARENA_MAX": "1"}
 
 

@@ -31,7 +31,7 @@ ROWS_PER_GROUP = 4096
 
 
 class Embedding:
-    """Making one lists the images, and finds their maps or the depth model."""
+    """The constructor lists the images, and finds their depth maps or the depth model."""
 
     def __init__(self, stored: StoredEncoder, data: Data, depth: Depth, cache: Folder) -> None:
         self.encoder, self.data = Encoder(stored, depth).to(default_device()), data

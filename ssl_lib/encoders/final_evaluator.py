@@ -58,7 +58,7 @@ class FinalEvaluator:
         self.classes = int(self.train.labels.max()) + 1
 
         own = "estimated" if config.depth.source == "dpt" else "given"
-        self.encoders = {"none": self.encoder}  # by the depth that each is shown
+        self.encoders = {"none": self.encoder}  # by the kind of depth that each is given
         if config.depth.channel:
             self.encoders = {own: self.encoder, "zero": replace(self.encoder, zeroes_depth=True)}
 
@@ -116,7 +116,7 @@ class FinalEvaluator:
 def probe_steps(
     encoder: FeatureExtractor, train: DeviceDataset, epochs: int, seed: int
 ) -> Iterator[tuple[Tensor, Tensor, float]]:
-    """Each step's features and labels, and the share of the learning rates that is left."""
+    """Each step's features and labels, and the factor by which its learning rates have decayed."""
     labelled = train.labelled
     cosine = Train(epochs=epochs, batch_size=PROBE_BATCH, lr=1, scale_lr_by_batch=False, seed=seed)
     schedule = Schedule(cosine, len(labelled))

@@ -36,7 +36,7 @@ class StoredEncoder:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Those that it was trained with."""
+        """The settings that it was trained with."""
         return self.metadata["settings"]
 
     @property

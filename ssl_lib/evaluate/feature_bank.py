@@ -15,8 +15,11 @@ BYTES_IN_MEMORY = 2**28
 
 
 class FeatureBank:
-    """Parts (N, width), which can be read again and again. A large bank lies in a file in `folder`
-    that has no name, so not even a killed process leaves it behind."""
+    """Holds features in parts (N, width) that can be read repeatedly.
+
+    A large bank is kept in an unnamed file in `folder`, so that not even a killed process leaves it
+    behind.
+    """
 
     def __init__(self, parts: Iterable[Tensor], folder: str) -> None:
         self._file = tempfile.SpooledTemporaryFile(BYTES_IN_MEMORY, dir=folder)  # noqa: SIM115

@@ -16,7 +16,7 @@ from ssl_lib.device.precision import autocast
 from ssl_lib.models.backbone import input_layout
 
 BATCH_SIZE = {"cpu": 128, "cuda": 256}
-IMAGES_PER_PART = 16384  # whose features take 134 MB with ResNet-50
+IMAGES_PER_PART = 16384  # their features take 134 MB with ResNet-50
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,10 @@ class FeatureExtractor:
     def in_parts(
         self, split: DeviceDataset, indices: np.ndarray
     ) -> Iterator[tuple[np.ndarray, Tensor]]:
-        """The same in bounded memory: each part of the indices, with its features."""
+        """As `of_centres` in bounded memory.
+
+        It yields each part of the indices with its features.
+        """
         for start in range(0, len(indices), IMAGES_PER_PART):
             part = indices[start : start + IMAGES_PER_PART]
             yield part, self.of_centres(split, part)

@@ -11,7 +11,10 @@ MOMENTUM = 0.9
 
 
 class Probes:
-    """A classifier for each learning rate. They share their features, which are the whole cost."""
+    """One classifier for each learning rate.
+
+    They share the features, which are nearly all of the cost.
+    """
 
     def __init__(
         self, width: int, classes: int, lrs: Sequence[float], device: torch.device

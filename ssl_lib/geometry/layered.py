@@ -29,12 +29,13 @@ def layered(rgbd: Tensor, count: int, with_depth: bool = True) -> Planes:
     source, weight = rgbd[:, None, : 3 + with_depth], known.float()
     values = torch.cat([halved((own & known).float()), halved(source * weight)], dim=2)
     guess = enlarged(filled(values, halved(weight)), rgbd.shape[2:])
-    # A slice goes on where it is most of what is near, and a little way under its neighbours.
+    # A slice is continued where it dominates the neighbourhood, and slightly under its neighbours.
     continues = hidden & ((guess[:, :, :1] > 0.5) | spread(own, 1))
 
     is_last = plane >= level.amax(dim=(3, 4), keepdim=True)  # the farthest slice has no end
     opacity = own | continues | is_last
-    # The guess also lines each continuation, as sampling between pixels mixes that in.
+    # The guessed colour also borders each continuation, since bilinear sampling mixes the border
+    # in.
     colour = torch.where(hidden & spread(opacity, 1), guess[:, :, 1:], source)
     return Planes.of_opacity(torch.cat([opacity, colour], dim=2), placed(disparity, own))
 
@@ -81,7 +82,7 @@ def halved(planes: Tensor) -> Tensor:
 
 
 def enlarged(planes: Tensor, size: torch.Size) -> Tensor:
-    """Channels-last, as torch's other kernel goes through the channels one after another."""
+    """Upsamples in channels-last layout, since torch's other kernel does one channel at a time."""
     stacked = planes.flatten(1, 2).contiguous(memory_format=torch.channels_last)
     return interpolate(stacked, size, mode="bilinear").unflatten(1, planes.shape[1:3])
 

@@ -43,7 +43,9 @@ class Planes:
         return Planes(torch.cat([self.layers[:, :, :1], colour], dim=2), self.disparity)
 
     def merged(self, count: int) -> "Planes":
-        """At most `count` planes, each for a run of neighbours. The source camera sees the same."""
+        """Merges runs of neighbouring planes into at most `count`, without changing the source
+        view.
+        """
         if count >= self.disparity.shape[1]:
             return self
         layers, disparities = [], []

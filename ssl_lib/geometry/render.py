@@ -111,9 +111,9 @@ class GridSampler:
 
 
 class RowSampler:
-    """The same where u depends on the column alone and v on the row: faster on a CPU.
+    """A faster sampler on CPUs, for when u depends only on the column and v only on the row.
 
-    Whole rows are blended in one pass, as bags of two embeddings, and then columns are.
+    It blends whole rows in one pass, as embedding bags of two, and then blends the columns.
     """
 
     def __init__(self, layers: Tensor, u: Tensor, v: Tensor) -> None:

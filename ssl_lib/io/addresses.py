@@ -41,7 +41,7 @@ def full_address(path: str | os.PathLike[str], role: str) -> str:
 
 
 def check_reachable(address: str, role: str) -> None:
-    """Without the patience of later requests, so that a wrong name or key shows at once."""
+    """Tries the bucket with few retries, so that a wrong name or key is reported at once."""
     try:
         bucket = bucket_of(address)
         found = connection(bucket, attempts=3).get_file_info(bucket).type
@@ -57,7 +57,9 @@ def bucket_of(address: str) -> str:
 
 @cache
 def connection(bucket: str, attempts: int = ATTEMPTS) -> fs.FileSystem:
-    """Each process makes its own from AWS's usual variables and files, so no key ever travels."""
+    """Each process connects with AWS's usual variables and files, so no key is ever sent to a
+    worker.
+    """
     endpoint = os.environ.get("AWS_ENDPOINT_URL")
     return fs.S3FileSystem(
         endpoint_override=endpoint,
@@ -79,7 +81,9 @@ def located(address: str) -> Iterator[tuple[fs.FileSystem, str]]:
 
 @contextmanager
 def storage_errors(address: object) -> Iterator[None]:
-    """Tells a fault of the storage, which any file would meet, from one of this file."""
+    """Raises `StorageError` for a fault of the whole storage, and leaves a single file's errors
+    alone.
+    """
     try:
         yield
     except StorageError:

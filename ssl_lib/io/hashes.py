@@ -28,7 +28,10 @@ class Hashes:
     def of(
         self, path: str, compute: Callable[[str], Any] = hash_file, listed: Stamp | None = None
     ) -> Any:
-        """`listed` is the file's stamp, if listing it has given that already."""
+        """The file's hash.
+
+        `listed` is its stamp, if listing the folder has provided that already.
+        """
         now = [*(listed or stamp(path))]
         if path not in self._known or self._known[path][0] != now:
             self._known[path] = now, compute(path)

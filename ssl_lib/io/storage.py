@@ -21,7 +21,7 @@ from pyarrow import fs
 from ssl_lib.errors import InputError
 from ssl_lib.io.addresses import check_reachable, full_address, info, is_remote, located, opened
 
-REQUESTS = 16  # at once, where each mostly waits
+REQUESTS = 16  # concurrent requests, each of which mostly waits
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Folder:
         return posixpath.join(self.path, name)
 
     def entries(self, recursive: bool = False) -> dict[str, fs.FileInfo]:
-        """By their paths within the folder."""
+        """The folder's files and subfolders, by their paths within it."""
         with located(self.path) as (filesystem, path):
             found = filesystem.get_file_info(fs.FileSelector(path, True, recursive))
         return {each.path.removeprefix(path).lstrip("/"): each for each in found}
@@ -106,7 +106,9 @@ class Folder:
                 partial.unlink(missing_ok=True)
 
     def remove_partials(self, older_than: float = 0) -> None:
-        """What killed writers have left, here and below."""
+        """Removes the half-written files that killed processes have left in this folder and below
+        it.
+        """
         for path in () if self.is_remote else Path(self.path).rglob(".*.partial"):
             with suppress(FileNotFoundError):
                 if time.time() - path.stat().st_mtime >= older_than:

@@ -20,7 +20,7 @@ class Queue(nn.Module):
         self.labels: Tensor = nn.Buffer(torch.full((size,), NO_LABEL if noise else EMPTY))
 
     def log_sum_exp(self, q: Tensor, without: Tensor | None = None) -> Tensor:
-        """log Σ exp(q·m) over the keys m, for each q, but for those of its label in `without`."""
+        """For each q, log Σ exp(q·m) over the keys m, except those with its label in `without`."""
         left_out = self.labels == EMPTY  # (K,)
         if without is not None:
             left_out = left_out | (self.labels == without[:, None])  # (N, K)

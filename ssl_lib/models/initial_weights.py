@@ -82,7 +82,9 @@ class InitialWeights:
 
 
 def tensors_in(stored: object, prefix: str = "") -> dict[str, Tensor]:
-    """By dotted name, through sections such as `state_dict`."""
+    """Every tensor in a loaded checkpoint by its dotted name, through sections such as
+    `state_dict`.
+    """
     if isinstance(stored, Mapping):
         return {
             name: tensor

@@ -11,6 +11,6 @@ Evaluation = dict[str, Any]  # epoch, loss, lr, images_per_second and each metri
 
 
 def best_evaluation(history: list[Evaluation], metric: Metric) -> Evaluation | None:
-    """The earliest of the best."""
+    """The evaluation with the best score, and the earliest one if several tie."""
     scored = [row for row in history if row[metric.name] is not None]
     return max(scored, key=lambda row: metric.score(row[metric.name]), default=None)

@@ -102,7 +102,8 @@ class BatchLoader:
             side.wait_stream(main)
             while coming:
                 with torch.cuda.stream(side):
-                    inputs = coming.popleft().result().to(self.device)  # the last is held till now
+                    # The previous step's inputs are held until here.
+                    inputs = coming.popleft().result().to(self.device)
                 if following := next(steps, None):
                     coming.append(reader.submit(read_after, side.record_event(), *following))
                 main.wait_stream(side)

@@ -38,13 +38,19 @@ class Schedule:
         return order[: self.steps_per_epoch * self.batch_size].reshape(-1, self.batch_size)
 
     def crop_sizes(self, full: int) -> list[int]:
-        """For each quarter of the steps. Few, as each is recorded or compiled anew on a GPU."""
+        """The views' size in each quarter of the steps.
+
+        A GPU captures or compiles each size anew.
+        """
         shares = np.linspace(self.train.start_size, 1, SIZE_STAGES).tolist()
         rounded = (full - SIZE_STEP * round(full * (1 - share) / SIZE_STEP) for share in shares)
         return [max(LEAST_SIZE, size) for size in rounded]
 
     def crop_size(self, step: int, full: int) -> int:
-        """Counted back from the end, so that however short a trial is, it ends at full size."""
+        """The views' size at a step.
+
+        It is counted from the end, so that every trial ends at full size.
+        """
         steps_left = max(0, self.steps - 1 - step)
         return self.crop_sizes(full)[::-1][SIZE_STAGES * steps_left // max(1, self.steps)]
 
@@ -52,7 +58,7 @@ class Schedule:
         return np.random.default_rng((self.train.seed, stream, step))
 
     def torch_seed(self, epoch: int) -> int:
-        """For the draws that a method makes itself."""
+        """The seed of torch's generator in an epoch, for the draws that a method makes itself."""
         return int(np.random.default_rng((self.train.seed, METHOD, epoch)).integers(2**32))
 
     def lr(self, step: int) -> float:

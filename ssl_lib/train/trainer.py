@@ -70,7 +70,9 @@ class Trainer:
 
     def fall_back(self, gpu_step: str, reason: object) -> None:
         """Goes on with a slower kind of step, and says so."""
-        self.why_slower = f"The step is {gpu_step}, and not {self.gpu_step}: {reason}."
+        self.why_slower = (
+            f"The trial uses a {gpu_step} step instead of a {self.gpu_step} one, because {reason}."
+        )
         log.warning("%s", self.why_slower)
         self.gpu_step = gpu_step
         if self._fast and gpu_step == "graphed":

@@ -22,7 +22,7 @@ from ssl_lib.geometry.layered import layered
 from ssl_lib.geometry.planes import Planes
 from ssl_lib.geometry.render import render
 
-# Of planes that are held as floats, at about 100 bytes each, beside the batch's finished views.
+# The most pixels of planes that are held as floats at once, at about 100 bytes each.
 PIXELS_AT_ONCE = {"cpu": 2**21, "cuda": 2**25}
 
 
@@ -59,7 +59,7 @@ class Photos:
 
 
 class SampledViews:
-    """Any of an image's first k cached views, independently each time."""
+    """Picks one of each image's first k cached views, independently each time."""
 
     def __init__(self, views: CachedViews, settings: Views, device: torch.device) -> None:
         self.pictures = DeviceImages(views.load(settings.camera_range), device)

@@ -72,7 +72,7 @@ def standardised(image: Image.Image) -> Tensor:
 
 
 def dilate(stage: nn.Module, dilation: int) -> None:
-    """Takes away its stride, and keeps what each tap sees. torchvision cannot for basic blocks."""
+    """Replaces a stage's stride with dilation, which torchvision cannot do for basic blocks."""
     for layer in stage.modules():
         if isinstance(layer, nn.Conv2d):
             spread = dilation // layer.stride[0]

@@ -167,7 +167,7 @@ class FineTuning:
         return total
 
     def _batches(self) -> Iterator[tuple[int, list[Any]]]:
-        """Threads make each while the one before it is learned from."""
+        """Each step's examples, which threads prepare while the previous step is trained."""
         size, count = self.recipe.batch_size, len(self.photos)
         order = lru_cache(2)(lambda epoch: self._rng(ORDER, epoch).permutation(count))
 

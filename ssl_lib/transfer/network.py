@@ -19,11 +19,11 @@ class Network(nn.Module):
         raise NotImplementedError
 
     def decay(self, progress: float) -> float:
-        """The share of the learning rate that is left."""
+        """The factor by which the learning rate has decayed at this progress."""
         raise NotImplementedError
 
     def predict(self, image: Image.Image) -> Any:
-        """Its things or its regions, at its own size."""
+        """The image's objects, or its map of classes, at the image's own size."""
         raise NotImplementedError
 
 

@@ -18,7 +18,7 @@ COLOURS[VOID] = 0
 
 
 def predictions_png(benchmark: Benchmark, task: str, predictions: Sequence[Any]) -> bytes:
-    """Of the first test photos."""
+    """Draws the first test photos with their annotations and the predictions."""
     step = TILE + GAP
     sheet = Image.new("RGB", (len(predictions) * step - GAP, 2 * step - GAP), "white")
     for column, (photo, found) in enumerate(zip(benchmark.test, predictions, strict=False)):

@@ -24,7 +24,7 @@ class TransferSpec:
     empty: list[int]  # the training images in which nothing is annotated
 
     def terms(self, train: Train) -> dict[str, Any]:
-        """All that shapes an encoder's figures."""
+        """Everything that affects an encoder's scores on this task."""
         chosen = {"task": self.task, "seed": train.seed, "precision": train.precision}
         recipe = {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self.recipe).items()}
         return chosen | recipe | {"data": self.data["fingerprint"]}

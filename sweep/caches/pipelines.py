@@ -20,7 +20,7 @@ from sweep.cluster.resources import Node, require_gpu
 from sweep.cluster.retries import lost_process_errors
 
 SHARD_BYTES = 2**28  # the most memory that one task's items may take
-NETWORK_SHARD = {"cpu": 16, "cuda": 128}  # some seconds of work to a few minutes
+NETWORK_SHARD = {"cpu": 16, "cuda": 128}  # images, which take from some seconds to a few minutes
 THREADS_PER_NETWORK = 4  # on CPUs; each copy of DPT takes about 3 GB
 
 Batch = dict[str, Any]
@@ -62,7 +62,7 @@ def shard_size(stage: Stage, items: list[Item], workers: float) -> int:
 
 
 def shards_of(items: list[Item], size: int) -> "ray.data.Dataset":
-    """A row, and a block, for each shard to be made."""
+    """A Ray data set with one row, in a block of its own, for each shard to be made."""
     items = in_reading_order(items)
     rows = [{"items": pickle.dumps(items[at : at + size])} for at in range(0, len(items), size)]
     return ray.data.from_items(rows, override_num_blocks=len(rows))
@@ -87,7 +87,7 @@ def in_actors(stage: DeviceStage, items: list[Item], nodes: list[Node]) -> "ray.
         cores = [int(node.cpus) for node in nodes if node.cpus]
         threads = max(1, min(THREADS_PER_NETWORK if stage.has_network else 1, *cores))
         device, actors = "cpu", sum(each // threads for each in cores)
-        reserved = threads - 1  # one core short, or nothing could be scheduled to feed them
+        reserved = threads - 1  # leaves a core free for the tasks that decode and encode
     size = shard_size(stage, items, actors)
     if stage.has_network:
         size = min(size, NETWORK_SHARD[device])
@@ -102,7 +102,8 @@ def in_actors(stage: DeviceStage, items: list[Item], nodes: list[Node]) -> "ray.
             compute=ray.data.ActorPoolStrategy(size=min(actors, math.ceil(len(items) / size))),
             num_gpus=1 if gpus else 0,
             num_cpus=reserved,
-            max_restarts=0,  # Ray would retry for ever what runs out of memory; the caller counts
+            # Ray would retry an out-of-memory task for ever, so the caller counts the retries.
+            max_restarts=0,
         )
         .map_batches(encode, batch_size=1, batch_format="numpy", fn_args=[stage], max_retries=0)
     )

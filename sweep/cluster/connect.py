@@ -23,7 +23,8 @@ from sweep.cluster.resources import Node
 
 FOR_ANY_CLUSTER = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "",  # or Ray still reports that it is not reporting
+    # Otherwise Ray still sends one report, saying that statistics are off.
+    "RAY_USAGE_STATS_REPORT_URL": "",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_AIR_NEW_OUTPUT": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # the trial records are the log
@@ -90,7 +91,7 @@ def environment(values: dict[str, str]) -> Iterator[None]:
 
 @cache
 def private_home() -> tempfile.TemporaryDirectory[str]:
-    """What an embedded Ray takes for the home folder; one a process, as Ray keeps its token.
+    """A temporary home folder for the embedded Ray. Ray keeps its token, so a process has only one.
 
     Unless it finds this file there, Ray asks three cloud metadata addresses where it is running,
     and no setting prevents that.
@@ -155,7 +156,8 @@ def start_embedded() -> str | None:
         # A trial's workers talk among themselves without Ray's token.
         "GLOO_SOCKET_IFNAME": loopback,
         "NCCL_SOCKET_IFNAME": loopback,
-        "NCCL_NET": "Socket",  # for what shared memory and NVLink leave; not InfiniBand or a plugin
+        # Use sockets beside shared memory and NVLink, and not InfiniBand or a plugin.
+        "NCCL_NET": "Socket",
         **ONE_ARENA,
     }
     with environment({"HOME": private_home().name, "PYTHONUSERBASE": site.getuserbase()}):

@@ -18,7 +18,7 @@ def check_own_gpu(wants_gpus: bool) -> None:
 
 
 def checked_machine(node: Node) -> Node:
-    """Of an embedded Ray, which counts Apple's and Intel's GPUs too, and does not ask torch."""
+    """Checks an embedded Ray's GPUs with torch, since Ray also counts Apple's and Intel's."""
     if not node.gpus:
         return node
     if not (own := this_machine()).gpus:
@@ -28,7 +28,10 @@ def checked_machine(node: Node) -> Node:
 
 
 def checked_nodes(nodes: list[Node]) -> list[Node]:
-    """The same nodes, with their GPUs' memory. A later one is checked by its first work."""
+    """Checks each GPU node and adds its GPU memory.
+
+    A node that joins later is checked by its first job.
+    """
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -45,8 +48,9 @@ def checked_nodes(nodes: list[Node]) -> list[Node]:
 
 
 def gpu_memory() -> float | str:
-    """Or else why the GPU cannot be used."""
-    if os.environ.get("CUDA_VISIBLE_DEVICES") == "":  # Ray's doing, in a task without a GPU
+    """The memory of this node's smallest GPU, or the reason why its GPU cannot be used."""
+    # Ray sets this in a task that has reserved no GPU.
+    if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
         del os.environ["CUDA_VISIBLE_DEVICES"]
     try:
         require_gpu()

@@ -26,7 +26,8 @@ def largest_cluster(is_embedded: bool) -> list[Node]:
         if head_of(live())["Labels"].get(TYPE) != launched.get("head_node_type", ""):
             launched = {}  # the file is not this cluster's
     if addresses := launched.get("provider", {}).get("worker_ips"):
-        # A lab's file does not describe its machines, so they have to be seen.
+        # A lab's cluster file does not describe its machines, so they must join before they can be
+        # counted.
         wait_for(lambda: len(live()) - 1, min(len(addresses), launched["max_workers"]))
         launched = {}
     nodes = live()

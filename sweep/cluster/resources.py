@@ -47,7 +47,10 @@ class Slots:
 
 
 def prepare_process(slots: Slots) -> None:
-    """Ray reuses its workers, so the last job's tensors may still be in this one."""
+    """Sets up a worker for a job.
+
+    Ray reuses workers, so the last job's tensors may still be in it.
+    """
     import torch
 
     from ssl_lib.device.gpu import limit_memory
@@ -62,7 +65,7 @@ def prepare_process(slots: Slots) -> None:
 
 
 def require_gpu() -> None:
-    """In a worker on a node where Ray has counted a GPU."""
+    """Raises `DriverError` unless torch can use the GPU that Ray has counted on this node."""
     import ray
     import torch
 
@@ -90,7 +93,10 @@ def this_machine() -> Node:
 
 
 def choose_slots(asked: Resources, nodes: list[Node], trials: int | None) -> Slots:
-    """A worker must fit on one node, but a trial's workers may be on several."""
+    """Decides each trial's resources.
+
+    A worker must fit on one node, but a trial may span several.
+    """
     workers = asked.workers_per_trial
     if asked.gpus_per_trial is None:
         gpus: float = any(node.gpus for node in nodes)

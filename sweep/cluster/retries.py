@@ -1,7 +1,7 @@
-"""What becomes of work whose process has died.
+"""Decides when work whose process has died is retried.
 
-Work is tried again, unless Ray knows that memory ran out, or it keeps dying without getting any
-further. The kernel's killing of a process for its memory gives no cause, so it is counted as that.
+Work is retried unless Ray knows that memory ran out, or it keeps dying without making progress.
+When the kernel kills a process for its memory it gives no cause, so that counts as such a death.
 """
 
 import re
@@ -11,9 +11,10 @@ from collections.abc import Hashable
 from ssl_lib.errors import WorkerLost
 from sweep.cluster.resources import Slots
 
-ATTEMPTS, NODES = 3, 20  # deaths in a row: of a process; of a whole node, which spot machines do
+# The deaths in a row that are allowed: of a process, and of a whole (spot) node.
+ATTEMPTS, NODES = 3, 20
 OUT_OF_MEMORY = "Ray ended its process, as its node was running out of memory"
-KEEPS_DYING = "its process kept dying without getting further, perhaps because memory ran out"
+KEEPS_DYING = "its process kept dying without making progress, perhaps because memory ran out"
 SAYS_MEMORY = re.compile("low on memory|OutOfMemoryError")
 SAYS_GPU_MEMORY = re.compile(
     "CUDA.* out of memory|CU(BLAS|DNN)_STATUS_.*ALLOC|unable to find an engine"
@@ -32,7 +33,7 @@ def lost_process_errors() -> tuple[type[Exception], ...]:
 
 
 def exceeded_gpu_share(slots: Slots, failure: str | None) -> bool:
-    """Whether work that failed for this reason deserves another go with a whole GPU."""
+    """Whether this failure came from a shared GPU's memory, so that a whole GPU might do."""
     return slots.shares_gpu and bool(SAYS_GPU_MEMORY.search(failure or ""))
 
 
@@ -41,7 +42,7 @@ class RetryPolicy:
         self._deaths: Counter[Hashable] = Counter()
 
     def reason_to_give_up(self, work: Hashable, progress: Hashable, error: object) -> str | None:
-        """Counts one loss. `progress` is anything that changes when the work gets further."""
+        """Counts one death. `progress` is anything that changes when the work gets further."""
         if SAYS_MEMORY.search(str(error)):
             return OUT_OF_MEMORY
         allowed = NODES if SAYS_NODE.search(str(error)) else ATTEMPTS

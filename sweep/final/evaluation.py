@@ -54,7 +54,7 @@ class FinalEvaluation:
             return
 
         untrained = sum(not (r := job.record) or r.status not in RANKED for job in due.values())
-        first = f", of which {untrained} to train first" if untrained else ""
+        first = f"; {untrained} must be trained first" if untrained else ""
         say("Evaluating", f"{count(len(due), 'encoder')}{first}")
         self._seen = {name: state_of(job.record) for name, job in due.items()}
         failures, throttle = [], Throttle()
@@ -81,7 +81,9 @@ class FinalEvaluation:
             )
 
     def _wanted(self) -> list[str]:
-        """Seed by seed, so that an evaluation that is cut short still compares them all."""
+        """The runs to do, seed by seed, so that an interrupted evaluation still compares all
+        candidates.
+        """
         names = {
             n for e in self.candidates if self.only in (None, e.name) for n in (e.name, e.versus)
         }
@@ -109,7 +111,7 @@ class FinalEvaluation:
                 if len(record.history) > self._seen[name][1]:
                     row = record.history[-1]
                     figure = f"{metric.name} {metric.show(row[metric.name])}"
-                    say("Confirming", f"{self._labels[name]}: epoch {row['epoch']}, {figure}", "")
+                    say("Retraining", f"{self._labels[name]}: epoch {row['epoch']}, {figure}", "")
                 self._seen[name] = state_of(record)
                 self.callback(record)
             for transfer in job.transfers if record and record.status in RANKED else ():

@@ -11,8 +11,11 @@ NO_SPREAD = 1e-9  # what rounding leaves between means of equal accuracies
 
 @dataclass(frozen=True)
 class Estimate:
-    """It has no interval with one seed, or with seeds that agree exactly: that comes of too few
-    test images, and not of certainty."""
+    """A mean with its interval, if it has one.
+
+    It has none with one seed, or with seeds that agree exactly, which comes of too few test images
+    and not of certainty.
+    """
 
     mean: float
     low: float | None = None

@@ -1,4 +1,4 @@
-"""One encoder's part in the final evaluation, where it has been placed. Each step is stored."""
+"""Trains and tests one encoder of the final evaluation, on its worker. Each step is stored."""
 
 import time
 import traceback
@@ -37,7 +37,9 @@ class FinalJob:
 
     @property
     def result(self) -> dict[str, Any]:
-        """What is stored, if it is of this encoder and of the probe that is asked for now."""
+        """The stored result, if it is of this encoder and of the probe settings that are asked for
+        now.
+        """
         folder, record = self.trial.folder, self.record
         if not (record and record.status in RANKED and folder.has(RESULT)):
             return {}
@@ -56,13 +58,13 @@ class FinalJob:
 
     @property
     def progress(self) -> tuple[int, ...]:
-        """Evaluations in training, test sets after it, and checkpoints of each fine-tuning."""
+        """How many evaluations, scored test sets and fine-tuning checkpoints it has stored."""
         trained = len(record.history) if (record := self.record) else 0
         tuned = (len(each.state["history"]) for each in self.transfers)
         return trained, len(self.result.get("sets", ())), *tuned
 
     def run(self, device: str) -> str | None:
-        """Returns why it failed, if it did."""
+        """Trains and evaluates it, and returns the reason if that fails."""
         return self.train(partial(run_trial, device_name=device)) or self.evaluate(device)
 
     def train(self, train_function: TrainFunction) -> str | None:

@@ -37,7 +37,7 @@ class FinalScores:
         self._seeds: dict[str, dict[int, dict[tuple[Any, ...], float]]] = defaultdict(dict)
         self._depths: dict[str, str] = {}
         for row in rows:
-            is_tuned = row["benchmark"] in TASKS  # and so has one kind of depth, whichever it is
+            is_tuned = row["benchmark"] in TASKS  # a fine-tuning has only one kind of depth
             is_zero = row["depth"] == "zero" and not is_tuned
             key = (
                 row["benchmark"],
@@ -58,7 +58,9 @@ class FinalScores:
 
     @property
     def figures(self) -> list[Figure]:
-        """The clean ones, those of each group that was asked for in some part, and transfer's."""
+        """The clean figures, those of each corruption group that was at least partly run, and
+        transfer's.
+        """
         groups = [(benchmark, group) for benchmark in MEANS for group in MEANS[benchmark]]
         figures = (
             Figure(metric, benchmark, group, without_depth=zero)
@@ -84,7 +86,7 @@ class FinalScores:
         return "zero" if is_dropped or (figure and figure.without_depth) else own
 
     def values(self, trial: str, figure: Figure) -> list[float]:
-        """Of each seed that has every part of the figure."""
+        """The figure's value for each seed that has every part of it."""
         severities = [figure.severity] if figure.severity else self.severities
         sets = product(self.asked(figure), severities) if figure.group else [(None, None)]
         keys = [(figure.benchmark, figure.metric, *each, figure.without_depth) for each in sets]
@@ -95,7 +97,10 @@ class FinalScores:
         return mean_of(values) if (values := self.values(trial, figure)) else None
 
     def as_rival(self, trial: str, figure: Figure) -> Figure:
-        """An encoder with no depth channel does without depth as it is."""
+        """The figure to compare with.
+
+        For an encoder with no depth channel, that is its usual one.
+        """
         has_none = self.depth(trial) == "none"
         return replace(figure, without_depth=False) if has_none else figure
 

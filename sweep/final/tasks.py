@@ -45,7 +45,8 @@ def on_ray(
 def run_tasks(jobs: dict[str, FinalJob], slots: Slots) -> Iterator[tuple[str, str | None] | None]:
     import ray
 
-    reserved = slots if slots.workers == 1 else Slots(slots.count, 0, 0)  # a team has its own
+    # Ray Train's workers reserve their own resources.
+    reserved = slots if slots.workers == 1 else Slots(slots.count, 0, 0)
     task, retries = as_task(reserved), RetryPolicy()
     waiting = list(jobs)
     running: dict[Any, str] = {}
@@ -80,7 +81,7 @@ def as_task(slots: Slots) -> Any:
 
 
 def final_evaluation(job: FinalJob, slots: Slots) -> str | None:
-    """A team trains the encoder, if it is a team's trial, and one worker evaluates it."""
+    """Runs one job. A multi-GPU trial is trained by all its workers, and evaluated by one."""
     import ray
 
     from sweep.search.ray_train import run_trial_on

@@ -18,7 +18,10 @@ class TransferJob:
 
     @property
     def place(self) -> str:
-        """Within the encoder's folder. Other data or settings get another, so none is stale."""
+        """Its folder within the encoder's.
+
+        Other data or settings get another folder, so none is stale.
+        """
         return f"transfer/{self.spec.name(self.trial.config.train)}"
 
     @property

@@ -23,7 +23,10 @@ from sweep.terminal import note
 
 
 def evaluate_sweep(request: Request, trial: str | None) -> Summary:
-    """`request.space` is the sweep's folder."""
+    """Gives the finalists, or one trial, the final evaluation.
+
+    `request.space` is the sweep's folder.
+    """
     out = Folder.for_reading(request.space, "OUT")
     stored, settings = opened_space(out), dict(request.settings)
     has_finalists = stored["config"]["eval"].get("finalists") != 0
@@ -51,7 +54,7 @@ def evaluate_sweep(request: Request, trial: str | None) -> Summary:
 
 
 def check_finished(plan: Plan, records: list[Record], trial: str | None) -> str | None:
-    """Returns the id that `--trial` means."""
+    """Refuses a sweep that has nothing to evaluate, and returns the id that `--trial` means."""
     if not plan.data.has_labels:
         raise InputError(f"The final evaluation needs labels, and {plan.out}'s data has none.")
     record = finished_trial(plan.out, records, plan.metric, trial)

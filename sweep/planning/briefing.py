@@ -40,7 +40,8 @@ def print_search(space: Space) -> None:
     epochs = max(config.train.epochs for config in space.corner_configs)
     stopping, pruning = strategy.early_terminate, "no pruning"
     if rungs := stopping.rungs(epochs):
-        pruning = f"ASHA keeps the best 1 in {stopping.eta:g} at epoch {some([*map(str, rungs)])}"
+        at = some([*map(str, rungs)])
+        pruning = f"only the best 1 in {stopping.eta:g} goes on at each rung (epoch {at})"
     elif stopping.model_fields_set:
         pruning += ", as trials end before early_terminate's first rung"
     say("Trials", f"{strategy.recipe} recipe, up to {count(epochs, 'epoch')}; {pruning}")
@@ -138,7 +139,8 @@ def print_cost(plan: Plan, total: cost.Cost) -> None:
     if total.encoders:
         say(
             "Final",
-            f"up to {count(total.encoders, 'encoder')}, {total.trained_again} of them to train",
+            f"up to {count(total.encoders, 'encoder')} will be tested, and "
+            f"{total.trained_again} must be trained first",
         )
 
     if online := [config for config in space.corner_configs if config.views.mode == "online"]:

@@ -56,7 +56,7 @@ class Cost:
 
 
 def cost_of(plan: Plan, scope: Scope, for_search: CacheWork, for_finals: CacheWork) -> Cost:
-    """As if no trial or evaluation had been run yet."""
+    """The cost of the whole plan, as if no trial or evaluation had been run yet."""
     space, (splits, _) = plan.space, plan.data.catalog.split()
     images, settings = len(splits.train), space.corner_configs[0].eval
     trials = (space.run_cap or 1) if scope == "run" else 0

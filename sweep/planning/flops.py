@@ -13,12 +13,12 @@ from sweep.space.space import Space
 
 
 def full_size_views(config: Config) -> float:
-    """Of one image, with each small crop counted by its area."""
+    """The views of one image, with each small crop counted by its area."""
     return config.ssl.num_views + config.augment.small_crops * config.augment.small_crop_size**2
 
 
 def step_flops(config: Config) -> float:
-    """Of the network, for one image at an average step."""
+    """The network's operations for one image, at an average step."""
     full = config.data.crop_size
     area = mean((size / full) ** 2 for size in Schedule(config.train, 1).crop_sizes(full))
     passes = full_size_views(config) * config.ssl.code.load().passes_per_view
@@ -26,7 +26,10 @@ def step_flops(config: Config) -> float:
 
 
 def online_flops(config: Config) -> float:
-    """Of rendering, for one image at one step. Making or unpacking its planes counts as views."""
+    """Rendering's operations for one image at one step.
+
+    Making its planes counts as further views.
+    """
     if config.views.mode != "online":
         return 0
     views = config.ssl.num_views + config.augment.small_crops
@@ -35,7 +38,7 @@ def online_flops(config: Config) -> float:
 
 
 def training_flops(space: Space, images: int) -> float:
-    """Of an average trial, if one in `eta` passes each rung."""
+    """The operations of an average trial, if one in `eta` passes each rung."""
     stopping = space.strategy.early_terminate
 
     def flops(config: Config) -> float:
@@ -51,7 +54,7 @@ def forward_flops(config: Config) -> float:
 
 
 def finetuning_flops(recipe: Recipe, backbone: str) -> float:
-    """Of fine-tuning, where the last stage sees each region, or is dilated 16-fold."""
+    """The operations of fine-tuning, whose last stage sees each region or is dilated 16-fold."""
     resnet: Any = BACKBONES[backbone]
     per_place = 2 * resnet.last_stage_parameters
     if isinstance(recipe, RcnnRecipe):

@@ -51,7 +51,10 @@ def check_same_sweep(plan: Plan) -> None:
 
 
 def changed_images(plan: Plan) -> list[str]:
-    """As far as the sweep's list shows. It leaves out unreadable images and copies."""
+    """Describes the changes that `splits.parquet` shows.
+
+    It lists no unreadable image and no copy.
+    """
     if not plan.out.has(SPLITS):
         return []
     before = {row["path"]: row for row in plan.out.read_table(SPLITS).to_pylist()}

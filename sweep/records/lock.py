@@ -52,7 +52,7 @@ def leased(out: Folder) -> Iterator[None]:
 
     def send_heartbeats() -> None:
         while not ended.wait(HEARTBEAT_SECONDS):
-            with suppress(StorageError):  # the sweep meets that itself
+            with suppress(StorageError):  # the sweep's own writes will report that
                 if not drivers.has(name):
                     log.error("Another ssl-sweep has taken over %s, so this one stops.", out)
                     os._exit(1)  # at once: tidying up would overwrite its successor's records
@@ -70,7 +70,10 @@ def leased(out: Folder) -> Iterator[None]:
 
 
 def wait_for_other_drivers(out: Folder, drivers: Folder, others: list[str]) -> None:
-    """A file that changes has a live driver. No two machines' clocks are compared."""
+    """Refuses if another driver's file changes, and else deletes it.
+
+    It compares no machines' clocks.
+    """
 
     def heartbeats() -> dict[str, bytes]:
         found = {}

@@ -42,9 +42,9 @@ def ranked_groups(
 def pareto_front(
     records: Iterable[Record], metrics: Sequence[Metric], compared: Sequence[str]
 ) -> list[Record]:
-    """Each group's trials that no other matches on every metric and beats on one.
+    """Each group's trials that no other trial matches on every metric and beats on one.
 
-    A trial stands for one encoder: that of its best evaluation by the first metric.
+    A trial is scored at its best evaluation by the first metric, since that is its encoder.
     """
     front = []
     for group in ranked_groups(records, metrics[0], compared):

@@ -1,4 +1,4 @@
-"""Keeps the rewriting of derived files from taking the driver's time."""
+"""Limits how often the derived files are rewritten, to save the driver's time."""
 
 import time
 from collections.abc import Callable

@@ -37,7 +37,7 @@ class Record:
 
     @property
     def shown_params(self) -> dict[str, Any]:
-        """Only those that have an effect."""
+        """The swept parameters that have an effect in this trial."""
         return {name: self.settings[name] for name in self.params if name in self.settings}
 
     @property
@@ -46,7 +46,9 @@ class Record:
 
     @property
     def is_retryable(self) -> bool:
-        """A full disk or a broken driver may have been mended, but too large a batch has not."""
+        """Whether a failure may have been mended, as a full disk can be and too large a batch
+        cannot.
+        """
         return self.status == "failed" and not TOO_LARGE.search(self.reason or "")
 
     def group(self, compared: Sequence[str]) -> dict[str, Any]:

@@ -76,8 +76,8 @@ def confirmed(sweep: StoredSweep, best: Record) -> list[str]:
         text += f" and {count(seeds, 'fresh seed')}"
     if own.low is not None and own.high is not None:
         text += f" (95% interval {100 * own.low:.1f} to {100 * own.high:.1f})"
-    searched = f"{sweep.metric.name} {sweep.metric.show(best.value(sweep.metric))}"
-    findings = [f"{text}. The search chose it for its {searched}."]
+    searched = f"{sweep.metric.name} of {sweep.metric.show(best.value(sweep.metric))}"
+    findings = [f"{text}. The search chose it by its {searched} on the selection split."]
 
     if not (baseline := candidate["versus"]):
         findings.append("The space has no baseline, so there is no gain to report.")
@@ -116,7 +116,7 @@ def against_rivals(sweep: StoredSweep, best: str) -> list[str]:
 
 def conclusion(gain: Estimate, seeds: int) -> str:
     if gain.sign:
-        return f"It is {verdict(gain)} than the baseline, by more than the seeds vary."
+        return f"It is {verdict(gain)} than the baseline, and the 95% interval excludes 0."
     if gain.low is not None:
         return "The data cannot tell it from the baseline: the interval includes 0."
     cause = (

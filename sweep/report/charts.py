@@ -39,7 +39,7 @@ class Chart:
 
 
 def text(value: object) -> str:
-    """Plotly reads tags in its labels."""
+    """Escapes text, because Plotly reads HTML tags in its labels."""
     return html.escape(str(value), quote=False)
 
 

@@ -63,8 +63,9 @@ def images_note(sweep: StoredSweep) -> str:
             row = sweep.images_behind(benchmark)
             origin = ORIGINS[bool(row["official"])] if benchmark in BENCHMARKS else row["split"]
             images, error = count(row["images"], "image"), 100 * standard_error(row["images"])
-            parts.append(f"{title}: {images} ({origin}), up to {error:.1f} points")
-    note = f"The intervals leave out the standard error of the draw of images. {'. '.join(parts)}."
+            parts.append(f"{title}: up to {error:.1f} points, with {images} ({origin})")
+    note = "The intervals do not include the standard error that comes from the sample of images. "
+    note += f"{'. '.join(parts)}."
     if len(parts) > 1:
         note += f" Corruptions are scored by linear top-1.{tuned_note(sweep)}"
     return note
@@ -123,7 +124,9 @@ def differences(sweep: StoredSweep) -> list[Table]:
 
 
 def robustness(sweep: StoredSweep) -> list[Table]:
-    """For each benchmark, its groups' means and then each corruption, with a column an entrant."""
+    """For each benchmark, its groups' means and then each corruption, with a column for each
+    candidate.
+    """
     tables, scores, names = [], sweep.scores, shown_candidates(sweep)
     for benchmark, title in BENCHMARKS.items():
         if not any(row["benchmark"] == benchmark for row in sweep.rows):

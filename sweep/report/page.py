@@ -62,7 +62,10 @@ class Report:
 
     @property
     def tables(self) -> list[Table]:
-        """Each may be copied alone into a paper, so those of final figures carry the cautions."""
+        """Every table.
+
+        Those of final figures carry the cautions, since each may be copied into a paper.
+        """
         final = [
             *self.headline,
             *self.sections.get("Finalists", ()),
@@ -98,7 +101,7 @@ class Report:
         )
 
     def _predictions(self) -> list[Picture]:
-        """Of the best finalist's first seed."""
+        """The pictures of what the best finalist's first seed predicts."""
         pictures = []
         for trial in self.sweep.finalists[:1]:
             note = f"Test images with their annotations, above what trial {trial} predicts."

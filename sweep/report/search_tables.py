@@ -64,9 +64,9 @@ def compute(sweep: StoredSweep) -> list[Table]:
     }.values()
     if fresh := [run["training_seconds"] for run in runs if run["training_seconds"]]:
         rows.append(["Training again", count(len(fresh), "run"), "", duration(sum(fresh))])
-    if judged := [run["evaluation_seconds"] for run in runs if run["evaluation_seconds"]]:
+    if evaluated := [run["evaluation_seconds"] for run in runs if run["evaluation_seconds"]]:
         rows.append(
-            ["The final evaluation", count(len(judged), "encoder"), "", duration(sum(judged))]
+            ["The final evaluation", count(len(evaluated), "encoder"), "", duration(sum(evaluated))]
         )
     if tuned := [
         x["seconds"] for run in runs for x in run.get("transfer", {}).values() if x["seconds"]

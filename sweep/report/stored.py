@@ -76,7 +76,7 @@ class StoredSweep:
         return [each for each in (*figures, Figure("top1", "3dcc", "all")) if self.scores.has(each)]
 
     def label(self, figure: Figure, in_brief: bool = False) -> str:
-        """It says when a mean is of fewer than the full set, or of what was tuned on."""
+        """A figure's label, which says if it covers only part of a set, or what was tuned on."""
         if not figure.group:
             return METRIC_NAMES[figure.metric]
         group, asked = GROUP_NAMES.get(figure.group, figure.group), self.scores.asked(figure)

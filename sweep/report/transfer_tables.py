@@ -1,4 +1,4 @@
-"""The finalists' figures after fine-tuning: a table a task."""
+"""The finalists' figures after fine-tuning, in a table for each task."""
 
 from ssl_lib.transfer.recipes import METRIC_NAMES, MODELS, TASKS
 from sweep.final.scores import Figure
@@ -36,7 +36,7 @@ def of_task(sweep: StoredSweep, task: str) -> list[Table]:
 
 
 def gains(sweep: StoredSweep) -> list[Table]:
-    """In each task's first figure: against the baseline, or else against the search's best."""
+    """The gains in each task's main figure, against the baseline or else the search's best."""
     firsts = {figure.benchmark: figure for figure in reversed(sweep.scores.of_transfer)}
     rows = [
         [label(sweep, figure), name, rival, difference(gain), verdict(gain)]

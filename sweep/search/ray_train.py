@@ -19,9 +19,9 @@ GRACE = 30.0  # seconds for the workers to end when told to
 
 
 class Relay:
-    """Hands the leader's updates to the trial's driver, and holds the team until that answers.
+    """Passes rank 0's updates to the trial's driver, and holds the workers until that answers.
 
-    Ray Train's own reports do not wait, so a pruned team would go on writing checkpoints.
+    Ray Train's own reports do not wait, so a pruned trial would go on writing checkpoints.
     """
 
     def __init__(self) -> None:
@@ -61,7 +61,7 @@ def run_trial_distributed(slots: Slots, job: TrialJob, dataset: Dataset) -> Tria
     """Closing it stops the workers and frees their resources. Raises `WorkerLost` if one dies."""
     relay = Actor.remote()
     # A task, as `fit` blocks. Outside Tune's placement group, or removing that would also kill the
-    # actor with which Ray Train frees the resources of a team whose driver has died.
+    # actor with which Ray Train frees the resources of a trial whose driver has died.
     fit = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy="DEFAULT")(fit_torch_trainer)
     fitting = fit.remote(slots, job, dataset, relay)
     try:

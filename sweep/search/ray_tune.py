@@ -21,7 +21,7 @@ from sweep.search.search import Search
 from sweep.space.space import data_identity
 from sweep.terminal import say
 
-# A team's driver only waits, and leaves all to its workers. Tune wants it to reserve something.
+# A multi-GPU trial's driver only waits for its workers, but Tune wants it to reserve something.
 NEXT_TO_NOTHING = {"memory": 2**20}
 
 
@@ -52,7 +52,7 @@ def run_tuner(search: Search, datasets: dict[str, Dataset], slots: Slots) -> Non
                 scheduler=RecordScheduler(search, records, slots),
                 num_samples=-1,
                 max_concurrent_trials=slots.count,
-                reuse_actors=slots.workers == 1,  # a team's workers die with their driver
+                reuse_actors=slots.workers == 1,  # Ray Train's workers end with their driver
                 trial_name_creator=lambda trial: records[trial.trial_id].trial,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
@@ -113,7 +113,7 @@ class RecordScheduler(SearchAdapter, FIFOScheduler):
                 self.search.defer_to_whole_gpu(record, update)
             else:
                 self.search.report(record, update)
-        # A team ends itself, as Tune would not wait for it to free its workers.
+        # A multi-GPU trial stops itself, since Tune would not wait for it to free its workers.
         is_pruned = record.status == "pruned" and "workers" not in record.ran_on
         return self.STOP if is_pruned or self.search.fault else self.CONTINUE
 

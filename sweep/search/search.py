@@ -123,7 +123,7 @@ class Search:
         """A running trial's process has died."""
         if reason := self._retries.reason_to_give_up(record.trial, len(record.history), error):
             trial_folder(self.out, record.trial).write(ERROR, str(error).encode())
-            self._end(record, "failed", f"{reason}; {ERROR} has Ray's account")
+            self._end(record, "failed", f"{reason}; {ERROR} has Ray's error")
         else:
             self._lost.add(record.trial)
             self._waiting.insert(0, record)

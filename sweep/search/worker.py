@@ -1,4 +1,4 @@
-"""Runs one trial where it has been placed, and describes its progress to the driver."""
+"""Runs one trial on its worker, and describes its progress to the driver."""
 
 import time
 import traceback
@@ -40,7 +40,8 @@ class TrialUpdate:
     history: list[Evaluation] | None = None  # all of it, so a lost update costs nothing
     ran_on: dict[str, str] = field(default_factory=dict)
     outcome: str | None = None  # completed, diverged, failed, INTERRUPTED or NO_GPU
-    reason: str | None = None  # without an ending, something that the user should know
+    # Why it ended, or with no outcome, something that the user should know.
+    reason: str | None = None
 
     def apply_to(self, record: Record) -> None:
         record.seconds += self.seconds
@@ -57,7 +58,7 @@ def run_trial(
     device_name: str,
     distributed: "DistributedContext | None" = None,
 ) -> TrialUpdates:
-    """The last update has an `ending`."""
+    """Trains a trial and yields its progress. The last update has an `outcome`."""
     import torch
 
     from ssl_lib.train.distributed import SINGLE_PROCESS
@@ -86,9 +87,8 @@ def run_trial(
         )
         yield replace(update(), reason=trial.restart_reason)
         for _ in trial.run(also_evaluate_at=job.rungs):
-            is_due = (
-                distributed.world_size > 1 or time.monotonic() - reported_at > HEARTBEAT
-            )  # a team's in step
+            # Several workers must all report at the same epochs, so they cannot go by the clock.
+            is_due = distributed.world_size > 1 or time.monotonic() - reported_at > HEARTBEAT
             if is_due or len(trial.history) > reported_rows:
                 yield update()
     except Diverged as error:

@@ -53,7 +53,7 @@ def demo_settings(source: str, fixed: dict[str, Any]) -> dict[str, Any]:
 
 
 def recipe_keys(methods: list[str]) -> set[str]:
-    """The keys whose fixed values suit a long run. Where they are swept, they stay swept."""
+    """The keys that the demo's recipe replaces, since their fixed values suit a long run."""
     return set(RECIPES[RECIPE]).union(*(FOR_METHOD.get((RECIPE, name), {}) for name in methods))
 
 

@@ -22,7 +22,8 @@ from sweep.space.syntax import named_specs, parse_parameter, parse_parameters, s
 SECTIONS = ("parameters", "config", "baseline")
 IGNORED = ("program", "command")  # W&B's agent needs these; here the program is fixed
 UNSUPPORTED = {"metric.target", "metric.impute", "early_terminate.strict"}
-VIEW_SOURCES = ("views.checkpoint", "views.folder")  # whoever names one expects it to be used
+# A user who sets one of these expects it to be used.
+VIEW_SOURCES = ("views.checkpoint", "views.folder")
 RECORDED = "recorded"  # what a sweep adds to its own copy of the space
 OTHER_OBJECTIVES = "metric.others"
 TOP_LEVEL = (*Strategy.model_fields, *SECTIONS, *IGNORED, RECORDED)
@@ -171,7 +172,10 @@ def method_in(settings: Mapping[str, Any]) -> list[str]:
 
 
 def methods_in(document: dict[str, Any]) -> list[str]:
-    """They are read before the rest, as they declare the options that the rest may name."""
+    """The methods that a space names.
+
+    They are read first, since they declare the options it may use.
+    """
     names = method_in(section_of(document, "config"))
     for name, spec in named_specs(document.get("parameters") or {}, ""):
         if name == METHOD.name:

@@ -1,5 +1,8 @@
-"""YAML as people mean it: `1e-4` is a number, `no` and `010` are what they look like, and a key
-given twice is an error."""
+"""Reads YAML as people mean it.
+
+`1e-4` is a number, `no` and `010` are the text that they look like, and a key that is given twice
+is an error.
+"""
 
 import re
 from typing import Any, ClassVar

@@ -302,7 +302,7 @@ class Space:
         return None
 
     def as_yaml(self) -> dict[str, Any]:
-        """A space that searches the same, whatever becomes of the defaults.
+        """A document that gives the same search, whatever becomes of the defaults.
 
         It leaves out only the defaults that differ from one of its methods to another.
         """

@@ -34,7 +34,7 @@ def parse_parameters(section: Any, keys: Mapping[str, Key]) -> dict[str, Paramet
 
 
 def syntax_notes(section: Any, keys: Mapping[str, Key]) -> list[str]:
-    """What a valid section says that its author may not have meant."""
+    """Notes on anything valid in the section that its author may not have meant."""
     return [
         f"{name} will be from {math.exp(float(spec['min'])):.4g} to "
         f"{math.exp(float(spec['max'])):.4g}, as the bounds of log_uniform are natural logs. "

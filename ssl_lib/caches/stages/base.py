@@ -57,7 +57,7 @@ class Stage:
         return StageCost(len(missing) * self.item_bytes * PNG_RATIO)
 
     def missing(self, items: Iterable[Item]) -> list[Item]:
-        """One item for each content that is not in the cache yet."""
+        """The items that are not in the cache yet, with one item for each distinct content."""
         done = self.shards.index()
         return list({item.key: item for item in items if item.key not in done}.values())
 
@@ -69,7 +69,7 @@ class Stage:
             )
 
     def errors(self) -> dict[str, str]:
-        """Why each content that has been found unusable is so."""
+        """The reason for each key whose item has been found unusable."""
         return {key: error for key, error in self.shards.index().items() if error}
 
     def build(self, items: list[Item]) -> None:

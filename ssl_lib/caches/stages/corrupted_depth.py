@@ -14,7 +14,7 @@ from ssl_lib.io.hashes import Hashes
 
 @dataclass(frozen=True, slots=True)
 class CachedCopy:
-    """As an item's origin: a row of the corruptions' cache."""
+    """The origin of an item whose bytes are a row of the corruptions' cache."""
 
     shards: Shards
     shard: str

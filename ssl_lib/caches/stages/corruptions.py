@@ -49,8 +49,9 @@ class CorruptedImageStage(Stage):
 
 @dataclass(frozen=True)
 class CorruptionStage(CorruptedImageStage):
-    """A photo's copies are made together, but each corruption's get a shard of their own, as that
-    is how they are read."""
+    """Makes all of a photo's copies together, and writes a shard for each corruption, as they are
+    read.
+    """
 
     max_shard_items = 4096  # a few minutes of work
 

@@ -71,8 +71,10 @@ class RenderedViewStage(ViewStage, SynthesisStage):
 
 
 def translations(photo: Item, camera_range: CameraRange, count: int) -> np.ndarray:
-    """(count, 3), uniform in ± `reach`. Every range scales the same draws, and a smaller count
-    gives the first of a larger one's."""
+    """Camera moves (count, 3), uniform within ± `camera_range`.
+
+    Every range scales the same draws, and a smaller count gives the first moves of a larger one.
+    """
     draws = np.random.default_rng(int(photo.key, 16)).uniform(-1, 1, (count, 3))
     return (draws * camera_range).astype(np.float32)
 

@@ -52,7 +52,7 @@ class ViewItem(Item):
 
 @dataclass(frozen=True)
 class ViewStage(Stage):
-    """A row is one view, so a smaller k reads some of a larger one's, and a larger adds to them.
+    """Each row is one view, so a smaller k reuses a larger one's rows, and a larger k adds to them.
 
     `shards` has the settings that all the `sets` share.
     """

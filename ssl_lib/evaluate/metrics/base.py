@@ -49,5 +49,5 @@ def default_metric(has_labels: bool) -> Metric:
 
 
 def standard_error(images: int) -> float:
-    """Of an accuracy measured on this many images, at its largest."""
+    """The largest standard error that an accuracy on this many images can have."""
     return 0.5 / math.sqrt(images)

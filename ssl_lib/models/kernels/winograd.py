@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-# Elsewhere the transforms cost more than they save. The kernels' is made anew at each call.
+# Outside these limits the transforms cost more than they save, as the kernel's is redone each call.
 SIDES, LEAST_CHANNELS, LEAST_IMAGES = (2, 3, 4, 7, 8, 12, 14, 16), 128, 32
 
 # Bᵀ, G and Aᵀ of the paper's F(4, 3).
@@ -91,9 +91,11 @@ class Products(torch.autograd.Function):
 
 
 @cache
-@torch.inference_mode(False)  # or what is cached under it could never be trained with
+# Tensors that are cached in inference mode could never be trained with.
+@torch.inference_mode(False)
 def transforms(side: int, dtype: torch.dtype) -> list[Tensor]:
-    """Of the input's rows and columns, of the kernel, and of the output's rows and columns.
+    """The transforms of the input's rows and columns, the kernel, and the output's rows and
+    columns.
 
     Rows are listed tile by tile and columns term by term. So a row of tiles has all its terms
     together, each with its tiles side by side.

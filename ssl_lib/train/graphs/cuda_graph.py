@@ -19,10 +19,11 @@ class BrokenCapture(RuntimeError):
 
 
 class CudaGraphStep:
-    """Stands for `backward`, on inputs that are laid out like `example`.
+    """Replays `backward` as a CUDA graph, on inputs that are laid out like `example`.
 
     The graph reads and writes fixed addresses. So buffers must be changed in place, and the
-    gradients must be left where they are. Making one runs `backward`, which moves BN's statistics.
+    gradients must be left where they are. The constructor runs `backward`, which moves BN's
+    statistics.
     """
 
     def __init__(self, backward: Backward, example: Inputs) -> None:

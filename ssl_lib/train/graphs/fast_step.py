@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 class FastStepRejected(Exception):
-    """The fast step cannot stand for the plain one. The message says why."""
+    """The graphed or compiled step cannot replace the plain one. The message says why."""
 
 
 class CaptureFailed(FastStepRejected):
@@ -52,7 +52,9 @@ class FastStep:
         compiles: bool,
         is_users: bool,
     ) -> None:
-        """A user's method is watched at every step, which takes the host a few milliseconds."""
+        """A user's method is checked for changes at every step, which takes the host a few
+        milliseconds.
+        """
         self.method, self.make_batch, self.backward = method, make_batch, backward
         self.rounding, self.compiles, self.is_users = ROUNDING[precision], compiles, is_users
         self.graph: CudaGraphStep | None = None
@@ -104,7 +106,7 @@ class FastStep:
         return graph
 
     def _results(self, step: Backward, inputs: Inputs) -> Results:
-        """What some passes give, which then leave no trace."""
+        """Runs a few passes and returns their loss, gradients and buffers, and then undoes them."""
         with preserving_state(self.method, inputs.device):
             losses = torch.stack([step(inputs) for _ in range(PASSES)])
             gradients = [p.grad.flatten() for p in self.method.parameters() if p.grad is not None]
@@ -121,7 +123,10 @@ def check_unchanged(before: dict[str, object], method: nn.Module) -> None:
 
 
 def compare(fast: Results, plain: Results, nearby: Results, rounding: float) -> bool:
-    """Returns whether all could be compared, which a result that overflows cannot."""
+    """Raises if they differ.
+
+    Returns False if some result overflowed, and so could not be compared.
+    """
     is_complete = True
     for name, expected in plain.items():
         if name not in fast or fast[name].shape != expected.shape:

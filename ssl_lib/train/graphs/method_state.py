@@ -76,7 +76,7 @@ def first_changed(before: dict[str, object], now: dict[str, object]) -> str | No
 
 
 def host_random_state() -> object:
-    """A graph would repeat at every step whatever had been drawn from these."""
+    """The state of the host's generators. A graph would repeat their draws at every step."""
     numpys = np.random.get_state(legacy=False)["state"]
     torchs = torch.get_rng_state().numpy().tobytes()
     return random.getstate(), numpys["key"].tobytes(), numpys["pos"], torchs

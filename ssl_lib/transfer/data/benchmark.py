@@ -62,7 +62,7 @@ class Photo:
     path: Path
 
     def size(self) -> Size | None:
-        """That which its annotations are for, if they say."""
+        """The image size that its annotations refer to, if they say."""
         raise NotImplementedError
 
     def things(self) -> Sequence[Thing]:
@@ -101,7 +101,7 @@ class Benchmark:
 
 @contextmanager
 def reading(path: Path, what: str = "") -> Iterator[None]:
-    """Blames a file for whatever is missing from it or malformed."""
+    """Reports anything missing or malformed as bad input, with the file's name."""
     try:
         yield
     except InputError:

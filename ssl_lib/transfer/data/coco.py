@@ -77,7 +77,7 @@ def read_coco(root: Path, task: str) -> Benchmark:
 
 
 def pair_of(file: Path) -> tuple[Path, Path]:
-    """The training and validation files, from either."""
+    """The training and the validation annotation files, given either of them."""
 
     def sibling(split: str) -> Path:
         name, changes = re.subn("train|valid|val", split, file.name, count=1)
@@ -149,7 +149,7 @@ def name_of(image: dict[str, Any]) -> str:
 
 
 def images_folder(file: Path, names: list[str]) -> Path:
-    """The one near the annotations that has the most of their first images."""
+    """The folder near the annotations that holds the most of their first images."""
     above, split = file.parent.parent, file.stem.removeprefix("instances_")
     bases = above, file.parent, above / "coco", above.parent / "coco", above.parent
     folders = [

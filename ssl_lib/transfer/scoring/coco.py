@@ -23,7 +23,7 @@ def summary(precision: np.ndarray) -> dict[str, float]:
 
 
 def scored(benchmark: Benchmark, photo: Photo, found: Sequence[Thing]) -> Sequence[Thing]:
-    """Of an image's surest detections, LVIS scores those of the classes that were looked for."""
+    """LVIS scores an image's most confident detections, of the classes that were looked for."""
     if not (benchmark.kind == "lvis" and isinstance(photo, Listed)):
         return found
     known = {*photo.absent, *(thing.label for thing in photo.things())}

@@ -26,7 +26,7 @@ def voc_figures(benchmark: Benchmark, found: Sequence[Sequence[Thing]]) -> dict[
             ours = sorted((x for x in detections if x.label == label), key=lambda x: -x.score)
             objects += sum(not each.difficult for each in truth)
             scores += [each.score for each in ours]
-            outcomes.append(judged(ours, truth))
+            outcomes.append(matches(ours, truth))
         if objects:
             ranked = np.hstack(outcomes)[:, np.argsort(np.negative(scores), kind="stable")]
             precision[:, label] = [
@@ -36,8 +36,8 @@ def voc_figures(benchmark: Benchmark, found: Sequence[Sequence[Thing]]) -> dict[
     return summary(precision)
 
 
-def judged(detections: list[Thing], truth: list[Thing]) -> np.ndarray:
-    """(thresholds, detections), of one class in one image, the surest first."""
+def matches(detections: list[Thing], truth: list[Thing]) -> np.ndarray:
+    """Matches one class in one image: (thresholds, detections), with the most confident first."""
     outcomes = np.full((len(THRESHOLDS), len(detections)), MISS)
     if detections and truth:
         boxes = (

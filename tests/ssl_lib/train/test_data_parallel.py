@@ -94,7 +94,7 @@ def spawn(worker, names, cache, root):
 
 @pytest.fixture(scope="module")
 def two_workers(shared_cache, tmp_path_factory):
-    root = tmp_path_factory.mktemp("team")
+    root = tmp_path_factory.mktemp("workers")
     return root, spawn(worker, CASES, shared_cache, root)
 
 
@@ -123,7 +123,7 @@ def test_on_gpus_torchs_sync_batch_norm_serves_all_but_mocos_split_batches(share
             assert synced == calls
 
 
-def test_a_team_resumes_exactly_and_one_process_opens_its_checkpoint(two_workers):
+def test_two_workers_resume_exactly_and_one_process_opens_their_checkpoint(two_workers):
     root, catalogs = two_workers
     resumed, whole = (
         trial_for(catalogs["moco"], root / x, SINGLE_PROCESS) for x in ("resumed", "whole")

@@ -98,16 +98,16 @@ def test_a_resumed_fine_tuning_is_exactly_an_undisturbed_one(task, encoder, tmp_
 
 @pytest.mark.parametrize(
     ("task", "least"),
-    [("semantic", {"miou": 0.2}), ("instance", {"box_ap50": 0.1, "ap50": 0.05})],
+    [("semantic", {"miou": 0.25}), ("instance", {"box_ap50": 0.25, "ap50": 0.06})],
 )
 def test_fine_tuning_learns(task, least, encoder, tmp_path):
     def scores(steps):
-        settings = {"steps": steps, "batch_size": 4, "limit": 48, "size": 64}
+        settings = {"steps": steps, "batch_size": 4, "limit": 48, "size": 96, "lr": 0.04}
         tuning = tuning_of(task, encoder, tmp_path / str(steps), precision="fp32", **settings)
         list(tuning.run())
         return tuning.state["figures"]
 
-    untrained, trained = scores(0), scores(150)
+    untrained, trained = scores(0), scores(250)
     for name, bound in least.items():
         assert untrained[name] < bound / 2 and trained[name] > bound, (untrained, trained)
 

@@ -118,7 +118,7 @@ def test_a_sweep_shares_its_gpu_and_retries_alone_what_a_share_cannot_hold(tmp_p
 
     assert "2 at a time, each with 2 CPU and 0.5 GPU" in output
     assert output.count("tried again with a whole GPU") == 2  # in the search, and on a fresh seed
-    assert "Trial 0000: The step is plain, and not graphed: the method changes" in output
+    assert "Trial 0000: The trial uses a plain step instead of a graphed one" in output
     records = load_records(Folder(tmp_path / "out"))
     assert [(x.status, x.ran_on["gpu_step"]) for x in records] == [("completed", "plain")] * 2
     assert len(list((tmp_path / "out").glob("confirm/**/final.json"))) == 2

@@ -219,7 +219,10 @@ def test_a_dry_run_states_the_cost_of_the_corrupted_images_depth(confirmed, tiny
         "run", "dropout", *places, "--set", f"depth.model={tiny_dpt}", "--dry-run"
     ).output
     assert f"{155 * 24:,} corrupted images, and {155 * 24:,} depth maps of those" in output
-    assert "up to 6 encoders, 6 of them to train" in output and "corrupted images' depth" in output
+    assert (
+        "6 encoders will be tested, and 6 must be trained" in output
+        and "corrupted images' depth" in output
+    )
     output = invoke("evaluate", confirmed.out, "--set", "eval.severities=[2,3]", "--dry-run").output
     assert f"{3 * 24} corrupted images, and 0 depth maps" in output
 

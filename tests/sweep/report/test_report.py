@@ -59,7 +59,7 @@ def write_sweep(root, trials, status="complete"):
 
 
 def write_finals(out, scores, corruptions=tuple(BENCHMARK_OF), severities=(1, 2, 3, 4, 5)):
-    """`scores` has each entrant's clean accuracy on each seed."""
+    """`scores` has each candidate's clean accuracy on each seed."""
     sets = [(None, None), *((name, each) for name in corruptions for each in severities)]
     rows = [
         {"trial": trial, "seed": seed, "depth": "none", "metric": metric, "split": "test"}
