@@ -115,11 +115,12 @@ class Catalog:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with any image, label, map, view or model, but not with where they are kept."""
+        """Changes with any image, label, map, view, model or stage, but not with their paths."""
         pairs = zip(self.items, self.depth_items(self.items), strict=True)
         contents = sorted((item.split, item.label or "", item.key, m.key) for item, m in pairs)
         views = [self.views.fingerprint] if self.views else []
-        return digest(contents, self.depth and self.depth.shards.identity, *views)
+        of_method = [stage.shards.identity for stage in self.method_stages]
+        return digest(contents, self.depth and self.depth.shards.identity, *views, *of_method)
 
     def later_needs(self, splits: Splits, with_test: bool) -> Iterator[Need]:
         """The stages that come after the image stage. Fill each one before asking for the next."""

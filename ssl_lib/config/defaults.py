@@ -18,7 +18,9 @@ class Defaults:
 
     declared: dict[str, Any]
     recipe: dict[str, Any]
-    methods: dict[str, dict[str, Any]]  # by name: its options, and the other settings that it sets
+    # Each built-in method's options, and the other settings that it sets. A user's method is not
+    # here, because its defaults are in its own file.
+    methods: dict[str, dict[str, Any]]
 
     @classmethod
     def current(cls, recipe: str, methods: Iterable[MethodCode]) -> "Defaults":
@@ -26,12 +28,13 @@ class Defaults:
         of_methods = {
             code.name: own_defaults(code) | FOR_METHOD.get((recipe, code.name), {})
             for code in methods
+            if code.source is None
         }
         return cls(declared, dict(RECIPES[recipe]), of_methods)
 
     def for_method(self, code: MethodCode) -> dict[str, Any]:
         """Checked values. A setting that is newer than these defaults is not among them."""
-        own = self.methods[code.name] if code.name in self.methods else own_defaults(code)
+        own = self.methods.get(code.name, code.load().defaults)
         layers = (parse_all(each, keys_for(code)) for each in (self.declared, self.recipe, own))
         return {name: value for layer in layers for name, value in with_xy(layer).items()}
 

@@ -15,6 +15,8 @@ class ResNet(Backbone):
     """It has the layers and the keys of `unoptimized()`, and computes the same, only faster."""
 
     stem = "conv1"
+    avgpool: nn.Module
+    fc: nn.Module
     last_stage_parameters: ClassVar[float]  # for the cost of fine-tuning
 
     def __init__(self) -> None:
@@ -43,6 +45,10 @@ class ResNet(Backbone):
         for name in *STEM_LAYERS, *STAGE_LAYERS:
             images = getattr(self, name)(images)
         return images
+
+    def forward(self, images: Tensor) -> Tensor:
+        pooled = self.avgpool(self.feature_map(images))
+        return self.fc(pooled.flatten(1))
 
     @classmethod
     def for_inference(cls, channels: int) -> Any:

@@ -8,8 +8,11 @@ heads, loss, queues and mixing partners see the global batch, as they would in o
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
+from ssl_lib.device.seeding import seeded
 from ssl_lib.models.backbone import Backbone, backbones_in
 from ssl_lib.models.batch_norm import SplitBatchNorm, batch_norm_layers
 from ssl_lib.train.distributed import AllGather, BatchShard, DistributedContext
@@ -22,15 +25,17 @@ SEVERAL_WORKERS = "A trial on several workers"
 def parallelize(method: nn.Module, distributed: DistributedContext) -> None:
     """Changes the method's backbone, and every copy of it, in place."""
     if distributed.world_size > 1:
-        for backbone in backbones_in(method):
-            DataParallel(backbone, distributed)
+        for number, backbone in enumerate(backbones_in(method)):
+            DataParallel(backbone, distributed, number)
 
 
 class DataParallel:
     """Takes over a backbone's two entry points, and its batch norm (BN) layers."""
 
-    def __init__(self, backbone: Backbone, distributed: DistributedContext) -> None:
-        self.distributed = distributed
+    def __init__(self, backbone: Backbone, distributed: DistributedContext, number: int) -> None:
+        """`number` tells the copies of one backbone apart."""
+        self.distributed, self.number = distributed, number
+        self._shared_seed, self._passes = -1, 0
         self.shard: BatchShard | None = None  # set during a pass
         for name in "forward", "feature_map":
             setattr(backbone, name, partial(self.run_sharded, getattr(backbone, name)))
@@ -44,9 +49,22 @@ class DataParallel:
             return function(images)
         self.shard = shard = self.distributed.shard(len(images))
         try:
-            return AllGather.apply(function(images[shard.rows]), shard)
+            with seeded(self.next_seed(), images.device):
+                return AllGather.apply(function(images[shard.rows]), shard)
         finally:
             self.shard = None
+
+    def next_seed(self) -> int:
+        """A seed for one pass on this worker, for draws such as dropout's.
+
+        They must differ between workers. They must also leave torch's generator alone, since the
+        method's own draws from that have to be the same on every worker.
+        """
+        if (shared := torch.initial_seed()) != self._shared_seed:  # the trial sets it each epoch
+            self._shared_seed, self._passes = shared, 0
+        self._passes += 1
+        entropy = shared, self.number, self.distributed.rank, self._passes
+        return int(np.random.default_rng(entropy).integers(2**32))
 
     def normalize(self, layer: nn.BatchNorm2d, synchronized: Function, x: Tensor) -> Tensor:
         if layer.training and self.shard:

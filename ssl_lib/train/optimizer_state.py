@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ssl_lib.config.settings import Train
+from ssl_lib.errors import InputError
 from ssl_lib.registry import OPTIMIZERS
 from ssl_lib.train.parameter_groups import parameter_groups
 
@@ -24,6 +25,7 @@ class OptimizerState:
     ) -> None:
         self._network, self._clip_grad = network, train.clip_grad
         self.trained = {name: p for name, p in network.named_parameters() if p.requires_grad}
+        self._frozen = {name: p for name, p in network.named_parameters() if not p.requires_grad}
         self._groups = parameter_groups(network, own_groups, train)
         factory = OPTIMIZERS[train.optimizer]
         self.optimizer = factory.build([{"params": each.params} for each in self._groups], train)
@@ -33,6 +35,11 @@ class OptimizerState:
 
     def step(self, lr: float, progress: float) -> None:
         """Updates the network from its gradients."""
+        if thawed := [name for name, each in self._frozen.items() if each.grad is not None]:
+            raise InputError(
+                f"ssl.method: {thawed[0]} has a gradient, but it was frozen when the optimiser was "
+                "made. To freeze a parameter for a while, give its group an lr_scale of 0."
+            )
         for values, group in zip(self.optimizer.param_groups, self._groups, strict=True):
             values.update(group.at(lr, progress))
         if self._clip_grad:

@@ -133,5 +133,5 @@ class Actor:
         # Loaded here, because an error in an actor's constructor comes back as a dead actor.
         self.model = self.model or self.stage.load(torch.device(self.device))
         items, inputs = (pickle.loads(shards[name][0]) for name in ("items", "inputs"))
-        outputs = self.stage.compute(items, inputs, self.model)
+        outputs = self.stage.run(items, inputs, self.model)
         return {"items": shards["items"], "outputs": [pickle.dumps(outputs)]}

@@ -48,6 +48,14 @@ def on_data(space: Space, data: DataPlan) -> Iterator[str]:
 
 
 def on_search(space: Space) -> Iterator[str]:
+    for config in space.corner_configs:
+        usual, train = space.defaults_by_method[config.ssl.method], config.train
+        has_usual_rate = (train.lr, train.lr_scale) == (usual["train.lr"], 1)
+        if train.optimizer != usual["train.optimizer"] and has_usual_rate:
+            yield (
+                f"train.lr is {train.lr:g}, which was chosen for {usual['train.optimizer']}. "
+                f"{train.optimizer} usually needs another rate, so set it or sweep it."
+            )
     for name in sorted(SELECTION_KEYS & space.parameters.keys()):
         yield f"Trials that differ in {name} are scored on different images."
     if (space.run_cap or math.inf) < len(space.groups):

@@ -58,7 +58,7 @@ def leased(out: Folder) -> Iterator[None]:
                     os._exit(1)  # at once: tidying up would overwrite its successor's records
                 drivers.write(name, os.urandom(8))
 
-    thread = threading.Thread(target=send_heartbeats, name="lease", daemon=True)
+    thread = threading.Thread(target=send_heartbeats, name="heartbeat", daemon=True)
     thread.start()
     try:
         wait_for_other_drivers(out, drivers, [other for other in drivers.names() if other != name])

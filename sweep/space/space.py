@@ -98,7 +98,7 @@ class Space:
         return Defaults(declared, stored.recipe, methods)
 
     @cached_property
-    def _defaults_by_method(self) -> dict[str, dict[str, Any]]:
+    def defaults_by_method(self) -> dict[str, dict[str, Any]]:
         return {name: self.defaults.for_method(code) for name, code in self._known_methods.items()}
 
     def config(self, params: Params) -> Config:
@@ -110,7 +110,7 @@ class Space:
             unsuited |= self.defaulted & {*XY}
         settings = {k: v for k, v in self.fixed.items() if k not in unsuited} | params
         known = {k: v for k, v in settings.items() if k in keys_for(code)}
-        return resolve(known, self._defaults_by_method[name], code)
+        return resolve(known, self.defaults_by_method[name], code)
 
     @cached_property
     def keys(self) -> dict[str, Key]:
@@ -306,11 +306,11 @@ class Space:
 
         It leaves out only the defaults that differ from one of its methods to another.
         """
-        of_probes = [all_settings(config) for config in self.corner_configs]
+        of_corners = [all_settings(config) for config in self.corner_configs]
         settings = {
             name: value
-            for name, value in ChainMap(*of_probes).items()
-            if all(other.get(name, value) == value for other in of_probes)
+            for name, value in ChainMap(*of_corners).items()
+            if all(other.get(name, value) == value for other in of_corners)
         }
         top = self.strategy.model_dump()
         if self.other_objectives:

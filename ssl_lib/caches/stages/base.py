@@ -113,7 +113,13 @@ class DeviceStage(Stage):
         from ssl_lib.device.precision import default_device
 
         model = self.load(default_device())
-        self.publish(items, self.compute(items, self.inputs(items), model))
+        self.publish(items, self.run(items, self.inputs(items), model))
+
+    def run(self, items: list[Item], inputs: Any, model: Any) -> Any:
+        import torch
+
+        with torch.no_grad():
+            return self.compute(items, inputs, model)
 
     def inputs(self, items: list[Item]) -> Any:
         """Reads and decodes one shard's items."""

@@ -15,11 +15,15 @@ from ssl_lib.train.graphs.method_state import (
     bindings,
     first_changed,
     host_random_state,
+    own_numbers,
     preserving_state,
 )
 from ssl_lib.train.loader import Inputs
 
 PASSES = 2  # the second reads what the first has left in the buffers, such as a queue
+# Searching a method's whole state for changes takes the host a few milliseconds. A user's method
+# is searched at every step. A built-in one is searched this often, or if its numbers change.
+STEPS_BETWEEN_SEARCHES = 100
 STEPS_TO_SETTLE = 32  # in which fp16's loss scale comes down, if the gradients overflow
 # Rounding alone moves an untrained network's gradients by half their size in bf16. So the plain
 # step is also run on views that are scaled by one rounding error, and the fast step may differ from
@@ -52,14 +56,13 @@ class FastStep:
         compiles: bool,
         is_users: bool,
     ) -> None:
-        """A user's method is checked for changes at every step, which takes the host a few
-        milliseconds.
-        """
         self.method, self.make_batch, self.backward = method, make_batch, backward
         self.rounding, self.compiles, self.is_users = ROUNDING[precision], compiles, is_users
         self.graph: CudaGraphStep | None = None
         self.steps_left: float = 0  # until the graph is made and checked again
         self.captured: dict[str, object] = {}
+        self.numbers: dict[str, object] = {}
+        self.replays = 0
         self.gradients: list[tuple[Tensor, Tensor | None]] = []  # which the graph writes to
 
     def __call__(self, inputs: Inputs) -> Tensor:
@@ -69,9 +72,13 @@ class FastStep:
             self.graph = self._checked_graph(inputs)
             self.captured = bindings(self.method)
             self.gradients = [(each, each.grad) for each in self.method.parameters()]
-        elif self.is_users:
-            check_unchanged(self.captured, self.method)
-            for parameter, gradient in self.gradients:  # `after_step` may have cleared them
+            self.numbers, self.replays = own_numbers(self.method), 0
+        else:
+            self.replays += 1
+            is_due = self.is_users or self.replays % STEPS_BETWEEN_SEARCHES == 1
+            if is_due or own_numbers(self.method) != self.numbers:
+                check_unchanged(self.captured, self.method)
+            for parameter, gradient in self.gradients:  # a hook may have cleared them
                 parameter.grad = gradient
         return self.graph(inputs)
 

@@ -101,3 +101,8 @@ def preserving_state(method: nn.Module, device: torch.device) -> Iterator[None]:
             if not torch.equal(memory, values):  # a constant may be an expanded view
                 memory.copy_(values)
             tensor.data = memory
+
+
+def own_numbers(method: nn.Module) -> dict[str, object]:
+    """The plain numbers among a method's own attributes, such as a scheduled temperature."""
+    return {k: v for k, v in vars(method).items() if isinstance(v, int | float | np.generic)}

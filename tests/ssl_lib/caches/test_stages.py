@@ -9,14 +9,17 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import torch
+from torch import nn
 
 from ssl_lib.caches.corruption_catalog import for_test
 from ssl_lib.caches.needs import needs
 from ssl_lib.caches.stages.base import DeviceStage
 from ssl_lib.caches.stages.method_stage import MethodStage
+from ssl_lib.config.keys import OPTIONS
 from ssl_lib.errors import InputError
 from ssl_lib.io.digests import digest
 from ssl_lib.io.storage import Folder
+from ssl_lib.methods.simsiam import SimSiam
 from ssl_lib.registry import STAGES
 from sweep.planning.request import Request
 from sweep.records.trials import load_records
@@ -35,11 +38,15 @@ from tests.support.samples import (
 
 FEW = {"data.limit": 6}
 DEPTH_OF_SCENES = FEW | {"depth.channel": True, "depth.source": "scenes"}
+OPTION_VALUES = {}  # for an option that a stage depends on, if the number 4 will not do
 USER = """
 from ssl_lib.methods.simsiam import SimSiam
 
 class User(SimSiam):
     cached_stages = ({name!r},)
+
+    class Options(SimSiam.Options):
+        {options}
 """
 
 
@@ -49,7 +56,12 @@ def name(request):
 
 
 def method_using(name, folder):
-    return f"{write(folder / 'user.py', USER.format(name=name).encode())}:User"
+    """It has every option that the stage depends on."""
+    wanted = {key.removeprefix(OPTIONS) for key in STAGES[name].depends_on if OPTIONS in key}
+    lacking = wanted - SimSiam.Options.model_fields.keys()
+    values = {option: OPTION_VALUES.get(option, 4) for option in lacking}
+    options = "; ".join(f"{k}: {type(v).__name__} = {v!r}" for k, v in values.items()) or "pass"
+    return f"{write(folder / 'user.py', USER.format(name=name, options=options).encode())}:User"
 
 
 @pytest.fixture
@@ -158,7 +170,8 @@ class Corner(MethodStage):
     name, shape, depends_on = "corner", (3,), ("ssl.options.predictor_dim",)
 
     def compute(self, items, images, model):
-        return images[:, 0, 0] + float(self.shards.settings["ssl.options.predictor_dim"])
+        shift = nn.Parameter(torch.tensor(float(self.shards.settings[self.depends_on[0]])))
+        return images[:, 0, 0] + (shift * 1).numpy()  # which needs gradients to be off
 
 
 @pytest.fixture
@@ -176,7 +189,9 @@ def test_a_method_is_given_its_stages_rows_of_the_batchs_own_images(
     torch.testing.assert_close(batch_of(trial, indices).cached["corner"], expected)
 
 
-def test_a_sweep_caches_once_for_each_value_that_the_stage_depends_on(with_corner, tmp_path):
+def test_a_sweep_caches_once_for_each_value_that_the_stage_depends_on(
+    with_corner, tmp_path, monkeypatch
+):
     space = {
         "method": "grid",
         "parameters": {
@@ -191,3 +206,7 @@ def test_a_sweep_caches_once_for_each_value_that_the_stage_depends_on(with_corne
     statuses = [record.status for record in load_records(Folder(str(tmp_path / "out")))]
     assert (summary["status"], statuses) == ("complete", ["completed"] * 6)
     assert len([*tmp_path.glob("cache/v1/corner/*")]) == 2
+
+    monkeypatch.setattr(Corner, "version", 2)
+    with pytest.raises(InputError, match="holds a different sweep"):
+        sweep_here(Request(file, "scenes", tmp_path / "out", tmp_path / "cache"))

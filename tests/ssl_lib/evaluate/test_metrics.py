@@ -17,7 +17,8 @@ from ssl_lib.registry import METHODS, METRICS
 from ssl_lib.train.trial import Trial
 from tests.support.samples import SCENES, cached, fill, space_of, trial_of, write_photos
 
-SMALL = SCENES | {"data.limit": 18, "train.epochs": 1}
+SMALL = SCENES | {"data.limit": 18, "train.epochs": 1, "train.precision": "fp32"}
+NEEDED = ("rankme", "embedding_std")  # by the trial itself
 
 
 @pytest.fixture(params=METRICS)
@@ -25,17 +26,18 @@ def metric(request):
     return METRICS[request.param]
 
 
+def trial_with_corruptions(cache, folder, device="cpu"):
+    catalog = cached("scenes", cache, SMALL)
+    fill(for_tuning(catalog).needs())
+    dataset = replace(catalog.cached_dataset(), corrupted=tuple(for_tuning(catalog).images()))
+    return Trial(catalog.config, dataset, Folder(str(folder)), RANKME, torch.device(device))
+
+
 @pytest.fixture(scope="module")
 def evaluations(shared_cache, tmp_path_factory):
     """One evaluation with labels and corruptions, a repeat of it, and one with neither."""
     root = tmp_path_factory.mktemp("metrics")
-    catalog = cached("scenes", shared_cache, SMALL)
-    fill(for_tuning(catalog).needs())
-    dataset = replace(catalog.cached_dataset(), corrupted=tuple(for_tuning(catalog).images()))
-    trials = [
-        Trial(catalog.config, dataset, Folder(str(root / name)), RANKME, torch.device("cpu"))
-        for name in ("first", "again")
-    ]
+    trials = [trial_with_corruptions(shared_cache, root / name) for name in ("first", "again")]
     photos = write_photos(root / "flat", {".": 30})
     trials.append(trial_of(photos, shared_cache, root / "bare", {"train.epochs": 0}))
     for trial in trials:
@@ -93,3 +95,11 @@ def test_invariance_and_diversity():
     assert measured("invariance", originals, views) == pytest.approx((1 + 0 - 1 + 3) / 6)
     expected = (1 + 1 + math.e**2 + 3 * math.e**-2) / 6
     assert measured("diversity", originals, views) == pytest.approx(expected)
+
+
+@pytest.mark.gpu
+def test_it_is_measured_on_a_gpu(metric, shared_cache, tmp_path, monkeypatch):
+    monkeypatch.setattr(METRICS, "paths", {x: METRICS.paths[x] for x in (metric.name, *NEEDED)})
+    trial = trial_with_corruptions(shared_cache, tmp_path, "cuda")
+    list(trial.run())
+    assert math.isfinite(trial.history[0][metric.name])

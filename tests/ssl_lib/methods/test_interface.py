@@ -1,9 +1,13 @@
 """What a method may declare beyond its loss, shown on a small one in the manner of DINO."""
 
+import math
+
 import pytest
 import torch
 
 from ssl_lib import load_encoder
+from ssl_lib.config.resolve import make_config
+from ssl_lib.errors import InputError
 from ssl_lib.models.tiny_resnet import TinyResNet
 from tests.support.samples import SCENES, as_options, invoke, trial_of, write
 
@@ -102,3 +106,24 @@ def test_a_wrong_declaration_is_refused_in_the_plan(old, new, message, tmp_path)
     file = write(tmp_path / "wrong.py", SOURCE.replace(old, new).encode())
     result = planned(tmp_path, f"{file}:Distilled")
     assert result.exit_code == 2 and message in result.stderr, result.output
+
+
+def test_thawing_a_parameter_that_no_optimiser_holds_is_refused(method, shared_cache, tmp_path):
+    trial = trial_of("scenes", shared_cache, tmp_path / "out", SCENES | {"ssl.method": method})
+    trial.trainer.method.teacher.requires_grad_(True)
+    with pytest.raises(InputError, match=r"teacher\.conv1\.weight has a gradient"):
+        trial.train_epoch()
+
+
+@pytest.mark.parametrize(
+    ("declaration", "value"), [('str = ""', ""), ('float = float("inf")', math.inf)]
+)
+def test_an_options_own_default_is_taken_as_it_is(declaration, value, tmp_path):
+    file = write(tmp_path / "odd.py", SOURCE.replace("float = 1.0", declaration).encode())
+    assert make_config({"ssl.method": f"{file}:Distilled"}).ssl.options.sharpness == value
+
+
+def test_the_plan_warns_of_another_optimiser_at_the_usual_rate(tmp_path):
+    assert "chosen for sgd" in planned(tmp_path, "byol", "config: {train.optimizer: lars}").output
+    own_rate = "config: {train.optimizer: lars, train.lr_scale: 5}"
+    assert "chosen for" not in planned(tmp_path, "byol", own_rate).output

@@ -16,6 +16,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from ssl_lib import load_encoder
 from ssl_lib.device import compile as compile_module
 from ssl_lib.device.compile import compiling
+from ssl_lib.device.seeding import seeded
 from ssl_lib.encoders.export import timm_config, write_export
 from ssl_lib.encoders.stored import read_encoder
 from ssl_lib.io.storage import Folder
@@ -57,7 +58,7 @@ def test_its_features_have_the_declared_width_and_its_blocks_hold_every_paramete
 
 def test_its_declared_cost_is_near_what_torch_counts(name):
     network, cost = BACKBONES[name].for_inference(3).eval(), BACKBONES[name].cost
-    with FlopCounterMode(display=False) as counter, torch.no_grad():
+    with FlopCounterMode(display=False) as counter:
         network(torch.zeros(1, 3, 128, 128))
     assert cost.parameters == pytest.approx(sum(map(torch.numel, network.parameters())), rel=0.1)
     assert cost.flops_per_pixel == pytest.approx(counter.get_total_flops() / 128**2, rel=0.25)
@@ -108,6 +109,8 @@ def test_it_is_compiled_whole_and_so_is_a_copy_of_it(name, monkeypatch):
 def one_pass(name, distributed):
     """Features, gradients and buffers in float64, and the rows that the stem was given."""
     backbone, rows = built(name).double(), []
+    for layer in backbone.modules():  # only BN is trained, as dropout would differ
+        layer.training = isinstance(layer, nn.BatchNorm2d)
     backbone.get_submodule(backbone.stem).register_forward_pre_hook(
         lambda _, given: rows.append(len(given[0]))
     )
@@ -119,11 +122,24 @@ def one_pass(name, distributed):
     return [[each.detach() for each in features], gradients, list(backbone.buffers())], rows
 
 
+class Dropping(Backbone):
+    def blocks(self):
+        return [nn.Dropout(0.5)]
+
+
 def worker(rank, root):
     dist.init_process_group("gloo", f"file://{root}/group", world_size=2, rank=rank)
     for name in BACKBONES:
         result = one_pass(name, DistributedContext.of_process_group())
         torch.save(result, root / f"{name}-{rank}.pt")
+    backbone = Dropping()
+    parallelize(backbone, DistributedContext.of_process_group())
+    epochs = []
+    for seed in 0, 1, 0:
+        with seeded(seed, torch.device("cpu")):
+            passes = [backbone.feature_map(torch.ones(5, 3, 8, 8)) for _ in range(2)]
+            epochs.append((torch.cat(passes).flatten(1), torch.rand(3)))
+    torch.save(epochs, root / f"dropout-{rank}.pt")
 
 
 @pytest.fixture(scope="module")
@@ -141,6 +157,13 @@ def test_two_workers_divide_its_batch_and_compute_what_one_does(name, from_two_w
         results, rows = torch.load(from_two_workers / f"{name}-{rank}.pt")
         assert rows == [own_rows, own_rows]
         torch.testing.assert_close(results, expected, rtol=1e-6, atol=1e-7)
+
+
+def test_each_image_gets_its_own_dropout_and_the_workers_other_draws_stay_alike(from_two_workers):
+    first, second = (torch.load(from_two_workers / f"dropout-{rank}.pt") for rank in (0, 1))
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    torch.testing.assert_close(first[0], first[2], rtol=0, atol=0)
+    assert len(torch.cat([first[0][0], first[1][0]]).unique(dim=0)) == 20
 
 
 class Awkward(Backbone):

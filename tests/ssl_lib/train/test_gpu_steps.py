@@ -18,6 +18,7 @@ from ssl_lib.device import compile as compile_module
 from ssl_lib.device.compile import compilable, compiling
 from ssl_lib.device.gpu import free_memory, limit_memory
 from ssl_lib.device.upload import Noise, upload
+from ssl_lib.methods.simsiam import SimSiam
 from ssl_lib.registry import METHODS
 from ssl_lib.train.distributed import SINGLE_PROCESS, DistributedContext
 from ssl_lib.train.graphs import fast_step
@@ -154,7 +155,7 @@ CASES = {
 
 @pytest.fixture
 def against_plain(trial, monkeypatch):
-    """Trains both ways, at a rate too low for rounding to grow, and returns the faster learner."""
+    """Trains both ways, at a rate too low for rounding to grow, and returns the faster trainer."""
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     exact = {"train.precision": "fp32", "train.lr": 1e-5, "data.crop_size": 24, "data.limit": 32}
 
@@ -182,9 +183,9 @@ def against_plain(trial, monkeypatch):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("method", CASES, ids=[*list(CASES)[:-1], "own"])
+@pytest.mark.parametrize("method", [*METHODS, OWN_METHOD], ids=[*METHODS, "own"])
 def test_a_graphed_trial_is_a_plain_one(method, against_plain):
-    trainer = against_plain(CASES[method] | {"ssl.method": method}, "graphed")
+    trainer = against_plain(CASES.get(method, {}) | {"ssl.method": method}, "graphed")
     assert (trainer.gpu_step, trainer.why_slower) == ("graphed", None)
 
 
@@ -255,6 +256,21 @@ def test_a_method_that_a_graph_would_get_wrong_says_so_and_runs_plain(
     assert trainer.gpu_step == ("plain" if cause else "graphed")
     if cause:
         assert cause in trainer.why_slower and trainer.why_slower in caplog.text
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("hook", ["before_step", "after_step"])
+def test_a_built_in_method_whose_hook_changes_a_number_says_so_too(
+    hook, against_plain, monkeypatch
+):
+    def anneal(self, progress):
+        self.weight = 1.0 if progress < 0.5 else 9.0
+
+    forward = SimSiam.forward
+    monkeypatch.setattr(SimSiam, hook, anneal)
+    monkeypatch.setattr(SimSiam, "forward", lambda *x: getattr(x[0], "weight", 1) * forward(*x))
+    trainer = against_plain({"ssl.method": "simsiam", "train.batch_size": 8}, "graphed")
+    assert trainer.gpu_step == "plain" and "changes self.weight" in trainer.why_slower
 
 
 @pytest.mark.gpu

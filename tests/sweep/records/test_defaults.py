@@ -12,7 +12,7 @@ from ssl_lib.methods.moco import Moco
 from sweep.planning.plan import make_plan
 from sweep.planning.request import Request
 from sweep.records.trials import RECORD
-from tests.support.samples import TINY, sweep_here, write
+from tests.support.samples import ROOT, TINY, sweep_here, write
 
 SPACE = {
     "run_cap": 2,
@@ -96,3 +96,14 @@ def test_asking_for_other_values_is_still_refused(change, request_):
     sweep_here(request)
     with pytest.raises(InputError, match="holds a different sweep"):
         sweep_here(replace(request, settings=request.settings | change))
+
+
+def test_a_users_method_takes_its_defaults_from_its_file_and_an_edit_is_noticed(request_, tmp_path):
+    source = (ROOT / "docs/barlow_twins.py").read_text()
+    file = write(tmp_path / "mine.py", source.replace("a.T @ b", "a.T @ None").encode())
+    settings = {"ssl.method": f"{file}:BarlowTwins", "eval.finalists": 0, "run_cap": 1}
+    request = replace(request_, settings=settings)
+    assert sweep_here(request)["status"] == "failed"
+    file.write_text(source.replace("0.005", "0.5"))
+    with pytest.raises(InputError, match=r"off_diagonal was 0\.005 and is 0\.5"):
+        sweep_here(request)
