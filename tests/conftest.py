@@ -25,7 +25,7 @@ from tests.support.s3_server import S3Server
 from tests.support.samples import write_photos
 from tests.support.simulated_gpu import simulated_gpu
 
-LONG = ("test_faults", "test_sweeps", "test_drill", "test_guide", "test_backbones", "test_transfer")
+LONG = ("test_sweeps", "test_faults", "test_drill", "test_guide", "test_backbones", "test_transfer")
 SLOW = ("test_sweeps", "test_buckets", "test_gpu_resources", "test_gpu_check")
 
 

@@ -41,10 +41,10 @@ def check_plan(plan: Plan, scope: Scope) -> cost.Cost:
         for spec in plan.transfer_specs:
             briefing.print_transfer(spec)
 
-    listed, catalogs = SeenItems(), [plan.data.catalog_for(config) for config in finals]
-    for_search = cost.cache_work(listed.new(plan.search_needs(scope)), plan.data.catalogs.values())
+    seen, catalogs = SeenItems(), [plan.data.catalog_for(config) for config in finals]
+    for_search = cost.cache_work(seen.new(plan.search_needs(scope)), plan.data.catalogs.values())
     others = {catalog for catalog in catalogs if catalog not in plan.data.catalogs.values()}
-    for_finals = cost.cache_work(listed.new(plan.data.final_needs(finals)), others)
+    for_finals = cost.cache_work(seen.new(plan.data.final_needs(finals)), others)
     total = cost.cost_of(plan, scope, for_search, for_finals)
     cost.check_disk(plan.data.cache, for_search + for_finals)
 

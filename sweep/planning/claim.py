@@ -27,9 +27,8 @@ def claim_folder(plan: Plan) -> Iterator[str]:
     stored_space(out)  # refuses a stranger's folder before even a lock is left in it
     with exclusive_lock(out):
         out.remove_partials()
-        plan.data.cache.remove_partials(
-            older_than=24 * 3600
-        )  # another sweep may be writing the rest
+        # Another sweep may be writing the newer ones.
+        plan.data.cache.remove_partials(older_than=24 * 3600)
         check_same_sweep(plan)
         stored = stored_space(out)
         recorded: dict[str, Any] = {

@@ -35,9 +35,8 @@ class TrialTable:
     def __call__(self, record: Record) -> None:
         """In a log, where a table cannot be redrawn, each event gets a line."""
         state = record.status, len(record.history)
-        was_disturbed = (
-            record.status == "interrupted" and record.reason
-        )  # the table would not show it
+        # The table would not show why a trial was interrupted.
+        was_disturbed = record.status == "interrupted" and record.reason
         if (console.is_terminal and not was_disturbed) or self._printed.get(record.trial) == state:
             return
         if record.status == "pruned":

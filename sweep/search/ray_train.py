@@ -40,7 +40,7 @@ class Relay:
 
 
 def run_trial_on(slots: Slots, job: TrialJob, dataset: Dataset) -> TrialUpdates:
-    """As `attempt`, from the process in which Ray has placed the trial."""
+    """As `run_trial`, from the process in which Ray has placed the trial."""
     if slots.workers > 1:
         return run_trial_distributed(slots, job, dataset)
     return run_trial_here(slots, job, dataset)
@@ -108,9 +108,8 @@ def train_loop_per_worker(given: dict[str, Any]) -> None:
     for update in run_trial_here(slots, given["job"], given["dataset"], distributed):
         # A fault may be one worker's alone, while the others wait for it in an exchange.
         is_fault = update.outcome in ("failed", *FAULTS)
-        continues = (distributed.is_main or is_fault) and ray.get(
-            given["relay"].should_continue.remote(update)
-        )
+        reports = distributed.is_main or is_fault
+        continues = reports and ray.get(given["relay"].should_continue.remote(update))
         if is_fault:
             raise RuntimeError(update.reason)  # so that Ray Train ends the others
         if not distributed.broadcast(bool(continues), slots.device):

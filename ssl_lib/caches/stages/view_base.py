@@ -39,9 +39,8 @@ class ViewItem(Item):
     photo: Item
     sources: tuple[Item, ...]  # its depth map, or else its imported views
     depth_shard: str = ""  # where that map is cached
-    due: dict[CameraRange, list[int]] = field(
-        default_factory=dict
-    )  # the views that each range lacks
+    # The views that each camera range lacks.
+    due: dict[CameraRange, list[int]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, photo: Item, key: str, sources: tuple[Item, ...]) -> "ViewItem":

@@ -57,9 +57,8 @@ def matches(detections: list[Thing], truth: list[Thing]) -> np.ndarray:
 
 def average_precision(hits: np.ndarray, objects: int, eleven_points: bool) -> float:
     precision = hits.cumsum() / np.arange(1, len(hits) + 1)
-    envelope = np.maximum.accumulate(np.append(precision, 0)[::-1])[
-        ::-1
-    ]  # best at this recall or more
+    # The best precision at each recall or any higher one.
+    envelope = np.maximum.accumulate(np.append(precision, 0)[::-1])[::-1]
     if eleven_points:
         return envelope[np.searchsorted(10 * hits.cumsum(), objects * np.arange(11))].mean()
     return envelope[:-1] @ hits / objects

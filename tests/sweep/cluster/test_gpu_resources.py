@@ -14,23 +14,17 @@ from ssl_lib.io.storage import Folder
 from ssl_lib.registry import METRICS
 from sweep.cluster.gpu_sharing import slots_for
 from sweep.cluster.resources import Node, Slots
-from sweep.planning.claim import claim_folder
-from sweep.planning.plan import make_plan
-from sweep.planning.request import Request
-from sweep.records.defaults import with_stored_defaults
 from sweep.records.trials import load_records
 from sweep.search.search import Search
 from sweep.search.worker import NO_GPU, TrialUpdate
 from sweep.space.strategy import Resources
 from tests.support.samples import (
     ROOT,
-    SCENES,
     TINY,
     as_options,
     finish,
     launch,
     space_of,
-    sweep_here,
     write,
 )
 
@@ -123,27 +117,6 @@ def test_a_sweep_shares_its_gpu_and_retries_alone_what_a_share_cannot_hold(tmp_p
     assert [(x.status, x.ran_on["gpu_step"]) for x in records] == [("completed", "plain")] * 2
     assert len(list((tmp_path / "out").glob("confirm/**/final.json"))) == 2
     assert "changes self.calls" in (tmp_path / "out/report.html").read_text()
-
-
-def test_a_stored_sweep_keeps_the_step_that_was_its_default(tmp_path):
-    def request(settings):
-        settings = TINY | SCENES | {"run_cap": 1, "eval.finalists": 0, "train.epochs": 0} | settings
-        return Request("dropout", "scenes", tmp_path / "out", tmp_path / "cache", settings)
-
-    def step(settings):
-        plan = with_stored_defaults(make_plan(request(settings), request(settings).load_space()))
-        with claim_folder(plan):  # which rewrites the sweep's copy of the space
-            return plan.space.corner_configs[0].train.gpu_step
-
-    sweep_here(request({}))
-    stored = tmp_path / "out/space.yaml"
-    assert step({}) == "auto"
-    stored.write_text(stored.read_text().replace("gpu_step: auto", "gpu_step: plain"))
-    assert [step({}), step({}), step({"train.gpu_step": "graphed"})] == [
-        "plain",
-        "plain",
-        "graphed",
-    ]
 
 
 @pytest.fixture

@@ -5,21 +5,35 @@ import os
 import random
 import time
 import uuid
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import pandas as pd
 import psutil
 import pytest
+import torch
 
 from ssl_lib.io.storage import Folder
 from ssl_lib.train import checkpoint
-from tests.support.samples import SCENES, TINY, as_options, finish, launch, write
+from sweep.planning.request import Request
+from tests.support.samples import SCENES, TINY, as_options, finish, launch, sweep_here, write
 
-SPACE = b"parameters: {depth.dropout: {values: [0.1, 0.3, 0.5, 0.7]}}"
-SETTINGS = TINY | SCENES | {"data.source": "scenes", "data.limit": 256, "train.batch_size": 128}
+WORKER, DRIVER = "a worker", "the driver"
+SPACE = "parameters: {depth.dropout: {values: %s}}"
+SETTINGS = TINY | SCENES | {"data.source": "scenes", "data.limit": 128, "train.batch_size": 32}
 SETTINGS |= {"views.mode": "cached", "views.count": 4, "views.planes": 4}
 SETTINGS |= {"eval.seeds": 1, "eval.probe_epochs": 1, "method": "grid"}
 SETTINGS |= {"resources.cpus_per_trial": 1}
+
+
+@contextmanager
+def one_thread():
+    """As a trial has on Ray, so that its rounding is the same."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def processes_with(mark):
@@ -61,20 +75,26 @@ def read_everything(root):
 
 
 @pytest.mark.parametrize(
-    "kills", [pytest.param(4, marks=pytest.mark.slow), pytest.param(20, marks=pytest.mark.drill)]
+    ("victims", "dropouts"),
+    [
+        pytest.param([WORKER, WORKER, DRIVER], [0.1, 0.3], marks=pytest.mark.slow, id="short"),
+        pytest.param(
+            [WORKER, DRIVER] * 10, [0.1, 0.3, 0.5, 0.7], marks=pytest.mark.drill, id="long"
+        ),
+    ],
 )
-def test_kills_change_nothing(kills, tmp_path):
-    """Workers and the driver are killed in turn: first while caching, and then while training."""
-    settings = SETTINGS | {"train.epochs": 8 * kills, "eval.every": 4}
+def test_kills_change_nothing(victims, dropouts, tmp_path):
+    """The first kill comes while it is caching, and those from the third on while it trains."""
+    settings = SETTINGS | {"train.epochs": 8 * len(victims), "eval.every": 4}
+    space = write(tmp_path / "space.yaml", (SPACE % dropouts).encode())
     rng, mark, root = random.Random(0), uuid.uuid4().hex, tmp_path / "killed"
 
     def start(root):
         places = "--cache", root / "cache", "--out", root / "out"
-        space = write(tmp_path / "space.yaml", SPACE)
         return launch(space, *places, *as_options(settings), env=os.environ | {"DRILL": mark})
 
     driver, finished, while_caching = start(root), {}, 0
-    for kill in range(kills):
+    for kill, victim in enumerate(victims):
         before = work_done(root)
 
         def is_time(kill=kill, before=before):
@@ -87,9 +107,8 @@ def test_kills_change_nothing(kills, tmp_path):
             time.sleep(0.1)
         time.sleep(rng.uniform(0, 1.5))
         while_caching += (caching := not (root / "out/trials").exists())
-        victim = "the driver" if kill % 2 else "a worker"
         print(f"kill {kill + 1}: {victim}{', while caching' * caching}", flush=True)
-        if victim == "a worker":
+        if victim == WORKER:
             with suppress(psutil.NoSuchProcess):
                 rng.choice(busy_workers(driver) or workers).kill()
             continue
@@ -105,7 +124,9 @@ def test_kills_change_nothing(kills, tmp_path):
         driver = start(root)
     finish(driver)
 
-    finish(start(tmp_path / "peace"))
+    peace = Request(space, None, tmp_path / "peace/out", tmp_path / "peace/cache", settings)
+    with one_thread():
+        sweep_here(peace)
     read_everything(root)
     assert 1 <= while_caching <= 2 and not processes_with(mark)
     assert finished == {path: path.read_bytes() for path in finished}

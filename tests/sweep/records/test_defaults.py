@@ -9,6 +9,7 @@ from ssl_lib.config.keys import declared_keys
 from ssl_lib.config.recipes import FOR_METHOD, RECIPES
 from ssl_lib.errors import InputError
 from ssl_lib.methods.moco import Moco
+from sweep.planning.claim import claim_folder
 from sweep.planning.plan import make_plan
 from sweep.planning.request import Request
 from sweep.records.trials import RECORD
@@ -107,3 +108,16 @@ def test_a_users_method_takes_its_defaults_from_its_file_and_an_edit_is_noticed(
     file.write_text(source.replace("0.005", "0.5"))
     with pytest.raises(InputError, match=r"off_diagonal was 0\.005 and is 0\.5"):
         sweep_here(request)
+
+
+def test_a_sweep_of_the_first_release_keeps_its_plain_gpu_step_unless_told_otherwise(request_):
+    def step(settings):
+        request = replace(request_, settings={"eval.finalists": 0} | settings)
+        with claim_folder(plan := make_plan(request, request.load_space())):  # which rewrites it
+            return plan.space.corner_configs[0].train.gpu_step
+
+    sweep_here(replace(request_, settings={"eval.finalists": 0}))
+    assert step({}) == "auto"
+    (request_.out / "defaults.json").unlink()
+    steps = [step({}), step({}), step({"train.gpu_step": "graphed"})]
+    assert steps == ["plain", "plain", "graphed"]
