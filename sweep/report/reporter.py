@@ -41,8 +41,10 @@ class Reporter:
         self.final: FinalEvaluation | None = None
         self._epochs_before, self._throttle = self._epochs(), Throttle()
         self._search_ran_out = self._search_ended = False
+        self._tables_are_stale = True
 
     def on_trial(self, record: Record) -> None:
+        self._tables_are_stale = True
         self.table(record)
         self.tracker(record)
         self._throttle.run_if_due(lambda: self._write("running"))
@@ -79,8 +81,10 @@ class Reporter:
 
     def _write(self, status: str) -> None:
         plan, records = self.plan, self.records
-        write_tables(plan, records)
-        write_study(plan.out, plan.space, plan.metric, records)
+        if self._tables_are_stale:  # the study takes seconds for a few hundred trials
+            write_tables(plan, records)
+            write_study(plan.out, plan.space, plan.metric, records)
+            self._tables_are_stale = False
         self.summary = write_summary(
             plan, records, status, self.data, self.counts, self._search_ended
         )
