@@ -191,10 +191,10 @@ class Ssl(Section):
 
 
 class Model(Section):
-    backbone: BackboneName = setting(
+    backbone: BackboneName = setting(  # type: ignore[valid-type]
         "resnet18",
         "The encoder's architecture; `tiny_resnet` is only for trying out a sweep quickly",
-    )  # type: ignore[valid-type]
+    )
     init: str | None = setting(
         None, "Weights to start from: a file, or a Hugging Face `NAME` or `NAME@COMMIT`"
     )
