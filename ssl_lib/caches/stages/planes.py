@@ -7,13 +7,15 @@ import pyarrow as pa
 
 from ssl_lib.caches.arrays import CachedRows
 from ssl_lib.caches.shards import Row
-from ssl_lib.caches.stages.base import PNG_RATIO, StageCost
+from ssl_lib.caches.stages.base import StageCost
 from ssl_lib.caches.stages.view_base import SynthesisStage
 from ssl_lib.caches.view_arrays import PLANE_CHANNELS, CachedPlanes, packed_layers
 from ssl_lib.data.items import Item
 
 if TYPE_CHECKING:
     from ssl_lib.geometry.synthesis import Synthesizer
+
+STORED_RATIO = 0.8  # the stored planes' size over their pixels', as found with synthetic weights
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class PlanesStage(SynthesisStage):
 
     def cost(self, missing: list[Item]) -> StageCost:
         count = len(missing)
-        return StageCost(count * self.plane_bytes * PNG_RATIO, count * self.network_flops)
+        return StageCost(count * self.plane_bytes * STORED_RATIO, count * self.network_flops)
 
     def compute(self, items: list[Item], inputs: list[Any], model: "Synthesizer") -> list[Any]:
         return [model.compact(model.planes(*images)) for images in inputs]

@@ -73,7 +73,7 @@ def test_the_rate_is_chosen_without_the_test_split(shared_cache, tmp_path, devic
     assert in_parts["given"] == pytest.approx(figures["given"], abs=1.5 / len(test.labels))
 
     rgb_only = TinyResNet.unoptimized().to(device)
-    rgb_only.fc, weights = nn.Identity(), evaluator.encoder.backbone.state_dict()
+    weights = evaluator.encoder.backbone.state_dict()
     rgb_only.load_state_dict(weights | {"conv1.weight": weights["conv1.weight"][:, :3]})
     view = torch.rand(4, 4, 16, 16, device=device)
     blind = replace(evaluator.encoders["zero"], precision="fp32")
