@@ -103,7 +103,7 @@ def test_a_sweep_outlives_its_worker_and_then_its_head(tmp_path, photos, monkeyp
         space = {
             "parameters": {"train.lr": {"values": [0.1, 0.2, 0.3]}},
             "run_cap": 2,
-            "config": TINY | {"train.epochs": 240, "eval.every": 40, "eval.seeds": 0},
+            "config": TINY | {"train.epochs": 180, "eval.every": 30, "eval.seeds": 0},
             "resources": {"cpus_per_trial": 0.75 * os.cpu_count()},  # one trial a node
         }
         space["config"]["eval.probe_epochs"] = 1

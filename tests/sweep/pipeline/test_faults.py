@@ -159,7 +159,7 @@ def test_a_sweep_mends_a_shard_and_meets_each_death_as_it_should(tmp_path, cache
     assert results.loss[3] == results.loss[0] and "is damaged" in output
 
 
-@pytest.mark.slow
+@pytest.mark.drill
 def test_asha_stops_a_trial_on_two_workers_and_a_lost_worker_does_not(tmp_path):
     space = b"""
     method: grid
@@ -187,7 +187,7 @@ mount -o remount,size=1g "$OUT" && "$@" && cat "$OUT/results.csv"
 """
 
 
-@pytest.mark.slow
+@pytest.mark.drill
 def test_a_full_disk_stops_the_sweep_which_carries_on_once_there_is_room(tmp_path):
     if subprocess.run(["unshare", "-m", "true"], capture_output=True).returncode:
         pytest.skip("no permission to mount a small disk")

@@ -11,6 +11,7 @@ import sys
 import time
 import urllib.request
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -194,14 +195,17 @@ def disturbed(grid, tmp_path_factory):
     home.mkdir()
     settings = {
         "train.lr": 0.05,
-        "train.epochs": 180,  # long enough to be caught in the middle
-        "eval.every": 30,
+        "train.epochs": 90,  # long enough to be caught in the middle
+        "eval.every": 15,
         "resources.max_concurrent": 1,
         "resources.cpus_per_trial": 1,
     }
     seen.arguments = [*grid.arguments, *as_options(settings)]
     arguments = [*seen.arguments, "--out", out]
-    process = launch(*arguments, env=os.environ | {"HOME": str(home)}, process_group=0)
+    # A shell's background jobs inherit an ignored Ctrl-C.
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    environment = os.environ | {"HOME": str(home)}
+    process = launch(*arguments, env=environment, process_group=0, preexec_fn=heeding)
 
     def has_evaluated(trial):
         return json.loads((out / "trials" / trial / "trial.json").read_text())["history"]
@@ -277,7 +281,7 @@ def test_neither_a_lost_worker_nor_ctrl_c_loses_anything(disturbed):
         pd.read_parquet(d / "history.parquet") for d in (disturbed.interrupted, disturbed.out)
     )
     pd.testing.assert_frame_equal(after[: len(before)], before)
-    assert list(after.epoch) == list(range(30, 181, 30)) * 2
+    assert list(after.epoch) == list(range(15, 91, 15)) * 2
 
 
 def test_a_killed_trial_has_exactly_the_curve_of_an_undisturbed_one(disturbed, tmp_path):
