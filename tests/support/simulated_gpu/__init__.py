@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 import torch
 import torch._dynamo  # before anything is patched, as importing it asks about devices
+from torch.nn.utils import clip_grad
 
 from ssl_lib.device.compile import compiled
 from ssl_lib.train.loader import side_stream
@@ -54,6 +55,7 @@ def simulated_gpu():
             patch.object(torch, "compile", lambda function, **_: function),
             patch.object(torch.accelerator, "current_accelerator", lambda *_, **__: None),
             patch.object(threading.Thread, "_bootstrap_inner", start_with_modes),
+            patch.object(clip_grad, "_group_tensors_by_device_and_dtype", grouped_on_one_device),
             *mixed_precision(),
             Placement(gpu),
             Operations(gpu),
@@ -63,6 +65,11 @@ def simulated_gpu():
             cache.cache_clear()
             stack.callback(cache.cache_clear)
         yield gpu
+
+
+def grouped_on_one_device(lists):
+    """torch's own grouping is in C++, and so would see that the tensors are really on the CPU."""
+    return {(lists[0][0].device, lists[0][0].dtype): (lists, [])}
 
 
 def cuda_functions(gpu):
