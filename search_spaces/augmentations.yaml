@@ -10,4 +10,4 @@ parameters:
 recipe: moco-imagenet
 config:
   ssl: {method: moco}
-  eval: {protocol: paper, finalists: all, seeds: 0}
+  eval: {protocol: paper, finalists: all, seeds: 0, probe: sgd}

@@ -11,4 +11,4 @@ parameters:
   views.mode: {values: [none, cached]}
 recipe: imagenette
 config:
-  eval: {protocol: paper, finalists: all, seeds: 0, corruptions: all}
+  eval: {protocol: paper, finalists: all, seeds: 0, corruptions: all, probe: sgd}

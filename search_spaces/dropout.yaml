@@ -11,5 +11,5 @@ recipe: imagenette
 config:
   ssl: {method: byol}
   depth: {channel: true}
-  eval: {seeds: 3, corruptions: all}
+  eval: {seeds: 3, corruptions: all, probe: sgd}
 baseline: {depth.channel: false}

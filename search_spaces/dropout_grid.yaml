@@ -10,4 +10,4 @@ recipe: imagenette
 config:
   ssl: {method: byol}
   depth: {channel: true}
-  eval: {protocol: paper, finalists: all, seeds: 0, corruptions: all}
+  eval: {protocol: paper, finalists: all, seeds: 0, corruptions: all, probe: sgd}

@@ -16,5 +16,5 @@ config:
   ssl: {method: moco}
   depth: {channel: true}
   views: {mode: online}
-  eval: {finalists: 1, seeds: 3, corruptions: all}
+  eval: {finalists: 1, seeds: 3, corruptions: all, probe: sgd}
 baseline: {depth.channel: false, views.mode: none}

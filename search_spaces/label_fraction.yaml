@@ -11,4 +11,4 @@ parameters:
 recipe: moco-imagenet
 config:
   ssl: {method: moco}
-  eval: {protocol: paper, finalists: all, seeds: 0}
+  eval: {protocol: paper, finalists: all, seeds: 0, probe: sgd}

@@ -9,4 +9,4 @@ parameters:
   depth.channel: {values: [false, true]}
 recipe: imagenette
 config:
-  eval: {protocol: paper, finalists: all, seeds: 0, corruptions: all}
+  eval: {protocol: paper, finalists: all, seeds: 0, corruptions: all, probe: sgd}

@@ -11,4 +11,4 @@ recipe: moco-imagenet
 config:
   ssl: {method: moco}
   augment: {extra: mixup}
-  eval: {protocol: paper, finalists: all, seeds: 0}
+  eval: {protocol: paper, finalists: all, seeds: 0, probe: sgd}

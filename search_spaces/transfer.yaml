@@ -11,5 +11,5 @@ parameters:
 recipe: moco-imagenet
 config:
   ssl: {method: moco}
-  eval: {protocol: paper, finalists: all, seeds: 0}
+  eval: {protocol: paper, finalists: all, seeds: 0, probe: sgd}
   transfer: {detect: scenes, instance: scenes, semantic: scenes}

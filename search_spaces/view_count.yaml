@@ -11,4 +11,4 @@ recipe: imagenette
 config:
   ssl: {method: simsiam}
   views: {mode: cached}
-  eval: {protocol: paper, finalists: all, seeds: 0}
+  eval: {protocol: paper, finalists: all, seeds: 0, probe: sgd}

@@ -11,4 +11,4 @@ recipe: imagenette
 config:
   ssl: {method: byol}
   views: {mode: cached}
-  eval: {protocol: paper, finalists: all, seeds: 0, corruptions: all}
+  eval: {protocol: paper, finalists: all, seeds: 0, corruptions: all, probe: sgd}

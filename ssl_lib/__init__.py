@@ -10,8 +10,8 @@ from ssl_lib.train.standalone import train_trial
 
 if TYPE_CHECKING:
     from ssl_lib.augment.batch import Batch
-    from ssl_lib.encoders.encoder import load_encoder
     from ssl_lib.methods.base import Method
+    from ssl_lib.pretrained.encoder import load_encoder
 
 __all__ = [
     "Batch",
@@ -27,7 +27,11 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Imports the names that need torch on first use, because torch takes seconds to load."""
-    homes = {"Batch": "augment.batch", "Method": "methods.base", "load_encoder": "encoders.encoder"}
+    homes = {
+        "Batch": "augment.batch",
+        "Method": "methods.base",
+        "load_encoder": "pretrained.encoder",
+    }
     if name in homes:
         return getattr(import_module(f"ssl_lib.{homes[name]}"), name)
     raise AttributeError(f"module 'ssl_lib' has no attribute {name!r}")

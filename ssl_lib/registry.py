@@ -55,6 +55,7 @@ BACKBONES: "Registry[type[Backbone]]" = Registry(
     resnet34="resnet:ResNet34",
     resnet50="resnet:ResNet50",
     tiny_resnet="tiny_resnet:TinyResNet",
+    tiny_transformer="tiny_transformer:TinyTransformer",
 )
 
 STAGES: "Registry[type[Stage]]" = Registry(
@@ -69,6 +70,7 @@ STAGES: "Registry[type[Stage]]" = Registry(
     corruptions="corruptions:CorruptionStage",
     corruption_archive="corruption_archive:ArchiveStage",
     corrupted_depth="corrupted_depth:CorruptedDepthStage",
+    features="features:FeatureStage",
 )
 
 # In the order in which they are applied.
@@ -92,11 +94,14 @@ METHODS: "Registry[type[Method]]" = Registry(
     simsiam="simsiam:SimSiam",
     swav="swav:Swav",
     moco="moco:Moco",
+    mae="mae:Mae",
+    distill="distill:Distill",
 )
 
 METRICS: "Registry[Metric]" = Registry(
     "ssl_lib.evaluate.metrics",
     knn_top1="knn_top1:KNN_TOP1",
+    linear_top1="linear_top1:LINEAR_TOP1",
     robust_knn_top1="robust_knn_top1:ROBUST_KNN_TOP1",
     rankme="rankme:RANKME",
     embedding_std="embedding_std:EMBEDDING_STD",

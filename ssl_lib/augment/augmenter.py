@@ -37,12 +37,13 @@ class Augmenter:
     depth_dropout: float
     size: int
     views: int = 2  # of full size; any small crops follow them
+    size_multiple: int = 1  # a ViT takes only whole patches
 
     @classmethod
     def of(cls, config: Config) -> "Augmenter":
-        inputs = input_layout(config.model.backbone, InputLayout.of(config))
+        inputs, multiple = input_layout(config), config.model.architecture.load().size_multiple
         size, views = config.data.crop_size, config.ssl.num_views
-        return cls(config.augment, inputs, config.depth.dropout, size, views)
+        return cls(config.augment, inputs, config.depth.dropout, size, views, multiple)
 
     @property
     def crops(self) -> int:
@@ -50,7 +51,10 @@ class Augmenter:
 
     @property
     def small_crop_size(self) -> int:
-        return max(1, round(self.size * self.settings.small_crop_size))
+        return self.in_whole_patches(self.size * self.settings.small_crop_size)
+
+    def in_whole_patches(self, side: float) -> int:
+        return self.size_multiple * max(1, round(side / self.size_multiple))
 
     def __call__(self, images: Tensor, aspects: np.ndarray, rng: np.random.Generator) -> Batch:
         """Independent views of images (N, C, S, S) in [0, 1], ready for the network."""

@@ -95,15 +95,24 @@ class Arrays:
 
 @dataclass(frozen=True)
 class MethodRows:
-    """What a method's own stage has cached for the training images."""
+    """An array for each of some images, such as a teacher's or a reference's features."""
 
     stage: str
     rows: CachedRows
     shape: tuple[int, ...]
 
     def unpack(self) -> np.ndarray:
-        record = np.dtype([("values", "f4", self.shape)])
-        return self.rows.unpack(record, lambda x: (np.reshape(x["values"], self.shape),))["values"]
+        return self.rows.unpack(self._record, self._convert)["values"]
+
+    def read(self) -> np.ndarray:
+        return self.rows.read(self._record, self._convert)["values"]
+
+    @property
+    def _record(self) -> np.dtype:
+        return np.dtype([("values", "f4", self.shape)])
+
+    def _convert(self, row: Row) -> object:
+        return (np.reshape(row["values"], self.shape),)
 
 
 @dataclass(frozen=True)

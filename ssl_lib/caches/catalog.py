@@ -95,10 +95,7 @@ class Catalog:
                 self._unopened.append({"path": item.name, "reason": error.strerror or str(error)})
 
         self.images = ImageStage.of(cache, data.image_size)
-        self.method_stages = [
-            stage(stage.shards_in(cache, stage.settings_for(config)))
-            for stage in method_stages(config)
-        ]
+        self.method_stages = [stage.of(cache, config) for stage in method_stages(config)]
         self.maps: DepthMaps | None = None
         if config.needs_depth:
             photos = [x for x in self.items if config.depth.channel or x.split not in HELD_OUT]

@@ -59,10 +59,14 @@ class CorruptionSets:
             by_photo = [with_place(copy, places) for copy in by_photo]
         yield self.stage, by_photo
         if depth := self._depth_stage:
-            shards, places = self.stage.shards, self.stage.shards.places()
-            origins = (CachedCopy(shards, places.get(x.key, ""), x.key) for x in by_photo)
-            pairs = zip(by_photo, origins, strict=True)
-            yield depth, [Item(x.name, x.split, x.label, origin, x.key) for x, origin in pairs]
+            yield depth, self.as_cached(by_photo)
+
+    def as_cached(self, copies: list[Item]) -> list[Item]:
+        """The copies as a later stage reads them, which is from this stage's rows."""
+        shards, places = self.stage.shards, self.stage.shards.places()
+        origins = (CachedCopy(shards, places.get(x.key, ""), x.key) for x in copies)
+        pairs = zip(copies, origins, strict=True)
+        return [Item(x.name, x.split, x.label, origin, x.key) for x, origin in pairs]
 
     def images(self) -> list[CorruptedImages]:
         """Small descriptions, from which any process can load each set."""

@@ -18,6 +18,7 @@ class Dataset:
     corrupted: tuple[CorruptedImages, ...] = ()  # selection images, if robustness is searched on
     selection_is_final: bool = False  # true if there is no test split
     method_rows: tuple[MethodRows, ...] = ()
+    searched_metrics: tuple[str, ...] = ()  # a costly metric is measured only if it is among these
 
     @property
     def has_labels(self) -> bool:

@@ -1,12 +1,12 @@
 """The value of each setting that nobody gives. A sweep stores these, so they may change later."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ssl_lib.config.keys import OPTIONS, declared_keys, flatten, keys_for, parse_all
 from ssl_lib.config.method_code import MethodCode
-from ssl_lib.config.recipes import FOR_METHOD, RECIPES
+from ssl_lib.config.recipes import FOR_METHOD, PRETRAINED, RECIPES
 from ssl_lib.errors import InputError
 
 XY = ("views.x", "views.y")
@@ -14,13 +14,14 @@ XY = ("views.x", "views.y")
 
 @dataclass(frozen=True)
 class Defaults:
-    """Three layers of values by dotted name. Each goes over the one before it."""
+    """Layers of values by dotted name: declared, then the recipe, pretrained and the method."""
 
     declared: dict[str, Any]
     recipe: dict[str, Any]
     # Each built-in method's options, and the other settings that it sets. A user's method is not
     # here, because its defaults are in its own file.
     methods: dict[str, dict[str, Any]]
+    pretrained: dict[str, Any] = field(default_factory=dict)  # for trials with a `model.init`
 
     @classmethod
     def current(cls, recipe: str, methods: Iterable[MethodCode]) -> "Defaults":
@@ -30,12 +31,13 @@ class Defaults:
             for code in methods
             if code.source is None
         }
-        return cls(declared, dict(RECIPES[recipe]), of_methods)
+        return cls(declared, dict(RECIPES[recipe]), of_methods, dict(PRETRAINED))
 
-    def for_method(self, code: MethodCode) -> dict[str, Any]:
+    def for_method(self, code: MethodCode, is_pretrained: bool = False) -> dict[str, Any]:
         """Checked values. A setting that is newer than these defaults is not among them."""
         own = self.methods.get(code.name, code.load().defaults)
-        layers = (parse_all(each, keys_for(code)) for each in (self.declared, self.recipe, own))
+        written = self.declared, self.recipe, self.pretrained if is_pretrained else {}, own
+        layers = (parse_all(each, keys_for(code)) for each in written)
         return {name: value for layer in layers for name, value in with_xy(layer).items()}
 
 

@@ -95,6 +95,8 @@ class Key:
         """The value in this key's own type."""
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
+        elif isinstance(value, list | tuple):
+            value = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in value]
         if value != "" and (self.kind is bool or not isinstance(value, bool)):
             with suppress(ValidationError):
                 return self._adapter.validate_python(match_choice(value, self.choices) or value)

@@ -45,7 +45,17 @@ RECIPES: dict[str, dict[str, Any]] = {
         "train.batch_size": 64,
         "augment.crop_min_area": 0.3,
         "augment.blur_prob": 0.0,
+        "eval.probe": "convex",
     },
+}
+
+# Over the recipe, for a trial that has a `model.init`. A new head's first gradients are large and
+# mean nothing, and BN's statistics of augmented views are not those that the weights were made for.
+PRETRAINED: dict[str, Any] = {
+    "model.freeze_bn": True,
+    "train.backbone_lr_scale": 0.03,
+    "train.warmup": 0.1,
+    "train.clip_grad": 1.0,
 }
 
 MOCO_V2 = {
@@ -81,6 +91,14 @@ FOR_METHOD: dict[tuple[str, str], dict[str, Any]] = {
         "ssl.options.prototypes": 100,
         "ssl.options.temperature": 0.3,
         "ssl.options.epsilon": 0.03,
+    },
+    ("demo", "mae"): {
+        "model.backbone": "tiny_transformer",
+        "train.lr": 1e-2,
+        "augment.crop_min_area": 0.3,
+        "ssl.options.hidden_dim": 32,
+        "ssl.options.decoder_depth": 1,
+        "ssl.options.normalize_pixels": False,
     },
     ("demo", "moco"): {
         "augment.crop_min_area": 0.3,

@@ -7,7 +7,7 @@ from typing import Any
 
 from ssl_lib.config.keys import OPTIONS, Key, declared_keys, keys_for
 from ssl_lib.config.method_code import MethodCode
-from ssl_lib.config.recipes import DEFAULT_RECIPE, FOR_METHOD, RECIPES
+from ssl_lib.config.recipes import DEFAULT_RECIPE, FOR_METHOD, PRETRAINED, RECIPES
 from ssl_lib.registry import METHODS
 
 Overrides = Mapping[str, Mapping[str, Any]]  # a recipe or method → its own defaults
@@ -43,6 +43,7 @@ def reference_page() -> str:
     lines, methods = [INTRODUCTION], [MethodCode(name) for name in METHODS]
     overrides = {
         **RECIPES,
+        "with model.init": PRETRAINED,
         **{code.name: code.load().defaults for code in methods},
         **{f"{name} on {recipe}": values for (recipe, name), values in FOR_METHOD.items()},
     }

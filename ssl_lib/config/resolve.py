@@ -1,10 +1,12 @@
 """From a recipe, a method and a user's values to a checked `Config`."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from ssl_lib.config.architecture import Architecture
+from ssl_lib.config.declare import Section
 from ssl_lib.config.defaults import Defaults, with_xy
 from ssl_lib.config.keys import Key, declared_keys, flatten, keys_for, nest, parse_all
 from ssl_lib.config.method_code import MethodCode
@@ -13,6 +15,7 @@ from ssl_lib.config.settings import Config, Ssl, Views
 from ssl_lib.errors import InputError
 from ssl_lib.io.digests import digest_bytes
 
+AnySection = TypeVar("AnySection", bound=Section)
 METHOD = Key("ssl.method", Ssl.model_fields["method"])
 
 
@@ -22,13 +25,27 @@ def make_config(settings: Mapping[str, Any], *, recipe: str = DEFAULT_RECIPE) ->
         raise InputError(f"recipe: {recipe!r} is not allowed. Allowed: {' or '.join(RECIPES)}.")
     name = METHOD.parse(flatten(settings).get(METHOD.name, METHOD.field.default))
     code = MethodCode.read(name)
-    return resolve(settings, Defaults.current(recipe, [code]).for_method(code), code)
+    defaults = Defaults.current(recipe, [code])
+    return resolve(settings, defaults.for_method(code, is_pretrained(settings)), code)
 
 
-def resolve(settings: Mapping[str, Any], defaults: dict[str, Any], code: MethodCode) -> Config:
+def is_pretrained(settings: Mapping[str, Any]) -> bool:
+    return flatten(settings).get("model.init") is not None
+
+
+def resolve(
+    settings: Mapping[str, Any],
+    defaults: dict[str, Any],
+    code: MethodCode,
+    choose_architecture: Callable[..., Architecture] = Architecture.chosen,
+) -> Config:
     """As `make_config`, for a method that has been read already, and its defaults."""
-    method = code.load()
-    tree = nest(defaults | with_xy(parse_all(settings, keys_for(code))))
+    method, given = code.load(), with_xy(parse_all(settings, keys_for(code)))
+    tree = nest(defaults | given)
+    model, data = tree["model"], tree["data"]
+    chosen = choose_architecture(given.get("model.backbone"), model["backbone"], model["init"])
+    model |= {"backbone": chosen.name, "resolved": chosen}
+    data["crop_size"] = chosen.load().nearest_size(data["crop_size"])
     try:
         ssl = Ssl.of(code, tree.get("ssl", {}))
     # Each value is valid on its own, so this comes from a user's validator.
@@ -39,6 +56,15 @@ def resolve(settings: Mapping[str, Any], defaults: dict[str, Any], code: MethodC
     with code.error_context():
         method.check(config)
     return config
+
+
+def with_values(section: AnySection, values: Mapping[str, Any]) -> AnySection:
+    """A copy with these settings replaced. They are not checked, and nothing follows from them."""
+    changes = {}
+    for name, value in nest(values).items():
+        is_section = isinstance(value, dict)
+        changes[name] = with_values(getattr(section, name), value) if is_section else value
+    return section.model_copy(update=changes)
 
 
 def check(config: Config) -> None:
@@ -64,6 +90,8 @@ def check(config: Config) -> None:
             f"ssl.label_fraction is {ssl.label_fraction:g}, but {ssl.method} cannot use labels. "
             "Set it to 0, or use ssl.method: moco."
         )
+    if ssl.num_views < (least := ssl.code.load().min_views):
+        raise InputError(f"ssl.num_views is {ssl.num_views}, but {ssl.method} needs {least}.")
     if config.views.mode != "none":
         check_views(config.views, config.depth.channel)
 
@@ -94,7 +122,8 @@ def effective_settings(config: Config) -> dict[str, Any]:
     settings = {
         k: key.value_in(config) for k, key in keys_for(code).items() if key.has_effect_in(config)
     }
-    return settings | ({"ssl.method_file": digest_bytes(code.source)} if code.source else {})
+    files = {"ssl.method_file": code.source, "model.backbone_file": config.model.resolved.source}
+    return settings | {name: digest_bytes(source) for name, source in files.items() if source}
 
 
 def changed_since(stored: Mapping[str, Any], config: Config) -> dict[str, tuple[Any, Any]]:

@@ -5,13 +5,15 @@ The defaults are the `imagenette` recipe. Methods, transforms and optimisers dec
 settings in their own files.
 
 A new setting's declared default must be what trials did before it existed, because stored sweeps
-are given that value. To give new sweeps another, put it in the recipes.
+are given that value. To give new sweeps another, put it in the recipes, or list what stored sweeps
+are to get in `sweep/records/defaults.py`.
 """
 
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, InstanceOf, SerializeAsAny
 
+from ssl_lib.config.architecture import Architecture, backbone_name
 from ssl_lib.config.corruptions import BENCHMARK_OF, NEED_DEPTH, SEVERITIES, corruptions_named
 from ssl_lib.config.declare import (
     NO_EFFECT_ON_TRIALS,
@@ -34,7 +36,14 @@ Rates = Annotated[tuple[Annotated[float, Field(gt=0)], ...], ONE_OR_MORE]
 MethodName = Annotated[
     str, AfterValidator(method_name), Allowed(f"{', '.join(METHODS)} or FILE.py:CLASS")
 ]
-BackboneName = Literal[tuple(BACKBONES)]  # type: ignore[valid-type]
+BackboneName = Annotated[
+    str,
+    AfterValidator(backbone_name),
+    Allowed(
+        f"{', '.join(BACKBONES)}, a timm architecture or FILE.py:FUNCTION; "
+        "a pretrained model's name belongs in model.init"
+    ),
+]
 OptimizerName = Literal[tuple(OPTIMIZERS)]  # type: ignore[valid-type]
 Finalists = Annotated[
     Annotated[int, Field(ge=0)] | Literal["all"] | None, Allowed("a whole number from 0, or all")
@@ -172,7 +181,7 @@ class Augment(ExtensibleSection):
 
 class Ssl(Section):
     method: MethodName = setting("byol", "The self-supervised method")
-    num_views: int = setting(2, "The number of full-size views of each image, V", ge=2, le=16)
+    num_views: int = setting(2, "The number of full-size views of each image, V", ge=1, le=16)
     label_fraction: float = probability(0.0, "Share of the labels that MoCo is given")
     # These two follow from the method, and are not settings themselves.
     code: InstanceOf[MethodCode] = Field(default=MethodCode("byol"), exclude=True)
@@ -191,13 +200,27 @@ class Ssl(Section):
 
 
 class Model(Section):
-    backbone: BackboneName = setting(  # type: ignore[valid-type]
+    backbone: BackboneName = setting(
         "resnet18",
-        "The encoder's architecture; `tiny_resnet` is only for trying out a sweep quickly",
+        "The encoder's architecture; left unset beside `model.init`, it follows the weights. "
+        "The `tiny` ones are only for trying out a sweep quickly",
     )
     init: str | None = setting(
-        None, "Weights to start from: a file, or a Hugging Face `NAME` or `NAME@COMMIT`"
+        None, "Weights to start from: a file, a folder, or a Hugging Face `NAME` or `NAME@COMMIT`"
     )
+    trainable_blocks: int | None = setting(
+        None, "Train only the last so many blocks of the backbone, and freeze the rest", ge=1
+    )
+    freeze_bn: bool = setting(
+        False, "The backbone's batch norm keeps the statistics that it starts with"
+    )
+    # This follows from the backbone and the weights, and is not a setting itself.
+    resolved: InstanceOf[Architecture] = Field(default=Architecture("resnet18"), exclude=True)
+
+    @property
+    def architecture(self) -> Architecture:
+        is_current = self.resolved.name == self.backbone  # not so after `model_copy`
+        return self.resolved if is_current else Architecture.named(self.backbone)
 
 
 class Train(ExtensibleSection):
@@ -212,6 +235,9 @@ class Train(ExtensibleSection):
     optimizer: OptimizerName = setting("sgd", "The optimiser")  # type: ignore[valid-type]
     lr: float = setting(0.06, "The learning rate at a batch of 256", gt=0)
     lr_scale: float = setting(1.0, "Multiplies the rate, for sweeps across methods", gt=0)
+    backbone_lr_scale: float = setting(
+        1.0, "Multiplies the backbone's rate, and not that of the method's heads", gt=0
+    )
     scale_lr_by_batch: bool = setting(
         True, "Multiply the rate by batch / 256, so that batch sizes compare like with like"
     )
@@ -277,12 +303,19 @@ class Eval(Section):
     imagenet_3dcc: Annotated[str | None, NO_EFFECT_ON_TRIALS] = setting(
         None, "The official ImageNet-3DCC, unpacked, to read in place of generating it"
     )
+    probe: Annotated[Literal["convex", "sgd"], NO_EFFECT_ON_TRIALS] = setting(
+        "convex",
+        "The linear probe: `convex` is logistic regression solved to convergence, and `sgd` is "
+        "trained on random crops, as in the studies",
+    )
     probe_epochs: Annotated[int, NO_EFFECT_ON_TRIALS] = setting(
-        100, "Epochs of the linear probe", ge=1, le=10**4
+        100, "Epochs of the `sgd` probe", ge=1, le=10**4
     )
     probe_lrs: Annotated[
         Rates, NO_EFFECT_ON_TRIALS, Allowed("a list of 1 to 32 numbers above 0")
-    ] = setting((0.2, 0.5, 0.8, 5.0), "The probe's learning rates", min_length=1, max_length=32)
+    ] = setting(
+        (0.2, 0.5, 0.8, 5.0), "The `sgd` probe's learning rates", min_length=1, max_length=32
+    )
 
     @property
     def corruption_names(self) -> list[str]:

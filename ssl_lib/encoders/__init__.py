@@ -1,1 +1,1 @@
-"""A trained encoder: its file, its final evaluation, and its use away from the sweep."""
+"""What is done with a trained encoder: its final evaluation, its timing, and `embed`."""

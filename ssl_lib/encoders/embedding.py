@@ -20,12 +20,12 @@ from ssl_lib.data.folders import IMAGE_SUFFIXES, image_item
 from ssl_lib.data.items import Item
 from ssl_lib.data.sources import BUILT_IN, list_path, list_source
 from ssl_lib.device.precision import default_device
-from ssl_lib.encoders.encoder import AT_ONCE, Encoder
-from ssl_lib.encoders.stored import StoredEncoder
 from ssl_lib.errors import InputError, StorageError
 from ssl_lib.geometry.own_maps import find_maps
 from ssl_lib.io.addresses import full_address, info, local_path, storage_errors
 from ssl_lib.io.storage import Folder
+from ssl_lib.pretrained.encoder import AT_ONCE, Encoder
+from ssl_lib.pretrained.stored import StoredEncoder
 
 ROWS_PER_GROUP = 4096
 

@@ -30,8 +30,8 @@ class FeatureExtractor:
 
     @classmethod
     def of(cls, backbone: nn.Module, config: Config, precision: str) -> "FeatureExtractor":
-        inputs = input_layout(config.model.backbone, InputLayout.of(config))
-        return cls(backbone, inputs, precision, config.data.crop_size, config.eval.crop_fraction)
+        crop = config.data.crop_size, config.eval.crop_fraction
+        return cls(backbone, input_layout(config), precision, *crop)
 
     @torch.no_grad()
     def __call__(self, view: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The linear probe, for several learning rates at once."""
+"""The SGD probe, for several learning rates at once."""
 
 from collections.abc import Sequence
 
@@ -38,10 +38,11 @@ class Probes:
     @torch.no_grad()
     def accuracy(self, features: Tensor, labels: np.ndarray, top: int) -> list[float]:
         """Each classifier's share of labels that are among its `top` guesses."""
-        accuracies = []
-        for head in self.heads:
-            logits = head(features)
-            guesses = logits.topk(min(top, logits.shape[1])).indices.cpu().numpy()
-            finite = logits.isfinite().all(dim=1).cpu().numpy()  # a rate may be far too high
-            accuracies.append(float(((guesses == labels[:, None]).any(axis=1) & finite).mean()))
-        return accuracies
+        guesses = (top_classes(head(features), top) for head in self.heads)
+        return [float((each == labels[:, None]).any(axis=1).mean()) for each in guesses]
+
+
+def top_classes(logits: Tensor, top: int) -> np.ndarray:
+    """(N, top), the likeliest first, or −1 where a rate that was far too high has overflowed."""
+    guesses = logits.topk(min(top, logits.shape[1])).indices
+    return guesses.where(logits.isfinite().all(dim=1, keepdim=True), -1).cpu().numpy()

@@ -1,7 +1,7 @@
 """The evaluation that is made during training, on the selection split."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -52,7 +52,8 @@ class SelectionFeatures:
     def view_embeddings(self) -> Tensor:
         """(V, n, D): of the first images' full-size queries, which are the same every time."""
         full_size = self.augmenter.settings.model_copy(update={"small_crops": 0})
-        augmenter = replace(self.augmenter, settings=full_size, depth_dropout=0)
+        views = max(2, self.augmenter.views)  # `diversity` needs a pair
+        augmenter = replace(self.augmenter, settings=full_size, depth_dropout=0, views=views)
         count, rng = min(len(self.selection), MAX_AUGMENTED), np.random.default_rng(0)
         chunks = np.array_split(np.arange(count), math.ceil(count / AUGMENTED_AT_ONCE))
         batches = (augmenter(*self.selection[chunk], rng) for chunk in chunks)
@@ -75,8 +76,13 @@ class SelectionFeatures:
 
 
 @torch.no_grad()
-def measure_all(selection: SelectionFeatures) -> dict[str, float | None]:
-    """Every metric. One that lacks labels is None, and one that lacks corruptions is left out."""
+def measure_all(
+    selection: SelectionFeatures, searched: Collection[str] = ()
+) -> dict[str, float | None]:
+    """Every metric. One that lacks labels is None.
+
+    One that lacks corruptions is left out, and so is a costly one that is not `searched` on.
+    """
     if not (selection.embeddings.isfinite().all() and selection.view_embeddings.isfinite().all()):
         raise Diverged("the embeddings are not finite")
     has_labels = len(selection.train.labelled) > 0
@@ -84,4 +90,5 @@ def measure_all(selection: SelectionFeatures) -> dict[str, float | None]:
         name: metric.measure(selection) if has_labels or not metric.needs_labels else None
         for name, metric in METRICS.items()
         if selection.corrupted or not metric.needs_corruptions
+        if name in searched or not metric.is_costly
     }

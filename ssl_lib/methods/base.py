@@ -1,12 +1,13 @@
 """What the training loop needs of a method."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from torch import Tensor, nn
 
 from ssl_lib.augment.batch import Batch
 from ssl_lib.config.declare import Section
+from ssl_lib.models.backbone import Backbone
 
 
 class Method(nn.Module):
@@ -21,6 +22,9 @@ class Method(nn.Module):
 
     defaults: ClassVar[Mapping[str, Any]] = {}  # other settings, where it departs from the recipe
     uses_labels: ClassVar[bool] = False
+    min_views: ClassVar[int] = 2  # the least `ssl.num_views`
+    suits_knn: ClassVar[bool] = True  # if not, kNN never prunes its trials against other methods'
+    encoder_options: ClassVar[tuple[str, ...]] = ()  # those that name an ENCODER, as a teacher does
     cached_stages: ClassVar[tuple[str, ...]] = ()  # whose rows it wants in `Batch.cached`
     encoder_name: ClassVar[str] = "backbone"  # the submodule that is evaluated and exported
     # The loss cannot rank trials that differ in these options.
@@ -50,6 +54,11 @@ class Method(nn.Module):
         return ()
 
     @classmethod
+    def stages_for(cls, options: Any) -> tuple[str, ...]:
+        """The `cached_stages`, for a method whose options decide them."""
+        return cls.cached_stages
+
+    @classmethod
     def check(cls, config: Any) -> None:
         """Raises `InputError` for a `Config` that the method cannot train with."""
 
@@ -59,8 +68,8 @@ class Method(nn.Module):
         return ()
 
 
-def encoder_of(method: Method) -> nn.Module:
-    return method.get_submodule(method.encoder_name)
+def encoder_of(method: Method) -> Backbone:
+    return cast(Backbone, method.get_submodule(method.encoder_name))
 
 
 def projector_of(method: Method) -> nn.Module:

@@ -9,6 +9,7 @@ from torch.nn.functional import batch_norm
 from ssl_lib.errors import InputError
 
 SMALLEST_PART = 4  # with 2 small images, gradients are hundreds of times too large
+WITH_ACTIVATION = "timm.layers.norm_act.BatchNormAct2d"
 
 
 class SplitBatchNorm(nn.BatchNorm2d):
@@ -18,14 +19,22 @@ class SplitBatchNorm(nn.BatchNorm2d):
 
     def forward(self, input: Tensor) -> Tensor:
         if not self.training:
-            return super().forward(input)
+            return activated(self, super().forward(input))
         parts = input.split(self.parts(len(input)))
         state = self.running_mean, self.running_var, self.weight, self.bias
-        return torch.cat([batch_norm(x, *state, True, self.momentum or 0, self.eps) for x in parts])
+        normalized = [batch_norm(x, *state, True, self.momentum or 0, self.eps) for x in parts]
+        return activated(self, torch.cat(normalized))
 
     def parts(self, images: int) -> list[int]:
         splits = max(1, min(self.splits, images // SMALLEST_PART))
         return [(images + index) // splits for index in range(splits)]
+
+
+def activated(layer: nn.Module, normalized: Tensor) -> Tensor:
+    """timm's `BatchNormAct2d` holds its dropout and its activation, as its only children."""
+    for child in layer.children():
+        normalized = child(normalized)
+    return normalized
 
 
 def split_norms(network: nn.Module, splits: int) -> nn.Module:
@@ -43,7 +52,8 @@ def batch_norm_layers(network: nn.Module, purpose: str) -> list[nn.BatchNorm2d]:
         if not isinstance(layer, nn.modules.batchnorm._BatchNorm):
             continue
         is_standard = layer.affine and layer.track_running_stats and layer.momentum
-        if type(layer) not in (nn.BatchNorm2d, SplitBatchNorm) or not is_standard:
+        is_timms = f"{type(layer).__module__}.{type(layer).__name__}" == WITH_ACTIVATION
+        if not (is_standard and (is_timms or type(layer) in (nn.BatchNorm2d, SplitBatchNorm))):
             raise InputError(
                 f"model.backbone: {purpose} supports only nn.BatchNorm2d with weights and running "
                 f"statistics, and the layer {name} is {layer}."

@@ -1,25 +1,33 @@
-"""`model.init`: existing weights for the backbone, under the backbone's own key names."""
+"""`model.init`: existing weights for the backbone, wherever they lie in their file."""
 
-import argparse
+import logging
 import os
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-import safetensors.torch
-import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ssl_lib.errors import InputError, some
-from ssl_lib.io.addresses import local_path
+from ssl_lib.data.inputs.rgb import RGB
+from ssl_lib.errors import InputError, error_context, some
+from ssl_lib.io.addresses import Stamp, local_path, stamp
+from ssl_lib.io.encoder_files import encoder_file
 from ssl_lib.io.hashes import hash_file
-from ssl_lib.io.hub import hub_file
+from ssl_lib.io.hub import hub_weights, is_hub_name
+from ssl_lib.io.storage import Folder
 from ssl_lib.models.backbone import Backbone
+from ssl_lib.models.checkpoint_files import read_tensors
 
-HUB_FILE = "model.safetensors"
-ONLINE = re.compile(r"(^|\.)(backbone|encoder_q|base_encoder)\.$")  # not a momentum copy
+# Of several networks in one file, the first of these that picks out one is taken. The first two
+# are the online network of MoCo and its kin, which is the one that their authors evaluate.
+PREFERRED = (
+    r"^backbone\.(network\.)?$",
+    r"(^|\.)(backbone|encoder_q|base_encoder)\.$",
+    r"(^|[._])(teacher|ema|averaged?|avg|swa)([._]|$)",
+)
+OF_OPTIMIZER = re.compile(r"(velocity|exp_avg|exp_avg_sq|step)\.")  # in last.safetensors
 
 
 @dataclass(frozen=True)
@@ -27,87 +35,123 @@ class InitialWeights:
     name: str  # an absolute path or NAME@COMMIT, which mean the same in any process
     path: Path
     digest: str
+    network: str = ""  # what follows `#`: which of the file's networks is meant
+    setting: str = "model.init"  # what named them, for messages
 
-    def load_into(self, backbone: Backbone) -> None:
+    def load_into(self, backbone: Backbone, drop_depth: bool = False) -> None:
         """Channels that the weights lack, such as depth, start at zero."""
+        with error_context(self.setting):
+            state, note = self.state_for(backbone, read_tensors(self.path), drop_depth)
+        backbone.load_state_dict(state)
+        if note:
+            warn_once(note)
+
+    def state_for(
+        self, backbone: Backbone, tensors: dict[str, Tensor], drop_depth: bool = False
+    ) -> tuple[dict[str, Tensor], str | None]:
+        """The backbone's state, and a note if one of several networks was chosen unasked."""
         ours, stem = backbone.state_dict(), f"{backbone.stem}.weight"
-        theirs = self._of_backbone(list(ours))
-        lacking = ours[stem].shape[1] - theirs.get(stem, ours[stem]).shape[1]
-        if lacking < 0:
-            raise InputError(f"model.init: {self.name} has a depth channel; set depth.channel.")
-        if lacking:
+        theirs, note = self._network_in(tensors, backbone)
+        if stem in theirs and theirs[stem].ndim == 4 and theirs[stem].shape[1] >= RGB.channels:
+            lacking = ours[stem].shape[1] - theirs[stem].shape[1]
+            if lacking < 0 and not drop_depth:
+                raise InputError(f"{self.name} has a depth channel; set depth.channel.")
             theirs[stem] = pad(theirs[stem], (0, 0, 0, 0, 0, lacking))
-        # Older files lack these counters, which nothing reads.
-        theirs = {k: v for k, v in ours.items() if k.endswith("num_batches_tracked")} | theirs
+        # Files differ in which counters and tables of indices they keep. None of those is learnt.
+        theirs = {k: v for k, v in theirs.items() if k in ours or v.is_floating_point()}
+        theirs = {k: v for k, v in ours.items() if not v.is_floating_point()} | theirs
         shapes = [{(k, v.shape) for k, v in each.items()} for each in (theirs, ours)]
         if different := sorted({name for name, _ in shapes[0] ^ shapes[1]}):
             raise InputError(
-                f"model.init: {self.name} does not fit model.backbone. These are missing, left "
-                f"over or of another shape: {some(different, 3)}."
+                f"{self.name} does not fit model.backbone. These are missing, left over or of "
+                f"another shape: {some(different, 3)}."
             )
-        backbone.load_state_dict(theirs)
+        return theirs, note
 
-    def _of_backbone(self, keys: list[str]) -> dict[str, Tensor]:
-        """The file's tensors without their heads, and without any prefix such as `module.`."""
-        tensors = self._tensors()
-        # What comes before a key that is not the ending of another is a prefix. BN's statistics
-        # serve best, since no optimiser keeps anything under their names.
-        unique = [key for key in keys if sum(other.endswith(key) for other in keys) == 1]
-        marker = next((key for key in unique if key.endswith("running_mean")), unique[0])
-        prefixes = [name.removesuffix(marker) for name in tensors if name.endswith(marker)]
-        if "backbone." in prefixes:  # as in last.safetensors, beside the optimiser's state
-            prefixes = ["backbone."]
-        if len(prefixes) > 1:
-            prefixes = list(filter(ONLINE.search, prefixes)) or prefixes
-        if len(prefixes) != 1:
-            found = f"several networks ({some(prefixes)})" if prefixes else "no network"
+    def _network_in(
+        self, tensors: dict[str, Tensor], backbone: Backbone
+    ) -> tuple[dict[str, Tensor], str | None]:
+        """One network's tensors under the backbone's keys, without heads or a prefix."""
+        namings = backbone.namings()
+        for naming in namings:
+            marker = marker_among(list(naming))
+            found = (name.removesuffix(marker) for name in tensors if name.endswith(marker))
+            if prefixes := [each for each in found if not OF_OPTIMIZER.match(each)]:
+                break
+        else:
             raise InputError(
-                f"model.init: {self.name} holds {found} with the key names of model.backbone, "
-                f"such as {marker}; it needs exactly one."
+                f"{self.name} holds no network with the key names of model.backbone, such as "
+                f"{marker_among(list(namings[0]))}. Set model.backbone to its architecture, or if "
+                "it is a whole pickled model, save that model's state_dict()."
             )
-        layers = tuple({prefixes[0] + key.partition(".")[0] for key in keys})
-        return {k.removeprefix(prefixes[0]): v for k, v in tensors.items() if k.startswith(layers)}
-
-    def _tensors(self) -> dict[str, Tensor]:
-        try:
-            with torch.serialization.safe_globals([argparse.Namespace]):  # a script's arguments
-                if self.path.suffix.lower() == ".safetensors":
-                    return safetensors.torch.load_file(self.path)
-                return tensors_in(torch.load(self.path, "cpu", weights_only=True))
-        except Exception:  # a broken pickle can raise anything
-            raise InputError(
-                f"model.init: {self.name} is damaged, or is neither a .safetensors file nor one "
-                "that torch can load without running code."
-            ) from None
-
-
-def tensors_in(stored: object, prefix: str = "") -> dict[str, Tensor]:
-    """Every tensor in a loaded checkpoint by its dotted name, through sections such as
-    `state_dict`.
-    """
-    if isinstance(stored, Mapping):
+        prefix, note = self._choose(prefixes)
+        layers = {key.partition(".")[0] for key in naming}
+        own = {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
         return {
-            name: tensor
-            for key, value in stored.items()
-            for name, tensor in tensors_in(value, f"{prefix}{key}.").items()
-        }
-    return {prefix.removesuffix("."): stored} if isinstance(stored, Tensor) else {}
+            naming.get(key, key): tensor
+            for key, tensor in own.items()
+            if key in naming
+            or (key.partition(".")[0] in layers and not key.startswith(backbone.classifier_keys))
+        }, note
+
+    def _choose(self, prefixes: list[str]) -> tuple[str, str | None]:
+        if self.network:
+            exact = [each for each in prefixes if each.rstrip(".") == self.network.rstrip(".")]
+            whole_words = [each for each in prefixes if f".{self.network}." in f".{each}"]
+            meant = exact or whole_words or [each for each in prefixes if self.network in each]
+            if len(meant) != 1:
+                raise InputError(f"#{self.network} must pick one of {some(prefixes)}.")
+            return meant[0], None
+        if len(prefixes) == 1:
+            return prefixes[0], None
+        for pattern in PREFERRED:
+            if len(meant := [x for x in prefixes if re.search(pattern, x, re.IGNORECASE)]) == 1:
+                other = next(each for each in prefixes if each != meant[0])
+                return meant[0], (
+                    f"{self.name} holds several networks, and {meant[0].rstrip('.')} is taken. "
+                    f"For the other, end {self.setting} in #{other.rstrip('.') or '.'}"
+                )
+        raise InputError(
+            f"{self.name} holds several networks ({some(prefixes)}). Say which, by ending "
+            f"{self.setting} in #{prefixes[0].rstrip('.') or '.'} or the like."
+        )
 
 
-def find_initial_weights(init: str) -> InitialWeights:
-    path = local_path(init, "model.init")
+def marker_among(keys: list[str]) -> str:
+    """A key that is not the ending of another, so that what comes before it is a prefix.
+
+    BN's statistics serve best, since a head is unlikely to have the same.
+    """
+    unique = [key for key in keys if sum(other.endswith(key) for other in keys) == 1]
+    weights = [key for key in unique if key.endswith("running_mean")]
+    return (weights or [key for key in unique if key.endswith("weight")] or unique)[0]
+
+
+def find_initial_weights(init: str, setting: str = "model.init") -> InitialWeights:
+    network = ""
+    if "#" in init and not os.path.exists(local_path(init, setting)):
+        init, _, network = init.rpartition("#")
+    path = local_path(init, setting)
     name = str(path)
     if os.path.isdir(path):
-        path /= HUB_FILE
+        with error_context(setting):
+            path = Path(encoder_file(Folder(name)))
     elif not os.path.exists(path) and is_hub_name(init):
-        path = hub_file(init, HUB_FILE, "model.init")
+        path = hub_weights(init, setting)
         name = f"{init.partition('@')[0]}@{path.parent.name}"
     try:
-        return InitialWeights(name, path, hash_file(str(path)))
+        digest = hash_once(str(path), stamp(str(path)))
     except OSError as error:
-        raise InputError(f"model.init: {path}: {error.strerror}.") from None
+        raise InputError(f"{setting}: {path}: {error.strerror}.") from None
+    chosen = f"#{network}" if network else ""
+    return InitialWeights(name + chosen, path, digest + chosen, network, setting)
 
 
-def is_hub_name(init: str) -> bool:
-    of_a_file = init.lower().endswith((".safetensors", ".pt", ".pth", ".ckpt", ".bin", ".tar"))
-    return not of_a_file and bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+(@.+)?", init))
+@cache
+def warn_once(note: str) -> None:
+    logging.getLogger(__name__).warning("%s", note)
+
+
+@cache
+def hash_once(path: str, when: Stamp) -> str:
+    return hash_file(path)

@@ -10,11 +10,10 @@ from ssl_lib.data.inputs.base import InputLayout
 from ssl_lib.device.seeding import seeded
 from ssl_lib.errors import InputError
 from ssl_lib.methods.base import Method, encoder_of, projector_of
-from ssl_lib.models.backbone import make_backbone
+from ssl_lib.models.backbone import Backbone, make_backbone
 from ssl_lib.models.batch_norm import batch_norm_layers
 from ssl_lib.models.initial_weights import InitialWeights
 from ssl_lib.models.resnet import ResNet
-from ssl_lib.registry import BACKBONES
 from ssl_lib.train.data_parallel import SEVERAL_WORKERS
 from ssl_lib.train.parameter_groups import parameter_groups
 from ssl_lib.train.schedule import Schedule
@@ -23,9 +22,11 @@ from ssl_lib.train.schedule import Schedule
 def make_method(config: Config, weights: InitialWeights | None = None) -> Method:
     """On the CPU, with its first weights drawn from `train.seed`."""
     with seeded(config.train.seed, torch.device("cpu")):
-        backbone = make_backbone(config.model.backbone, InputLayout.of(config).channels)
+        backbone = make_backbone(config.model.architecture, InputLayout.of(config).channels)
         if weights:
             weights.load_into(backbone)
+        backbone.freeze(config.model.trainable_blocks, config.model.freeze_bn)
+        check_depth_can_be_learnt(config, backbone)
         method = config.ssl.code.load()(backbone, backbone.width, config.ssl.options)
     if getattr(method, "backbone", None) is not backbone:
         raise InputError(f"ssl.method: {config.ssl.method} must keep its encoder as self.backbone.")
@@ -40,38 +41,58 @@ def make_method(config: Config, weights: InitialWeights | None = None) -> Method
 @torch.no_grad()
 def embedding_width(method: Method, config: Config) -> int:
     """Of a method that is still on the CPU."""
-    features = torch.zeros(1, BACKBONES[config.model.backbone].width)
+    features = torch.zeros(1, config.model.architecture.load().width)
     width = projector_of(method.eval())(features).shape[1]
     method.train()
     return width
 
 
+def check_depth_can_be_learnt(config: Config, backbone: Backbone) -> None:
+    if config.depth.channel and not backbone.get_parameter(f"{backbone.stem}.weight").requires_grad:
+        raise InputError(
+            f"model.trainable_blocks freezes the first of {len(backbone.blocks())} blocks, which "
+            "has to learn to read depth.channel. Leave out one of the two."
+        )
+
+
+def view_sizes(config: Config) -> dict[int, str]:
+    """Each side that a trial's views have, with the setting that gives it."""
+    augmenter = Augmenter.of(config)
+    sizes = {augmenter.size: "data.crop_size"}
+    for side in map(augmenter.in_whole_patches, Schedule(config.train, 1).crop_sizes(*sizes)):
+        sizes.setdefault(side, "train.start_size")
+        if config.augment.small_crops:
+            sizes.setdefault(replace(augmenter, size=side).small_crop_size, "augment.small_crops")
+    return sizes
+
+
 def check_view_sizes(config: Config) -> None:
-    """Refuses views of a size that the backbone cannot take."""
-    backbone, augmenter = config.model.backbone, Augmenter.of(config)
-    multiple = BACKBONES[backbone].size_multiple
-    sizes = {"data.crop_size": [augmenter.size]}
-    sizes["train.start_size"] = Schedule(config.train, 1).crop_sizes(augmenter.size)
-    if config.augment.small_crops:
-        small = (replace(augmenter, size=size) for size in sizes["train.start_size"])
-        sizes["augment.small_crop_size"] = [each.small_crop_size for each in small]
-    for key, sides in sizes.items():
-        if wrong := [side for side in sides if side % multiple]:
+    fixed_size = config.model.architecture.load().fixed_size
+    for side, key in view_sizes(config).items() if fixed_size else ():
+        if side != fixed_size:
             raise InputError(
-                f"{key} gives views of {wrong[0]} px, but {backbone} needs a multiple of "
-                f"{multiple}."
+                f"{key} gives views of {side} px, but {config.model.backbone} takes only "
+                f"{fixed_size} px."
             )
 
 
 def check_model(config: Config, weights: InitialWeights | None, workers: int) -> None:
-    """Tries out starting weights, a user's method, and a backbone of any unfamiliar kind."""
-    if not (weights or config.ssl.code.source) and issubclass(
-        BACKBONES[config.model.backbone], ResNet
-    ):
+    """Tries out starting weights, a teacher, a user's method, and any backbone but a ResNet."""
+    code, kind, model = config.ssl.code, config.model.architecture.load(), config.model
+    is_plain = not (weights or code.source or code.load().encoder_options or model.trainable_blocks)
+    if is_plain and issubclass(kind, ResNet):
         return  # nothing can be wrong, and building it takes seconds
-    with config.ssl.code.error_context():
+    with code.error_context():
         method = make_method(config, weights)
         embedding_width(method, config)
         parameter_groups(method, method.parameter_groups(), config.train)
     if workers > 1:
         batch_norm_layers(method.backbone, SEVERAL_WORKERS)
+    for side, key in () if issubclass(kind, ResNet) else view_sizes(config).items():
+        try:
+            with torch.no_grad():
+                method.backbone.eval()(torch.zeros(1, InputLayout.of(config).channels, side, side))
+        except Exception as error:  # each library has its own way to refuse a size
+            raise InputError(
+                f"{key} gives views of {side} px, on which {model.backbone} fails: {error}"
+            ) from None

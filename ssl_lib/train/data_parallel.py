@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from ssl_lib.device.seeding import seeded
-from ssl_lib.models.backbone import Backbone, backbones_in
-from ssl_lib.models.batch_norm import SplitBatchNorm, batch_norm_layers
+from ssl_lib.models.backbone import ENTRY_POINTS, Backbone, backbones_in
+from ssl_lib.models.batch_norm import SplitBatchNorm, activated, batch_norm_layers
 from ssl_lib.train.distributed import AllGather, BatchShard, DistributedContext
 from ssl_lib.train.sync_batch_norm import SyncBatchNorm
 
@@ -30,27 +30,29 @@ def parallelize(method: nn.Module, distributed: DistributedContext) -> None:
 
 
 class DataParallel:
-    """Takes over a backbone's two entry points, and its batch norm (BN) layers."""
+    """Takes over a backbone's entry points, and its batch norm (BN) layers."""
 
     def __init__(self, backbone: Backbone, distributed: DistributedContext, number: int) -> None:
         """`number` tells the copies of one backbone apart."""
         self.distributed, self.number = distributed, number
         self._shared_seed, self._passes = -1, 0
         self.shard: BatchShard | None = None  # set during a pass
-        for name in "forward", "feature_map":
+        for name in ENTRY_POINTS:
             setattr(backbone, name, partial(self.run_sharded, getattr(backbone, name)))
         for layer in batch_norm_layers(backbone, SEVERAL_WORKERS):
             synchronized = self.synchronized(layer)
             layer.forward = partial(self.normalize, layer, synchronized)  # type: ignore[method-assign]
 
-    def run_sharded(self, function: Function, images: Tensor) -> Tensor:
+    def run_sharded(self, function: Callable[..., Tensor], *batch: Tensor) -> Tensor:
+        """`batch` is the images, and anything else that has a row for each."""
+        images = batch[0]
         # The batch may be a shard already, or be too small to divide.
         if self.shard or len(images) < self.distributed.world_size:
-            return function(images)
+            return function(*batch)
         self.shard = shard = self.distributed.shard(len(images))
         try:
             with seeded(self.next_seed(), images.device):
-                return AllGather.apply(function(images[shard.rows]), shard)
+                return AllGather.apply(function(*(each[shard.rows] for each in batch)), shard)
         finally:
             self.shard = None
 
@@ -68,7 +70,7 @@ class DataParallel:
 
     def normalize(self, layer: nn.BatchNorm2d, synchronized: Function, x: Tensor) -> Tensor:
         if layer.training and self.shard:
-            return synchronized(x)
+            return activated(layer, synchronized(x))
         return type(layer).forward(layer, x)
 
     def synchronized(self, layer: nn.BatchNorm2d) -> Function:

@@ -3,9 +3,9 @@
 from typing import Any
 
 from ssl_lib.evaluate.metrics.base import Metric
+from ssl_lib.io.encoder_files import BEST as BEST
 
 LAST = "last.safetensors"  # all that is needed to go on training
-BEST = "best.safetensors"  # the encoder alone, at its best evaluation
 
 Evaluation = dict[str, Any]  # epoch, loss, lr, images_per_second and each metric
 

@@ -59,7 +59,7 @@ class BatchLoader:
         `size` replaces the side that the schedule gives the views at this step.
         """
         size = size or self.schedule.crop_size(step, self.augmenter.size)
-        augmenter = replace(self.augmenter, size=size)
+        augmenter = replace(self.augmenter, size=self.augmenter.in_whole_patches(size))
         rng, cameras = self.schedule.rng(step), self.schedule.rng(step, CAMERAS)
         recoloured = np.ones((augmenter.crops, len(indices)), bool)
         if self.base_prob is not None:

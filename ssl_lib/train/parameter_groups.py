@@ -18,13 +18,14 @@ class ParameterGroup:
     params: list[nn.Parameter]
     weight_decay: Scheduled
     lr_scale: Scheduled = 1.0
+    factor: float = 1.0  # `train.backbone_lr_scale`, if these are the backbone's
 
     def at(self, lr: float, progress: float) -> dict[str, float]:
         """The optimiser's values for this group, in a step whose base learning rate is `lr`."""
         scale, decay = (
             x(progress) if callable(x) else x for x in (self.lr_scale, self.weight_decay)
         )
-        return {"lr": lr * scale, "weight_decay": decay}
+        return {"lr": lr * scale * self.factor, "weight_decay": decay}
 
 
 def parameter_groups(
@@ -49,9 +50,23 @@ def parameter_groups(
         decay = own.get("weight_decay", train.weight_decay)
         groups.append(ParameterGroup(params, decay, own.get("lr_scale", 1.0)))
     groups.append(ParameterGroup(list(rest.values()), train.weight_decay))
+    if train.backbone_lr_scale != 1:
+        backbone, scale = network.get_submodule("backbone"), train.backbone_lr_scale
+        groups = [part for group in groups for part in scaling(group, backbone, scale)]
     if not OPTIMIZERS[train.optimizer].decays_every_parameter:
         groups = [part for group in groups for part in exempting_vectors(group)]
     return [group for group in groups if group.params]
+
+
+def scaling(
+    group: ParameterGroup, backbone: nn.Module, scale: float
+) -> tuple[ParameterGroup, ParameterGroup]:
+    """The group's parameters outside the backbone, and those inside it with a scaled rate."""
+    inside = {id(each) for each in backbone.parameters()}
+    return (
+        replace(group, params=[each for each in group.params if id(each) not in inside]),
+        replace(group, params=[each for each in group.params if id(each) in inside], factor=scale),
+    )
 
 
 def exempting_vectors(group: ParameterGroup) -> tuple[ParameterGroup, ParameterGroup]:

@@ -18,10 +18,11 @@ from ssl_lib.errors import Diverged, InputError, some
 from ssl_lib.evaluate.feature_extractor import FeatureExtractor
 from ssl_lib.evaluate.metrics.base import Metric
 from ssl_lib.evaluate.selection import SelectionFeatures, measure_all
+from ssl_lib.io import checkpoint
 from ssl_lib.io.storage import Folder
 from ssl_lib.methods.base import encoder_of, projector_of
 from ssl_lib.models.initial_weights import find_initial_weights
-from ssl_lib.train import checkpoint
+from ssl_lib.models.model_configs import stored_form
 from ssl_lib.train.build import check_view_sizes
 from ssl_lib.train.distributed import SINGLE_PROCESS, DistributedContext
 from ssl_lib.train.graphs.gpu_step import autotuning, choose_step
@@ -52,6 +53,7 @@ class Trial:
         distributed: DistributedContext = SINGLE_PROCESS,
     ) -> None:
         self.config, self.folder, self.metric = config, folder, metric
+        self.searched = {metric.name, *dataset.searched_metrics}
         check_view_sizes(config)
         self.train = DeviceDataset(dataset.train.load(), device)
         self.selection = DeviceDataset(dataset.selection.load(), device)
@@ -71,6 +73,7 @@ class Trial:
             "data": dataset.fingerprint,
             "init": weights and weights.digest,
             "depth_revision": dataset.depth_revision,
+            "architecture": stored_form(config.model.architecture),
         }
         self.epoch = 0
         self.history: list[Evaluation] = []
@@ -134,7 +137,7 @@ class Trial:
         while True:
             try:
                 parts = extractor, projector_of(method), augmenter, settings
-                metrics = measure_all(SelectionFeatures(*parts, *splits, loss))
+                metrics = measure_all(SelectionFeatures(*parts, *splits, loss), self.searched)
                 method.train()
                 return metrics
             except torch.OutOfMemoryError:
@@ -144,7 +147,7 @@ class Trial:
 
     def _keep_if_best(self) -> None:
         if best_evaluation(self.history, self.metric) is (row := self.history[-1]):
-            encoder = encoder_of(self.trainer.method).state_dict()
+            encoder = encoder_of(self.trainer.method).stored_state()
             checkpoint.save(self.folder, BEST, encoder, self.metadata | {"evaluation": row})
 
     def _check_collapse(self) -> None:

@@ -19,10 +19,10 @@ import torch
 from ssl_lib.config.settings import Train
 from ssl_lib.device.precision import choose_precision
 from ssl_lib.device.seeding import seeded
-from ssl_lib.encoders.stored import StoredEncoder
 from ssl_lib.errors import Diverged, InputError, some
+from ssl_lib.io import checkpoint
 from ssl_lib.io.storage import Folder
-from ssl_lib.train import checkpoint
+from ssl_lib.pretrained.stored import StoredEncoder
 from ssl_lib.train.history import LAST
 from ssl_lib.train.optimizer_state import OptimizerState
 from ssl_lib.transfer.data.sources import read_benchmark

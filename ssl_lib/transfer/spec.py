@@ -3,11 +3,11 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from ssl_lib.config.architecture import Architecture
 from ssl_lib.config.settings import Train, Transfer
 from ssl_lib.errors import InputError
 from ssl_lib.io.addresses import local_path
 from ssl_lib.io.digests import digest
-from ssl_lib.registry import BACKBONES
 from ssl_lib.transfer.recipes import Recipe, recipe_for
 
 STATE, PICTURE = "transfer.json", "predictions.png"
@@ -50,8 +50,11 @@ def make_transfer_spec(task: str, source: str, settings: Transfer) -> TransferSp
     return TransferSpec(task, source, settings.limit, recipe, data, empty)
 
 
-def check_backbone(name: str) -> None:
+def check_backbone(architecture: Architecture) -> None:
     from ssl_lib.models.resnet import ResNet
 
-    if not issubclass(BACKBONES[name], ResNet):
-        raise InputError(f"Transfer builds its networks from a ResNet, and {name} is not one.")
+    if not issubclass(kind := architecture.load(), ResNet) or kind.normalization:
+        raise InputError(
+            "Transfer builds its networks from a built-in ResNet with ImageNet's normalisation, "
+            f"and {architecture.name} is not one."
+        )

@@ -6,18 +6,22 @@ from ssl_lib.caches.catalog import Need
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.caches.needs import SeenItems
 from ssl_lib.caches.stages.base import Stage
+from ssl_lib.caches.stages.features import FeatureStage
 from ssl_lib.data.items import Item
 from ssl_lib.errors import LostShard, WorkerLost
 from sweep import terminal
+from sweep.caches.in_process import build_here
 from sweep.cluster.resources import Node
 from sweep.cluster.retries import RetryPolicy, lost_process_errors
 from sweep.planning.data import DataPlan
 
 Counts = dict[str, dict[str, int]]  # stage → computed and reused
+QUICK_IMAGES, QUICK_FLOPS = 2000, 2e11
 
 
 class CacheFiller:
     def __init__(self, data: DataPlan, nodes: list[Node]) -> None:
+        """With no nodes, everything is computed in this process."""
         self.data, self.nodes, self.seen = data, nodes, SeenItems()
         self.counts: Counts = {}
 
@@ -56,6 +60,10 @@ class CacheFiller:
                 self(data.search_needs(with_test=False))
 
     def _build(self, stage: Stage, items: list[Item]) -> Iterator[int]:
+        if not self.nodes or is_quick(stage, items):
+            yield from build_here(stage, items, may_use_gpu=not self.nodes)
+            return
+
         from sweep.caches.pipelines import build
 
         name, retries, missing, shown = stage.shards.stage, RetryPolicy(), items, 0
@@ -75,6 +83,12 @@ class CacheFiller:
                 terminal.note(f"A process that was caching {name} was lost; the others carry on.")
                 yield len(items) - len(missing) - shown  # published, but not yet reported
                 shown = len(items) - len(missing)
+
+
+def is_quick(stage: Stage, items: list[Item]) -> bool:
+    """Whether these features take the driver less time than starting Ray's actors would."""
+    is_small = len(items) <= QUICK_IMAGES and stage.cost(items).flops <= QUICK_FLOPS
+    return isinstance(stage, FeatureStage) and is_small
 
 
 def unpack_on_a_worker(dataset: Dataset) -> None:

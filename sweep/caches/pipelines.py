@@ -20,7 +20,6 @@ from sweep.cluster.resources import Node, require_gpu
 from sweep.cluster.retries import lost_process_errors
 
 SHARD_BYTES = 2**28  # the most memory that one task's items may take
-NETWORK_SHARD = {"cpu": 16, "cuda": 128}  # images, which take from some seconds to a few minutes
 THREADS_PER_NETWORK = 4  # on CPUs; each copy of DPT takes about 3 GB
 
 Batch = dict[str, Any]
@@ -90,7 +89,7 @@ def in_actors(stage: DeviceStage, items: list[Item], nodes: list[Node]) -> "ray.
         reserved = threads - 1  # leaves a core free for the tasks that decode and encode
     size = shard_size(stage, items, actors)
     if stage.has_network:
-        size = min(size, NETWORK_SHARD[device])
+        size = min(size, stage.network_shard[device])
     return (
         shards_of(items, size)
         .map_batches(decode, batch_size=1, batch_format="numpy", fn_args=[stage], max_retries=0)

@@ -5,7 +5,7 @@ A command imports what is slow to load only when it runs, so that `--help` answe
 
 import typer
 
-from sweep.cli import cache, embed, evaluate, export, preview, report, run, train, transfer
+from sweep.cli import cache, compare, embed, evaluate, export, preview, report, run, train, transfer
 from sweep.cli.exit_status import exit_statuses
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
 
 for command in (
     run.run,
+    compare.compare,
     cache.cache,
     train.train,
     preview.preview,

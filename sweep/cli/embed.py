@@ -21,7 +21,7 @@ from sweep.terminal import count, note, say, show_progress
 
 ALLOWED_KEYS = (
     *("depth.source", "depth.model", "depth.input_size", "depth.larger_is_nearer"),
-    *("data.max_skipped", "data.image_column"),
+    *("data.max_skipped", "data.image_column", "model.backbone"),
 )
 
 
@@ -35,7 +35,7 @@ def embed(
 ) -> None:
     """Write the features of images to Parquet."""
     from ssl_lib.encoders.embedding import Embedding
-    from ssl_lib.encoders.stored import read_encoder
+    from ssl_lib.pretrained.frozen import read_encoder
 
     given, path = sections_of(overrides, ALLOWED_KEYS), local_path(to, "--to")
     Folder.for_writing(path.parent, "--to")
@@ -43,7 +43,7 @@ def embed(
         raise InputError(f"--to: {path} is a folder. Name a file, such as embeddings.parquet.")
     if path.exists() and not overwrite:
         raise InputError(f"--to: {path} exists. Choose another, or add --overwrite.")
-    stored = read_encoder(encoder)
+    stored = read_encoder(encoder, given.get("model", {}).get("backbone"))
     if "depth" in given and not stored.has_depth:
         raise InputError(f"--set: {stored.path} has no depth channel, so it takes no depth.*.")
 

@@ -21,7 +21,8 @@ SpaceFile = Annotated[
 ]
 SweepFolder = Annotated[str, typer.Argument(metavar="OUT", help="A sweep's folder")]
 EncoderFile = Annotated[
-    str, typer.Argument(metavar="ENCODER", help="An export, a sweep's folder or a trial's")
+    str,
+    typer.Argument(metavar="ENCODER", help="A Hugging Face name, an export, a sweep or a trial"),
 ]
 OverwriteOption = Annotated[bool, option("--overwrite", None, "Replace what is there")]
 DataOption = Annotated[

@@ -34,13 +34,13 @@ def transfer(
 ) -> None:
     """Fine-tune an encoder for detection or segmentation. It resumes."""
     from ssl_lib.device.precision import default_device
-    from ssl_lib.encoders.stored import read_encoder
+    from ssl_lib.pretrained.frozen import read_encoder
     from ssl_lib.transfer.finetune import FineTuning
 
     if not (chosen := match_choice(task, TASKS)):
         raise InputError(f"--task: {task!r} is not allowed. Allowed: {' or '.join(TASKS)}.")
     given, stored = sections_of(overrides, ALLOWED_KEYS), read_encoder(encoder)
-    check_backbone(stored.settings["model.backbone"])
+    check_backbone(stored.architecture)
     train = Train(**given.get("train", {}))
     place = Folder.for_writing(out, "--out") if out else None
     briefing.print_checking([data])

@@ -7,7 +7,6 @@ thresholds are estimates; the `packed` stage of `make gpu-check` measures the ga
 import math
 
 from ssl_lib.config.settings import Config
-from ssl_lib.registry import BACKBONES
 from sweep.cluster.resources import Node, Slots, choose_slots
 from sweep.planning.flops import full_size_views, step_flops
 from sweep.space.strategy import Resources
@@ -46,7 +45,7 @@ def trials_that_fit(config: Config, nodes: list[Node]) -> float:
     if batch * step_flops(config) > SMALL_STEP:
         return 1
     pixels = batch * full_size_views(config) * config.data.crop_size**2
-    activations = pixels * BACKBONES[config.model.backbone].cost.activation_bytes_per_pixel
+    activations = pixels * config.model.architecture.load().cost.activation_bytes_per_pixel
     rendering = RENDERING_MEMORY * (config.views.mode == "online")
     memory = min(node.gpu_memory or ASSUMED_MEMORY for node in nodes)
     return memory / (FIXED_MEMORY + 2 * activations + rendering)  # a graph has a pool of its own

@@ -64,6 +64,10 @@ def inputs_of(plan: Plan) -> list[PathCheck]:
         for key, value in settings(config).items()
         if key in keys and value and value not in NOT_PATHS
     }
+    for config in plan.space.all_configs:
+        named |= {(key, x.weights or "") for key, x in plan.weights.teachers_of(config).items()}
+    if plan.finalists:
+        named |= {("references", x.weights or "") for x in plan.weights.references.values()}
     # The rest are names on Hugging Face.
     return [(role, path, path) for role, path in sorted(named) if is_there(path)]
 

@@ -29,7 +29,8 @@ class Run:
 @dataclass(frozen=True)
 class Candidate:
     name: str  # a trial's id, or `baseline`, numbered if there are several
-    params: Params
+    params: Params  # as they are shown
+    settings: Params  # those that give its config
     runs: list[Run]
     versus: str | None = None  # a finalist's baseline
 
@@ -60,12 +61,13 @@ def choose_candidates(
             versus = names[identity(space.config(params))]
             baselines.setdefault(versus, params)
         runs = runs_of(plan, record.params, [record])
-        candidates.append(Candidate(record.trial, record.shown_params, runs, versus))
+        candidates.append(Candidate(record.trial, record.shown_params, record.params, runs, versus))
     completed = [record for record in records if record.status == "completed"]
     for name, params in baselines.items():
         settings = effective_settings(space.config(params))
         swept = {key: settings[key] for key in space.parameters if key in settings}
-        candidates.append(Candidate(name, space.baseline | swept, runs_of(plan, params, completed)))
+        runs = runs_of(plan, params, completed)
+        candidates.append(Candidate(name, space.baseline | swept, params, runs))
     return candidates
 
 
@@ -83,10 +85,9 @@ def runs_of(plan: Plan, params: Params, trained: list[Record]) -> list[Run]:
 
 def fresh_run(plan: Plan, params: Params) -> Run:
     """Its folder is named by its settings and data, so it is retrained only if those change."""
-    config, weights = plan.space.config(params), None
-    if config.model.init:
-        weights = plan.weights[config.model.init]
-        config = plan.space.config(params | {"model.init": weights.name})
+    config = plan.space.config(params)
+    weights = plan.weights[config.model.init] if config.model.init else None
+    config = plan.weights.pinned(config)
     settings = {
         k: v
         for k, v in non_default_settings(config, plan.space.defaults.declared).items()

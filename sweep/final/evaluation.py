@@ -3,21 +3,25 @@
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from ssl_lib.caches.catalog import Catalog, Need
-from ssl_lib.caches.dataset import Dataset
+from ssl_lib.caches.catalog import Need
 from ssl_lib.errors import some
 from ssl_lib.transfer.recipes import METRIC_NAMES
-from sweep.final.candidates import Candidate, Run, asked_trials
-from sweep.final.job import FinalJob, TestSets
+from sweep.final.candidates import Candidate, asked_trials
+from sweep.final.job import FinalJob, Job
+from sweep.final.jobs import FinalJobs
 from sweep.final.results import write_final_results
-from sweep.final.tasks import Evaluator
+from sweep.final.tasks import Outcomes
 from sweep.final.transfers import TransferJob
 from sweep.planning.plan import Plan
 from sweep.records.folder import FIGURES, FINALISTS
 from sweep.records.throttle import Throttle
 from sweep.records.trials import RANKED, Record
-from sweep.search.worker import TrialJob
 from sweep.terminal import count, say
+
+TIMING = "the encoders' speed"
+
+Fill = Callable[[Iterable[Need]], object]
+RunJobs = Callable[[dict[str, Job]], Outcomes]
 
 
 class FinalEvaluation:
@@ -31,9 +35,9 @@ class FinalEvaluation:
         """`callback` follows the fresh runs. `only` is one trial to evaluate, with its baseline."""
         self.plan, self.candidates, self.callback, self.only = plan, candidates, callback, only
         self.asked = sorted({*asked_trials(plan.out), *([only] if only else [])})
-        self.jobs: dict[str, FinalJob] = {}  # by their folders
+        self.jobs = FinalJobs(plan, candidates)
         self.has_new_results = False
-        self._data: dict[Catalog, tuple[Dataset, TestSets]] = {}
+        self._failures: list[str] = []
         self._seen: dict[str, tuple[str, int]] = {}
         self._labels = {
             run.folder: f"{candidate.name}, seed {run.config.train.seed}"
@@ -41,44 +45,44 @@ class FinalEvaluation:
             for run in candidate.runs
         }
 
-    def evaluate(self, fill: Callable[[Iterable[Need]], object], evaluator: Evaluator) -> None:
-        if not self.candidates:
-            return
-        runs = {run.folder: run for candidate in self.candidates for run in candidate.runs}
-        fill(self.plan.data.final_needs([run.config for run in runs.values()]))
-        self.jobs = {folder: self._job(run) for folder, run in runs.items()}
-        due = {name: self.jobs[name] for name in self._wanted() if not self.jobs[name].is_done}
+    def evaluate(self, fill_images: Fill, fill_features: Fill, run_jobs: RunJobs) -> None:
+        jobs = self.jobs
+        fill_images(jobs.image_needs())
+        fill_features(jobs.feature_needs())
+        runs = {name: job for name in self._wanted() if not (job := jobs.of_runs[name]).is_done}
+        references = {name: job for name, job in jobs.of_references.items() if not job.is_done}
         if self.plan.out.has(FINALISTS) or not self.plan.out.has(FIGURES):
             self._write()  # unless that would overwrite a table whose list of finalists is missing
-        if not due:
-            return
 
-        untrained = sum(not (r := job.record) or r.status not in RANKED for job in due.values())
-        first = f"; {untrained} must be trained first" if untrained else ""
-        say("Evaluating", f"{count(len(due), 'encoder')}{first}")
-        self._seen = {name: state_of(job.record) for name, job in due.items()}
-        failures, throttle = [], Throttle()
+        untrained = sum(not (r := job.record) or r.status not in RANKED for job in runs.values())
+        parts = {"encoder": len(runs), "reference": len(references)}
+        if due := " and ".join(count(each, noun) for noun, each in parts.items() if each):
+            say("Evaluating", due + f"; {untrained} must be trained first" * bool(untrained))
+        self._seen = {name: state_of(job.record) for name, job in runs.items()}
         try:
-            for ended in evaluator(dict(due)):
-                self._follow(due)
-                if ended:
-                    name, failure = ended
-                    del due[name]
-                    self._announce(name, failure)
-                    failures += [f"{self._labels[name]} ({failure})"] if failure else []
-                    self.has_new_results |= not failure
-                    throttle.run_if_due(self._write)
+            self._run(run_jobs, {**references, **runs}, runs)
+            self._run(run_jobs, {} if jobs.timing.is_done else {TIMING: jobs.timing}, {})
         finally:
-            if self.has_new_results or failures:
+            if self.has_new_results or self._failures:
                 self._write()
-            for job in due.values():
+            for job in runs.values():
                 if (record := job.record) and record.status == "running":
                     self.callback(replace(record, status="interrupted"))
-        if failures:
+        if self._failures:
             raise ChildProcessError(
-                f"The final evaluation failed for {some(failures)}. The trials are kept, and the "
-                "same command tries it again."
+                f"The final evaluation failed for {some(self._failures)}. What is done is kept, "
+                "and the same command tries the rest again."
             )
+
+    def _run(self, run_jobs: RunJobs, due: dict[str, Job], followed: dict[str, FinalJob]) -> None:
+        throttle = Throttle()
+        for ended in run_jobs(due) if due else ():
+            self._follow(followed)
+            if ended:
+                name, failure = ended
+                self._announce(self._labels.get(name, name), followed.pop(name, None), failure)
+                self.has_new_results |= not failure
+                throttle.run_if_due(self._write)
 
     def _wanted(self) -> list[str]:
         """The runs to do, seed by seed, so that an interrupted evaluation still compares all
@@ -89,20 +93,6 @@ class FinalEvaluation:
         }
         runs = (candidate.runs for candidate in self.candidates if candidate.name in names)
         return list(dict.fromkeys(run.folder for each in zip(*runs, strict=True) for run in each))
-
-    def _job(self, run: Run) -> FinalJob:
-        plan, catalog = self.plan, self.plan.data.catalog_for(run.config)
-        if catalog not in self._data:
-            corrupted = [each for part in plan.data.corrupted(catalog) for each in part.images()]
-            clean = catalog.cached_test()
-            sets: TestSets = {clean.identity: clean}
-            sets |= {images.identity: images for images in corrupted}
-            self._data[catalog] = plan.data.dataset(catalog), sets
-        # With the search's own rungs, so that it picks its best among the same evaluations.
-        rungs = plan.space.strategy.early_terminate.rungs(run.config.train.epochs)
-        trial = TrialJob(run.config, plan.out / run.folder, plan.metric, rungs)
-        transfers = [TransferJob(spec, trial) for spec in plan.transfer_specs]
-        return FinalJob(trial, run.is_fresh, *self._data[catalog], transfers)
 
     def _follow(self, jobs: dict[str, FinalJob]) -> None:
         metric = self.plan.metric
@@ -135,15 +125,15 @@ class FinalEvaluation:
                 "",
             )
 
-    def _announce(self, name: str, failure: str | None) -> None:
-        record = self.jobs[name].record
-        if record and record.status == "diverged":
-            say("Diverged", f"{self._labels[name]}: {record.reason}", "red")
+    def _announce(self, label: str, job: FinalJob | None, failure: str | None) -> None:
+        self._failures += [f"{label} ({failure})"] if failure else []
+        if job and (record := job.record) and record.status == "diverged":
+            say("Diverged", f"{label}: {record.reason}", "red")
         else:
-            say("Failed" if failure else "Evaluated", self._labels[name], "red" if failure else "")
+            say("Failed" if failure else "Evaluated", label, "red" if failure else "")
 
     def _write(self) -> None:
-        write_final_results(self.plan, self.candidates, self.jobs, self.asked)
+        write_final_results(self.plan, self.jobs, self.asked)
 
 
 def state_of(record: Record | None) -> tuple[str, int]:

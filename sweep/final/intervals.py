@@ -1,9 +1,11 @@
-"""95% intervals over seeds: Student's for a mean, and Welch's for a difference."""
+"""95% intervals: Student's for a mean, and Welch's for a difference."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, variance
+
+import numpy as np
 
 LEVEL = 0.95
 NO_SPREAD = 1e-9  # what rounding leaves between means of equal accuracies
@@ -33,6 +35,19 @@ def mean_of(values: Sequence[float]) -> Estimate:
 
 def difference_of(values: Sequence[float], others: Sequence[float]) -> Estimate:
     return with_interval(fmean(values) - fmean(others), [values, others])
+
+
+def paired_difference(right: np.ndarray, others: np.ndarray) -> Estimate:
+    """The gain in accuracy, from whether each seed (row) got each test image (column) right.
+
+    Its variance is that over the images, which both encoders share, plus that over each one's
+    seeds. Two further images count towards the first, one won and one lost, so that a few images
+    on which all agree do not pass for certainty.
+    """
+    gains = right.mean(axis=0) - others.mean(axis=0)
+    padded = np.append(gains, [1, -1])
+    seeds = [each.mean(axis=1).tolist() for each in (right, others) if len(each) > 1]
+    return with_interval(float(gains.mean()), [padded.tolist(), *seeds])
 
 
 def with_interval(mean: float, samples: list[Sequence[float]]) -> Estimate:

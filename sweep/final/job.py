@@ -7,83 +7,115 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ssl_lib.caches.arrays import Images
-from ssl_lib.caches.corruption_arrays import CorruptedImages
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.config.resolve import effective_settings
+from ssl_lib.config.settings import Config
 from ssl_lib.errors import StorageError
 from ssl_lib.train.history import LAST
+from sweep.final.scoring import Scoring, TestSets
 from sweep.final.transfers import TransferJob
-from sweep.records.trials import FORMAT, RANKED, Record, read_record, write_record
+from sweep.records.trials import RANKED, Record, read_record, write_record
 from sweep.search.worker import ERROR, FAULTS, TrialJob, TrialUpdates, run_trial
 
-RESULT = "final.json"
-
-TestSets = dict[str, Images | CorruptedImages]  # by their identities
 TrainFunction = Callable[[TrialJob, Dataset], TrialUpdates]
 
 
-@dataclass(frozen=True)
-class FinalJob:
-    trial: TrialJob
-    is_fresh: bool  # whether the trial is this job's to train
-    dataset: Dataset
-    sets: TestSets
-    transfers: list[TransferJob]
+class Job:
+    """A part of the final evaluation that one worker does, with a trial's resources."""
 
-    @property
-    def record(self) -> Record | None:
-        return read_record(self.trial.folder)
-
-    @property
-    def result(self) -> dict[str, Any]:
-        """The stored result, if it is of this encoder and of the probe settings that are asked for
-        now.
-        """
-        folder, record = self.trial.folder, self.record
-        if not (record and record.status in RANKED and folder.has(RESULT)):
-            return {}
-        result = folder.read_json(RESULT)
-        is_current = all(result.get(name) == value for name, value in self._asked(record).items())
-        return result if is_current and "sets" in result else {}
+    config: Config
 
     @property
     def is_done(self) -> bool:
-        diverged = (record := self.record) and record.status == "diverged"
-        return diverged or (self.is_evaluated and all(each.is_done for each in self.transfers))
-
-    @property
-    def is_evaluated(self) -> bool:
-        return self.sets.keys() <= self.result.get("sets", {}).keys()
+        raise NotImplementedError
 
     @property
     def progress(self) -> tuple[int, ...]:
-        """How many evaluations, scored test sets and fine-tuning checkpoints it has stored."""
-        trained = len(record.history) if (record := self.record) else 0
-        tuned = (len(each.state["history"]) for each in self.transfers)
-        return trained, len(self.result.get("sets", ())), *tuned
+        """Counts of what it has stored, which show whether a lost process had got anywhere."""
+        return ()
 
     def run(self, device: str) -> str | None:
         """Trains and evaluates it, and returns the reason if that fails."""
         return self.train(partial(run_trial, device_name=device)) or self.evaluate(device)
 
     def train(self, train_function: TrainFunction) -> str | None:
-        record = self._trained(train_function)
-        return record.reason if record.status == "failed" else None
+        return None
 
     def evaluate(self, device: str) -> str | None:
         try:
-            if (record := self.record) and record.status in RANKED:
-                if not self.is_evaluated:
-                    self._evaluate(record, device)
-                for transfer in self.transfers:
-                    if not transfer.is_done:
-                        transfer.run(device)
+            self.work(device)
         except StorageError:
             raise
         except Exception as error:  # the other jobs go on
             return "".join(traceback.format_exception_only(error)).strip()
         return None
+
+    def work(self, device: str) -> None:
+        """All that follows any training."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class FinalJob(Job):
+    trial: TrialJob
+    is_fresh: bool  # whether the trial is this job's to train
+    dataset: Dataset
+    sets: TestSets
+    transfers: list[TransferJob]
+    keeps_predictions: bool = True
+
+    @property
+    def config(self) -> Config:  # type: ignore[override]
+        return self.trial.config
+
+    @property
+    def record(self) -> Record | None:
+        return read_record(self.trial.folder)
+
+    @property
+    def scoring(self) -> Scoring | None:
+        """None until it has been trained."""
+        if not ((record := self.record) and record.status in RANKED):
+            return None
+        epoch = record.best(self.trial.metric)["epoch"]
+        return Scoring(
+            self.trial.folder, self.config.eval, self.sets, epoch, self.keeps_predictions
+        )
+
+    @property
+    def result(self) -> dict[str, Any]:
+        return scoring.result if (scoring := self.scoring) else {}
+
+    @property
+    def is_done(self) -> bool:
+        if (record := self.record) and record.status == "diverged":
+            return True
+        is_scored = bool((scoring := self.scoring) and scoring.is_done)
+        return is_scored and all(each.is_done for each in self.transfers)
+
+    @property
+    def progress(self) -> tuple[int, ...]:
+        trained = len(record.history) if (record := self.record) else 0
+        tuned = (len(each.state["history"]) for each in self.transfers)
+        return trained, len(self.result.get("sets", ())), *tuned
+
+    def train(self, train_function: TrainFunction) -> str | None:
+        record = self._trained(train_function)
+        return record.reason if record.status == "failed" else None
+
+    def work(self, device: str) -> None:
+        import torch
+
+        from ssl_lib.encoders.final_evaluator import FinalEvaluator
+
+        if not (scoring := self.scoring):
+            return
+        if not scoring.is_done:
+            on = torch.device(device)
+            scoring.run(FinalEvaluator(self.config, self.dataset, self.trial.folder, on))
+        for transfer in self.transfers:
+            if not transfer.is_done:
+                transfer.run(device)
 
     def _trained(self, train_function: TrainFunction) -> Record:
         folder, settings = self.trial.folder, effective_settings(self.trial.config)
@@ -103,38 +135,3 @@ class FinalJob:
         if record.status in ("completed", "diverged"):
             folder.delete(LAST)
         return record
-
-    def _evaluate(self, record: Record, device: str) -> None:
-        import torch
-
-        from ssl_lib.encoders.final_evaluator import PROBE, FinalEvaluator
-
-        folder, started = self.trial.folder, time.monotonic()
-        evaluator = FinalEvaluator(self.trial.config, self.dataset, folder, torch.device(device))
-        result = self.result if folder.has(PROBE) else {}
-        before = result.get("seconds", 0)
-
-        def store() -> None:
-            folder.write_json(RESULT, result | {"seconds": before + time.monotonic() - started})
-
-        if not result:
-            folder.delete(RESULT)  # first, or a crash could leave it beside another's probe
-            result = {
-                "format": FORMAT,
-                **self._asked(record),
-                **evaluator.train_probe(),
-                "sets": {},
-            }
-            store()
-        for identity, images in self.sets.items():
-            if identity not in result["sets"]:
-                result["sets"][identity] = evaluator.score(images)
-                store()
-
-    def _asked(self, record: Record) -> dict[str, Any]:
-        settings = self.trial.config.eval
-        return {
-            "epoch": record.best(self.trial.metric)["epoch"],
-            "probe_epochs": settings.probe_epochs,
-            "probe_lrs": list(settings.probe_lrs),
-        }

@@ -2,17 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from functools import cache
+from itertools import product
 from typing import Any
 
 import pyarrow as pa
 
 from ssl_lib.caches.corruption_arrays import CorruptedImages
+from ssl_lib.caches.dataset import Dataset
 from ssl_lib.config.corruptions import BENCHMARK_OF, FOR_TUNING
 from sweep.final.candidates import Candidate
+from sweep.final.decision import decide, rival_metric
 from sweep.final.job import FinalJob
+from sweep.final.jobs import FinalJobs
+from sweep.final.predictions import SCHEMA, Predicted, entry_of
+from sweep.final.references import Reference
 from sweep.final.scores import FinalScores
+from sweep.final.scoring import TestSets
 from sweep.planning.plan import Plan
-from sweep.records.folder import FIGURES, FINALISTS, INTERVALS
+from sweep.records.folder import FIGURES, FINALISTS, INTERVALS, PREDICTIONS
 from sweep.records.trials import FORMAT
 
 TEXT, WHOLE, REAL = pa.string(), pa.int64(), pa.float64()
@@ -29,11 +37,10 @@ OF_INTERVALS = pa.schema(
 )
 
 
-def write_final_results(
-    plan: Plan, candidates: list[Candidate], jobs: dict[str, FinalJob], asked: list[str]
-) -> None:
-    settings = plan.space.corner_configs[0].eval
+def write_final_results(plan: Plan, final: FinalJobs, asked: list[str]) -> None:
+    settings, jobs, candidates = final.config.eval, final.of_runs, final.candidates
     results = {folder: job.result for folder, job in jobs.items()}
+    predicted = list(predictions_of(plan, final)) if final.references else []
     finalists = {
         "format": FORMAT,
         "asked": asked,
@@ -41,17 +48,67 @@ def write_final_results(
         "severities": settings.severities,
         "transfer": {x.task: x.data | {"steps": x.recipe.steps} for x in plan.transfer_specs},
         "entrants": [describe_candidate(candidate, jobs, results) for candidate in candidates],
+        "references": [describe_reference(reference, final) for reference in final.references],
+        "encoders": final.timing.by_name,
+        "timed_on": final.timing.stored.get("device"),
+        "answer": answer_of(final, predicted, rival_metric(plan.metric)),
     }
     rows = [
         {"trial": candidate.name, "baseline": candidate.is_baseline, **row}
         for candidate in candidates
         for run in candidate.runs
-        for row in rows_of(plan, jobs[run.folder], results[run.folder])
+        for row in rows_of_run(plan, jobs[run.folder], results[run.folder])
+    ]
+    rows += [
+        {"trial": name, "baseline": False, "seed": None, **row}
+        for name, job in final.of_references.items()
+        for row in rows_of(plan, job.dataset, job.scoring.sets, job.scoring.result)
     ]
     plan.out.write_table(FIGURES, pa.Table.from_pylist(rows, OF_FIGURES))
+    if final.references:
+        tables = [SCHEMA.empty_table(), *(each.table for each in predicted)]
+        plan.out.write_table(PREDICTIONS, pa.concat_tables(tables))
     plan.out.write_json(FINALISTS, finalists)
-    intervals = list(intervals_of(FinalScores(finalists, rows), candidates))
+    rivals = {x.name: x.versus for x in candidates} | dict.fromkeys(final.of_references)
+    intervals = list(intervals_of(FinalScores(finalists, rows), rivals))
     plan.out.write_table(INTERVALS, pa.Table.from_pylist(intervals, OF_INTERVALS))
+
+
+def predictions_of(plan: Plan, final: FinalJobs) -> Iterator[Predicted]:
+    splits_of = cache(lambda catalog: catalog.split()[0])
+    for candidate in final.candidates:
+        for run in candidate.runs:
+            if (scoring := final.of_runs[run.folder].scoring) and scoring.has_predictions:
+                splits = splits_of(plan.data.catalog_for(run.config))
+                yield Predicted.read(candidate.name, run.config.train.seed, scoring, splits)
+    for name, job in final.of_references.items():
+        if job.scoring.has_predictions:
+            yield Predicted.read(name, None, job.scoring, splits_of(final.catalog))
+
+
+def answer_of(final: FinalJobs, predicted: list[Predicted], metric: str) -> dict[str, Any] | None:
+    """None until every reference has been scored, and the best trial on at least one seed."""
+    references = [entry_of(each.name, each.kind, predicted, metric) for each in final.references]
+    best = [entry_of(each.name, "trial", predicted, metric) for each in final.candidates[:1]]
+    if not references or None in references + best:
+        return None
+    return decide(next(iter(best), None), [each for each in references if each], metric)
+
+
+def describe_reference(reference: Reference, final: FinalJobs) -> dict[str, Any]:
+    result = final.of_references[reference.name].scoring.result
+    return {
+        "trial": reference.name,
+        "kind": reference.kind,
+        "folder": final.folder_of(reference),
+        "encoder": reference.encoder and reference.encoder.as_json(),
+        **describe_scoring(result),
+    }
+
+
+def describe_scoring(result: dict[str, Any]) -> dict[str, Any]:
+    chosen = {x: result.get(x) for x in ("probe_lr", "probe_c", "probe_converged", "selection")}
+    return chosen | {"evaluation_seconds": result.get("seconds", 0)}
 
 
 def describe_candidate(
@@ -67,9 +124,8 @@ def describe_candidate(
                 "folder": run.folder,
                 "fresh": run.is_fresh,
                 "status": record.status if record and record.reason else status,
-                "probe_lr": result.get("probe_lr"),
                 "training_seconds": record.seconds if record and run.is_fresh else 0,
-                "evaluation_seconds": result.get("seconds", 0),
+                **describe_scoring(result),
                 "transfer": {
                     each.spec.task: {"folder": f"{run.folder}/{each.place}"}
                     | {k: v for k, v in each.state.items() if k in ("status", "seconds")}
@@ -85,15 +141,11 @@ def describe_candidate(
     }
 
 
-def rows_of(plan: Plan, job: FinalJob, result: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    config = job.trial.config
-    on_selection = job.dataset.selection_is_final
-    of_run = {
-        "seed": config.train.seed,
-        "split": "selection" if on_selection else "test",
-        "synthesizer": None if config.views.mode == "none" else config.views.synthesizer,
-    }
-    for identity, images in job.sets.items():
+def rows_of(
+    plan: Plan, dataset: Dataset, sets: TestSets, result: dict[str, Any]
+) -> Iterator[dict[str, Any]]:
+    split = {"split": "selection" if dataset.selection_is_final else "test"}
+    for identity, images in sets.items():
         of_set = {"benchmark": "clean", "images": len(images.labels), "tuned_on": False}
         if isinstance(images, CorruptedImages):
             of_set |= {
@@ -105,7 +157,14 @@ def rows_of(plan: Plan, job: FinalJob, result: dict[str, Any]) -> Iterator[dict[
             }
         for depth, figures in result.get("sets", {}).get(identity, {}).items():
             for metric, value in figures.items():
-                yield of_run | of_set | {"depth": depth, "metric": metric, "value": value}
+                yield split | of_set | {"depth": depth, "metric": metric, "value": value}
+
+
+def rows_of_run(plan: Plan, job: FinalJob, result: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    views = job.config.views
+    synthesizer = None if views.mode == "none" else views.synthesizer
+    of_run = {"seed": job.config.train.seed, "synthesizer": synthesizer}
+    yield from (of_run | row for row in rows_of(plan, job.dataset, job.sets, result))
     for transfer in job.transfers if result else ():
         state, data = transfer.state, transfer.spec.data
         of_task = {"benchmark": transfer.spec.task, "data": data["title"], "split": "test"}
@@ -114,22 +173,14 @@ def rows_of(plan: Plan, job: FinalJob, result: dict[str, Any]) -> Iterator[dict[
             yield of_run | of_task | {"metric": metric, "value": value}
 
 
-def intervals_of(scores: FinalScores, candidates: list[Candidate]) -> Iterator[dict[str, Any]]:
-    for candidate in candidates:
-        for figure in scores.figures:
-            if (own := scores.of(candidate.name, figure)) is None:
-                continue
-            row = {
-                "trial": candidate.name,
-                **asdict(figure),
-                "depth": scores.depth(candidate.name, figure),
-            }
-            row |= {
-                "complete": scores.is_complete(figure),
-                "seeds": len(scores.values(candidate.name, figure)),
-            }
-            row |= asdict(own)
-            if candidate.versus and (gain := scores.gain(candidate.name, candidate.versus, figure)):
-                row |= {"versus": candidate.versus, "gain": gain.mean}
-                row |= {"gain_low": gain.low, "gain_high": gain.high}
-            yield row
+def intervals_of(scores: FinalScores, rivals: dict[str, str | None]) -> Iterator[dict[str, Any]]:
+    """`rivals` has every encoder's name, with that of its baseline."""
+    for (name, versus), figure in product(rivals.items(), scores.figures):
+        if (own := scores.of(name, figure)) is None:
+            continue
+        row = {"trial": name, **asdict(figure), "depth": scores.depth(name, figure), **asdict(own)}
+        row |= {"complete": scores.is_complete(figure), "seeds": len(scores.values(name, figure))}
+        if versus and (gain := scores.gain(name, versus, figure)):
+            row |= {"versus": versus, "gain": gain.mean}
+            row |= {"gain_low": gain.low, "gain_high": gain.high}
+        yield row

@@ -1,6 +1,6 @@
 """Runs the final evaluation's jobs as Ray tasks, each with a trial's resources."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -13,25 +13,23 @@ from sweep.cluster.retries import (
     exceeded_gpu_share,
     lost_process_errors,
 )
-from sweep.final.job import FinalJob
+from sweep.final.job import FinalJob, Job
 from sweep.space.strategy import Resources
 from sweep.terminal import note
 
-POLL_SECONDS = 5.0  # seconds
+POLL_SECONDS = 5.0
 
-# Yields each job's name as it ends, with why it failed; and None now and then in between.
-Evaluator = Callable[[dict[str, FinalJob]], Iterator[tuple[str, str | None] | None]]
+# Each job's name as it ends, with why it failed; and None now and then in between.
+Outcomes = Iterator[tuple[str, str | None] | None]
 
 
-def on_ray(
-    asked: Resources, nodes: list[Node], jobs: dict[str, FinalJob]
-) -> Iterator[tuple[str, str | None] | None]:
+def on_ray(asked: Resources, nodes: list[Node], jobs: dict[str, Job]) -> Outcomes:
     # Fine-tuning fills a GPU, however small the trials were.
-    if any(job.transfers for job in jobs.values()):
+    if any(isinstance(job, FinalJob) and job.transfers for job in jobs.values()):
         slots = choose_slots(asked, nodes, len(jobs))
     else:
-        slots = slots_for(asked, [job.trial.config for job in jobs.values()], nodes, len(jobs))
-    needs_whole_gpu: dict[str, FinalJob] = {}
+        slots = slots_for(asked, [job.config for job in jobs.values()], nodes, len(jobs))
+    needs_whole_gpu: dict[str, Job] = {}
     for outcome in run_tasks(jobs, slots):
         if outcome and exceeded_gpu_share(slots, outcome[1]):
             note(f"{outcome[0]}: {RETRIED_ON_WHOLE_GPU}.")
@@ -42,7 +40,7 @@ def on_ray(
         yield from run_tasks(needs_whole_gpu, with_share(asked, 1, nodes, len(needs_whole_gpu)))
 
 
-def run_tasks(jobs: dict[str, FinalJob], slots: Slots) -> Iterator[tuple[str, str | None] | None]:
+def run_tasks(jobs: dict[str, Job], slots: Slots) -> Outcomes:
     import ray
 
     # Ray Train's workers reserve their own resources.
@@ -80,7 +78,7 @@ def as_task(slots: Slots) -> Any:
     return ray.remote(num_cpus=slots.cpus, num_gpus=slots.gpus, max_retries=0)(final_evaluation)
 
 
-def final_evaluation(job: FinalJob, slots: Slots) -> str | None:
+def final_evaluation(job: Job, slots: Slots) -> str | None:
     """Runs one job. A multi-GPU trial is trained by all its workers, and evaluated by one."""
     import ray
 

@@ -40,7 +40,7 @@ class TransferJob:
     def run(self, device: str) -> None:
         import torch
 
-        from ssl_lib.encoders.stored import read_encoder
+        from ssl_lib.pretrained.frozen import read_encoder
         from ssl_lib.transfer.finetune import FineTuning
 
         encoder, train = read_encoder(self.trial.folder.path_of(BEST)), self.trial.config.train

@@ -38,12 +38,14 @@ def execute_sweep(request: Request, start: StartExecutor = start_ray) -> Summary
 
     with claim_folder(plan) as sweep_id, start(plan, request.address, "run") as executor:
         executor.fill_caches(plan.search_needs("run"))
+        return search_and_evaluate(plan, sweep_id, executor)
 
-        search = Search(plan.space, plan.metric, plan.out, plan.weights.pinned_names)
-        with Reporter(plan, sweep_id, search.records, executor.counts) as reporter:
-            records = run_search(search, executor, reporter)
-            candidates = choose_candidates(plan, records)
-            evaluate_candidates(candidates, executor, reporter)
+
+def search_and_evaluate(plan: Plan, sweep_id: str, executor: Executor) -> Summary:
+    search = Search(plan.space, plan.metric, plan.out, plan.weights.pinned)
+    with Reporter(plan, sweep_id, search.records, executor.counts) as reporter:
+        records = run_search(search, executor, reporter)
+        evaluate_candidates(choose_candidates(plan, records), executor, reporter)
     return reporter.summary
 
 
@@ -66,6 +68,8 @@ def evaluate_candidates(
     candidates: list[Candidate], executor: Executor, reporter: Reporter, only: str | None = None
 ) -> None:
     """`only` names the one trial to evaluate, with its baseline."""
+    if not candidates:
+        return
     reporter.final = final = FinalEvaluation(reporter.plan, candidates, reporter.tracker, only)
-    final.evaluate(executor.fill_caches, executor.evaluate)
-    write_corruptions(reporter.plan.out, final.jobs.values())
+    final.evaluate(executor.fill_caches, executor.compute, executor.evaluate)
+    write_corruptions(reporter.plan.out, final.jobs)

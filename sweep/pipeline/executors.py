@@ -5,12 +5,12 @@ from contextlib import contextmanager
 
 from ssl_lib.caches.catalog import Need
 from ssl_lib.caches.needs import SeenItems, require
-from sweep.caches.filling import CacheFiller, Counts
+from sweep.caches.filling import CacheFiller
 from sweep.cluster.briefing import print_cluster
 from sweep.cluster.connect import connect
 from sweep.cluster.resources import Node, choose_slots
-from sweep.final.job import FinalJob
-from sweep.final.tasks import on_ray
+from sweep.final.job import Job
+from sweep.final.tasks import Outcomes, on_ray
 from sweep.planning.data import DataPlan
 from sweep.planning.plan import Plan
 from sweep.planning.request import Scope
@@ -20,27 +20,29 @@ from sweep.space.strategy import Resources
 
 
 class Executor:
-    counts: Counts  # how many images each stage has computed, and how many it has reused
+    def __init__(self, data: DataPlan, nodes: list[Node]) -> None:
+        self.data, self.nodes, self.filler = data, nodes, CacheFiller(data, nodes)
+        self.counts = self.filler.counts  # how many images each stage has computed and reused
+
+    def compute(self, needs: Iterable[Need]) -> None:
+        self.filler(needs)
 
     def fill_caches(self, needs: Iterable[Need]) -> None:
-        raise NotImplementedError
+        """As `compute`, for all but the references' features, which any executor computes."""
+        self.compute(needs)
 
     def run_trials(self, search: Search) -> None:
         """Returns when the search has no trial left to start, and none is running."""
         raise NotImplementedError
 
-    def evaluate(self, jobs: dict[str, FinalJob]) -> Iterator[tuple[str, str | None] | None]:
-        """Yields each job's name as it ends, with why it failed, and None now and then between."""
+    def evaluate(self, jobs: dict[str, Job]) -> Outcomes:
         raise NotImplementedError
 
 
 class RayExecutor(Executor):
     def __init__(self, data: DataPlan, resources: Resources, nodes: list[Node]) -> None:
-        self.resources, self.nodes, self.filler = resources, nodes, CacheFiller(data, nodes)
-        self.counts = self.filler.counts
-
-    def fill_caches(self, needs: Iterable[Need]) -> None:
-        self.filler(needs)
+        super().__init__(data, nodes)
+        self.resources = resources
 
     def run_trials(self, search: Search) -> None:
         from sweep.search.ray_tune import run_trials
@@ -48,7 +50,7 @@ class RayExecutor(Executor):
         if search.trials_left != 0:
             run_trials(search, self.filler.datasets(), self.nodes)
 
-    def evaluate(self, jobs: dict[str, FinalJob]) -> Iterator[tuple[str, str | None] | None]:
+    def evaluate(self, jobs: dict[str, Job]) -> Outcomes:
         return on_ray(self.resources, self.nodes, jobs)
 
 
@@ -70,7 +72,8 @@ class LocalExecutor(Executor):
     """Runs one trial after another in this process, from caches that are full already."""
 
     def __init__(self, data: DataPlan) -> None:
-        self.data, self.counts, self._seen = data, {}, SeenItems()
+        super().__init__(data, [])
+        self._seen = SeenItems()
 
     def fill_caches(self, needs: Iterable[Need]) -> None:
         for stage, images in require(self._seen.new(needs)).items():
@@ -87,7 +90,7 @@ class LocalExecutor(Executor):
                 if record.status == "pruned":
                     break
 
-    def evaluate(self, jobs: dict[str, FinalJob]) -> Iterator[tuple[str, str | None]]:
+    def evaluate(self, jobs: dict[str, Job]) -> Outcomes:
         from ssl_lib.device.precision import default_device
 
         return ((name, job.run(default_device().type)) for name, job in jobs.items())

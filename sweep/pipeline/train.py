@@ -7,16 +7,13 @@ from ssl_lib.caches.needs import require
 from ssl_lib.config.keys import flatten
 from ssl_lib.device.heap import keep_freed_memory
 from sweep.cluster.gpu_nodes import check_own_gpu
-from sweep.final.candidates import choose_candidates
 from sweep.pipeline.dry_run import dry_run
-from sweep.pipeline.execute import Summary, evaluate_candidates, run_search
+from sweep.pipeline.execute import Summary, search_and_evaluate
 from sweep.pipeline.executors import LocalExecutor
 from sweep.planning.checks import check_plan
 from sweep.planning.claim import claim_folder
 from sweep.planning.plan import make_plan
 from sweep.planning.request import Request
-from sweep.report.reporter import Reporter
-from sweep.search.search import Search
 from sweep.space.space import stable_name
 from sweep.terminal import note, say
 
@@ -45,11 +42,7 @@ def train_one(request: Request) -> Summary:
         require(plan.data.final_needs(plan.final_configs))
     keep_freed_memory(default_device().type)
     with claim_folder(plan) as sweep_id:
-        search = Search(plan.space, plan.metric, plan.out, plan.weights.pinned_names)
-        with Reporter(plan, sweep_id, search.records, executor.counts) as reporter:
-            records = run_search(search, executor, reporter)
-            evaluate_candidates(choose_candidates(plan, records), executor, reporter)
-    return reporter.summary
+        return search_and_evaluate(plan, sweep_id, executor)
 
 
 def without_final_evaluation(request: Request) -> Request:

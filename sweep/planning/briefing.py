@@ -65,12 +65,15 @@ def print_finals(space: Space, trial: str | None = None) -> None:
         which += f" and the baseline ({show_params(space.baseline)})"
     again = f"retrained on {count(settings.seeds, 'new seed')} and " if settings.seeds else ""
     say("Finalists", f"{which} will be {again}tested.")
-    tests = f"The tests are kNN, a linear probe of {count(settings.probe_epochs, 'epoch')}, and "
+    of_sgd = f"a linear probe of {count(settings.probe_epochs, 'epoch')}"
+    tests = f"The tests are kNN, {of_sgd if settings.probe == 'sgd' else 'a convex probe'}, and "
     if names := settings.corruption_names:
         severities = some([*map(str, settings.severities)])
         say("", f"{tests}{count(len(names), 'corruption')} at severity {severities}.")
     else:
         say("", f"{tests}no corruptions (--set eval.corruptions=all adds them).")
+    if references := space.strategy.references:
+        say("References", f"{some(references, 8)}, as they are")
 
 
 def describe_splits(data: dict[str, Any]) -> str:

@@ -4,7 +4,8 @@ import os
 
 from ssl_lib.caches.needs import SeenItems
 from ssl_lib.config.corruptions import FOR_TUNING
-from ssl_lib.errors import InputError
+from ssl_lib.config.settings import Config
+from ssl_lib.errors import InputError, error_context
 from ssl_lib.evaluate.metrics.base import Metric
 from ssl_lib.transfer.spec import check_backbone
 from sweep.planning import briefing, cost
@@ -12,18 +13,25 @@ from sweep.planning.notes import notes_on
 from sweep.planning.plan import Plan
 from sweep.planning.request import Scope
 from sweep.planning.resuming import check_same_sweep
-from sweep.planning.weights import StartingWeights
+from sweep.planning.weights import SweepWeights
 from sweep.space.space import Space
 from sweep.terminal import note
 
 KNN_KEYS = {"eval.knn_k", "eval.knn_temperature"}
+WITHOUT_LABELS = (
+    " Only labels can, and these images have none. Either sort a few hundred into a folder for "
+    "each class, and name the rest in data.unlabelled; or fix one ssl.method and one model.init "
+    "with --set."
+)
 
 
 def check_plan(plan: Plan, scope: Scope) -> cost.Cost:
     """Refuses what cannot work, and returns what the rest will cost."""
+    if scope == "compare":
+        check_comparable(plan)
     if scope != "cache":
         wandb_mode()
-        check_metrics(plan.space, plan.metrics)
+        check_metrics(plan.space, plan.metrics, plan.data.has_labels)
         check_labels(plan)
         check_models(plan.space, plan.weights)
     check_same_sweep(plan)
@@ -34,9 +42,13 @@ def check_plan(plan: Plan, scope: Scope) -> cost.Cost:
 
         check_available(generated)
 
+    has_references = bool(finals) and scope != "cache"
+    for name, reference in plan.weights.references.items() if has_references else ():
+        with error_context(f"references: {name}"):
+            reference.read().network()
     if finals and scope != "cache" and (sources := finals[0].transfer.sources):
         for config in plan.space.all_configs:
-            check_backbone(config.model.backbone)
+            check_backbone(config.model.architecture)
         briefing.print_checking(sources.values())
         for spec in plan.transfer_specs:
             briefing.print_transfer(spec)
@@ -45,21 +57,39 @@ def check_plan(plan: Plan, scope: Scope) -> cost.Cost:
     for_search = cost.cache_work(seen.new(plan.search_needs(scope)), plan.data.catalogs.values())
     others = {catalog for catalog in catalogs if catalog not in plan.data.catalogs.values()}
     for_finals = cost.cache_work(seen.new(plan.data.final_needs(finals)), others)
-    total = cost.cost_of(plan, scope, for_search, for_finals)
-    cost.check_disk(plan.data.cache, for_search + for_finals)
+    for_references = cost.cache_work(seen.new(plan.reference_needs() if has_references else ()), ())
+    total = cost.cost_of(plan, scope, for_search, for_finals, for_references)
+    cost.check_disk(plan.data.cache, total.caches)
 
     corrupted = (part for catalog in catalogs for part in plan.data.corrupted(catalog))
-    for text in dict.fromkeys(notes_on(plan) + [text for part in corrupted for text in part.notes]):
+    for text in dict.fromkeys(
+        notes_on(plan, has_references) + [text for part in corrupted for text in part.notes]
+    ):
         note(text)
     return total
 
 
-def check_metrics(space: Space, metrics: list[Metric]) -> None:
+def check_comparable(plan: Plan) -> None:
+    config = plan.space.corner_configs[0]
+    if not plan.data.has_labels:
+        raise InputError(
+            f"Comparing encoders needs labels, and {config.data.source} does not have two or more "
+            "classes. Put each class in a folder of its own."
+        )
+    if config.transfer.sources:
+        raise InputError("compare fine-tunes nothing. Use `ssl-sweep transfer` on each encoder.")
+
+
+def check_metrics(space: Space, metrics: list[Metric], has_labels: bool = True) -> None:
+    differing = set(space.parameters)
+    if len({config.model.architecture for config in space.corner_configs}) > 1:
+        differing.add("model.backbone")
     for metric in metrics:
         for config in space.corner_configs:
-            if metric.scale_keys and (swept := metric.scale_keys(config) & space.parameters.keys()):
+            if metric.scale_keys and (swept := metric.scale_keys(config) & differing):
                 raise InputError(
                     f"metric: {metric.name} cannot rank trials that differ in {min(swept)}."
+                    + WITHOUT_LABELS * (not has_labels)
                 )
         if metric.needs_training and any(each.train.epochs == 0 for each in space.all_configs):
             raise InputError(f"metric: there is no {metric.name} when train.epochs is 0.")
@@ -93,15 +123,21 @@ def check_labels(plan: Plan) -> None:
         raise InputError(f"{min(idle)} is swept, but has no effect without labels.")
 
 
-def check_models(space: Space, weights: StartingWeights) -> None:
+def check_models(space: Space, weights: SweepWeights) -> None:
     """Builds whatever might fail to build, so that no caches are paid for in vain."""
-    from ssl_lib.train.build import check_model, check_view_sizes
+    from ssl_lib.train.build import check_model, check_view_sizes, view_sizes
+
+    def teachers_of(config: Config) -> list[str]:
+        options = config.ssl.options
+        names = [each.name for each in weights.teachers_of(config).values()]
+        return [*names, *config.ssl.code.load().stages_for(options)]
 
     for config in space.all_configs:
         check_view_sizes(config)
     workers = space.strategy.resources.workers_per_trial
     distinct = {
-        (c.ssl.code, c.model.backbone, c.model.init, c.depth.channel): c for c in space.all_configs
+        (c.ssl.code, c.model, c.depth.channel, *teachers_of(c), min(view_sizes(c))): c
+        for c in space.all_configs
     }
     for config in distinct.values():
         check_model(config, weights[config.model.init] if config.model.init else None, workers)

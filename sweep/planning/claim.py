@@ -48,7 +48,8 @@ def claim_folder(plan: Plan) -> Iterator[str]:
         document = plan.space.as_yaml() | {RECORDED: recorded}
         out.write(SPACE, yaml.safe_dump(document, sort_keys=False, allow_unicode=True).encode())
         write_defaults(out, plan.space)
-        for code in plan.space.methods.values():
-            if code.source:
-                (out / OWN_METHODS).write(f"{digest_bytes(code.source)}.py", code.source)
+        backbones = {config.model.architecture.source for config in plan.space.all_configs}
+        for source in backbones | {code.source for code in plan.space.methods.values()}:
+            if source:
+                (out / OWN_METHODS).write(f"{digest_bytes(source)}.py", source)
         yield recorded["id"]

@@ -12,7 +12,6 @@ from ssl_lib.caches.catalog import Catalog, Need
 from ssl_lib.data.inputs.base import InputLayout
 from ssl_lib.errors import InputError
 from ssl_lib.io.storage import Folder
-from ssl_lib.registry import BACKBONES
 from sweep.planning.flops import (
     finetuning_flops,
     forward_flops,
@@ -55,13 +54,19 @@ class Cost:
         return sum(self.flops.values()) - self.flops["the caches"] - self.flops["the search"]
 
 
-def cost_of(plan: Plan, scope: Scope, for_search: CacheWork, for_finals: CacheWork) -> Cost:
+def cost_of(
+    plan: Plan,
+    scope: Scope,
+    for_search: CacheWork,
+    for_finals: CacheWork,
+    for_references: CacheWork,
+) -> Cost:
     """The cost of the whole plan, as if no trial or evaluation had been run yet."""
     space, (splits, _) = plan.space, plan.data.catalog.split()
     images, settings = len(splits.train), space.corner_configs[0].eval
     trials = (space.run_cap or 1) if scope == "run" else 0
     finalists = baselines = 0
-    if scope != "cache" and plan.has_finals(scope):
+    if scope in ("run", "evaluate") and plan.has_finals(scope):
         groups = len(space.groups)
         finalists = int(min(plan.finalists * groups, space.run_cap or groups)) or 1
         baselines = min(len(space.baselines), finalists)
@@ -71,8 +76,9 @@ def cost_of(plan: Plan, scope: Scope, for_search: CacheWork, for_finals: CacheWo
     tested = len(splits.for_final_figures)
     sets = len(settings.corruption_names) * len(settings.severities)
     read = images + tested + sets * min(tested, settings.corrupted_images)
+    probe_epochs = settings.probe_epochs if settings.probe == "sgd" else 0
     evaluating = mean(
-        forward_flops(c) * (settings.probe_epochs * images + (1 + c.depth.channel) * read)
+        forward_flops(c) * (probe_epochs * images + (1 + c.depth.channel) * read)
         for c in space.corner_configs
     )
     whole = mean(
@@ -84,6 +90,7 @@ def cost_of(plan: Plan, scope: Scope, for_search: CacheWork, for_finals: CacheWo
         "training again": again * whole,
         "corrupted images' depth": for_finals.flops,
         "evaluating": encoders * evaluating,
+        "the references": for_references.flops,
         "fine-tuning": encoders
         and encoders
         * mean(
@@ -91,7 +98,7 @@ def cost_of(plan: Plan, scope: Scope, for_search: CacheWork, for_finals: CacheWo
             for c in space.corner_configs
         ),
     }
-    return Cost(for_search + for_finals, trials, encoders, again, flops)
+    return Cost(for_search + for_finals + for_references, trials, encoders, again, flops)
 
 
 def cache_work(needs: Iterable[Need], catalogs: Collection[Catalog]) -> CacheWork:
@@ -117,7 +124,7 @@ def cache_work(needs: Iterable[Need], catalogs: Collection[Catalog]) -> CacheWor
 
 def checkpoint_bytes(space: Space) -> float:
     """Of one trial: the online, target and best encoders, the momentum, and the heads."""
-    sizes = (BACKBONES[config.model.backbone].cost.parameters for config in space.corner_configs)
+    sizes = (each.model.architecture.load().cost.parameters for each in space.corner_configs)
     return mean(4 * (4 * parameters + HEAD_PARAMETERS) for parameters in sizes)
 
 

@@ -52,7 +52,8 @@ class DataPlan:
 
     def dataset(self, catalog: Catalog) -> Dataset:
         tuning = for_tuning(catalog).images() if self.space.tunes_robustness else ()
-        return replace(catalog.cached_dataset(), corrupted=tuple(tuning))
+        searched = self.space.metric_names
+        return replace(catalog.cached_dataset(), corrupted=tuple(tuning), searched_metrics=searched)
 
     def corrupted(self, catalog: Catalog) -> list[CorruptionSets]:
         """The corrupted test images. They change if caching finds an image to be unreadable."""

@@ -50,7 +50,7 @@ def training_flops(space: Space, images: int) -> float:
 
 
 def forward_flops(config: Config) -> float:
-    return BACKBONES[config.model.backbone].cost.flops_per_pixel * config.data.crop_size**2
+    return config.model.architecture.load().cost.flops_per_pixel * config.data.crop_size**2
 
 
 def finetuning_flops(recipe: Recipe, backbone: str) -> float:

@@ -14,9 +14,28 @@ SELECTION_KEYS = {  # the settings that change which images a trial is scored on
 }
 
 
-def notes_on(plan: Plan) -> list[str]:
+def notes_on(plan: Plan, has_references: bool = False) -> list[str]:
     notes = [*plan.space.notes, *on_evaluation(plan), *on_data(plan.space, plan.data)]
-    return list(dict.fromkeys([*notes, *on_search(plan.space)]))
+    notes += [*on_search(plan.space), *on_models(plan)]
+    return list(dict.fromkeys([*notes, *(on_references(plan) if has_references else ())]))
+
+
+def on_models(plan: Plan) -> Iterator[str]:
+    for config in plan.space.corner_configs:
+        if plan.metric.is_knn and not config.ssl.code.load().suits_knn:
+            yield (
+                f"kNN undervalues {config.ssl.method}, so its trials are pruned only against one "
+                "another. metric: linear_top1 ranks it more fairly."
+            )
+
+
+def on_references(plan: Plan) -> Iterator[str]:
+    for name, encoder in plan.weights.references.items():
+        settings = encoder.metadata["settings"]
+        if settings["depth.channel"] and settings["depth.source"] != "dpt":
+            yield f"{name} was trained on other depth than DPT's, so it is scored with depth at 0."
+        if encoder.is_ours and "data" in encoder.metadata:
+            yield f"If {name} was trained on any of these test images, its figures are too high."
 
 
 def on_evaluation(plan: Plan) -> Iterator[str]:
@@ -27,6 +46,8 @@ def on_evaluation(plan: Plan) -> Iterator[str]:
         yield "There are no labels, so there will be no final evaluation."
     elif space.baseline and not plan.finalists:
         yield "There are no finalists, so the baseline will not be trained."
+    if space.strategy.references and not plan.finalists:
+        yield "There is no final evaluation, so the references will not be scored."
     transfer = space.corner_configs[0].transfer
     if transfer.sources and not plan.finalists:
         yield "There are no finalists, so nothing will be fine-tuned."

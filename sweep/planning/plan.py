@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ssl_lib.caches.catalog import Need
+from ssl_lib.caches.feature_catalog import FeatureCatalog
 from ssl_lib.caches.shards import STORAGE, open_cache
 from ssl_lib.config.settings import Config
 from ssl_lib.data.folders import CLUTTER
@@ -19,7 +20,7 @@ from ssl_lib.io.storage import Folder
 from ssl_lib.transfer.spec import TransferSpec, make_transfer_spec
 from sweep.planning.data import DataPlan
 from sweep.planning.request import Request, Scope
-from sweep.planning.weights import StartingWeights
+from sweep.planning.weights import SweepWeights
 from sweep.records.defaults import with_stored_defaults
 from sweep.space.space import Space
 
@@ -29,7 +30,7 @@ class Plan:
     space: Space
     out: Folder
     data: DataPlan
-    weights: StartingWeights
+    weights: SweepWeights
     given_cache: str | None  # `--cache`, if it was given
 
     @cached_property
@@ -44,9 +45,9 @@ class Plan:
 
     @property
     def fingerprint(self) -> str:
-        """Changes with the content of any image, label, depth map, view or starting weight."""
+        """Changes with the content of any image, label, depth map, view, weight or teacher."""
         data = [catalog.fingerprint for catalog in self.data.catalogs.values()]
-        return digest(data + [weights.digest for weights in self.weights.of_search.values()])
+        return digest(data + self.weights.digests)
 
     @property
     def finalists(self) -> float:
@@ -54,7 +55,19 @@ class Plan:
         return self.space.finalists if self.data.has_labels else 0
 
     def has_finals(self, scope: Scope) -> bool:
-        return scope == "evaluate" or self.finalists > 0
+        return scope in ("evaluate", "compare") or self.finalists > 0
+
+    @property
+    def has_references(self) -> bool:
+        """A sweep that began before there were any carries on without, unless it is given some."""
+        return bool(self.space.strategy.references) or not self.space.is_first_release
+
+    def reference_needs(self) -> Iterator[Need]:
+        """The features of the space's own references, whichever trials win."""
+        catalog, precision = self.data.catalog, self.space.corner_configs[0].train.precision
+        for encoder in self.weights.references.values():
+            corrupted = self.data.corrupted(catalog)
+            yield from FeatureCatalog(encoder, catalog, corrupted, precision).needs()
 
     def search_needs(self, scope: Scope) -> Iterator[Need]:
         """The cache rows that the search needs.
@@ -90,7 +103,7 @@ def make_plan(request: Request, space: Space, default_name: str | None = None) -
             check_outside(out, "--out", source)
             check_outside(cache, "--cache", source)
     given_cache = full_address(request.cache, "--cache") if request.cache else None
-    return Plan(space, out, DataPlan(space, cache), StartingWeights(space), given_cache)
+    return Plan(space, out, DataPlan(space, cache), SweepWeights(space), given_cache)
 
 
 def check_outside(folder: Folder, option: str, source: str | None) -> None:

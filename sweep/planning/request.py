@@ -9,7 +9,7 @@ from sweep.space.loading import load_space
 from sweep.space.space import Space
 
 PathLike = str | os.PathLike[str]
-Scope = Literal["run", "cache", "evaluate"]  # the command whose work is meant
+Scope = Literal["run", "cache", "evaluate", "compare"]  # the command whose work is meant
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,9 @@ class Request:
     address: str | None = None
     dry_run: bool = False
 
+    @property
+    def overrides(self) -> dict[str, Any]:
+        return {**self.settings} | ({} if self.data is None else {"data.source": self.data})
+
     def load_space(self) -> Space:
-        source = {} if self.data is None else {"data.source": self.data}
-        return load_space(self.space, {**self.settings, **source}, self.demo)
+        return load_space(self.space, self.overrides, self.demo)

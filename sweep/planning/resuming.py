@@ -34,7 +34,7 @@ def check_same_sweep(plan: Plan) -> None:
     changes = [describe_change(k, *values) for k, values in changed.items() if k not in LOCATIONS]
     if not changes and stored[RECORDED]["data"] != plan.fingerprint:
         changes = changed_images(plan) or [
-            "its images, labels, depth source, views' source or model.init have changed"
+            "its images, labels, depth source, views' source, teacher or model.init have changed"
         ]
         if (
             revision := stored[RECORDED]["depth_revision"]
@@ -77,6 +77,8 @@ def changed_images(plan: Plan) -> list[str]:
 def describe_change(name: str, before: Any, now: Any) -> str:
     if name == "ssl.method_file":
         return f"the file of ssl.method has been edited ({OWN_METHODS}/ has the old one)"
+    if name == "model.backbone_file":
+        return f"the file of model.backbone has been edited ({OWN_METHODS}/ has the old one)"
     return f"{name} was {before} and is {now}"
 
 

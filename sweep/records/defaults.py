@@ -14,6 +14,8 @@ from sweep.space.space import Space
 from sweep.space.strategy import STRATEGY_KEYS, Strategy
 
 FIRST_RELEASE = "defaults-0.1.0.yaml"  # its sweeps have no defaults.json
+# What a sweep had that is older than a setting, where that is not the setting's declared default.
+BEFORE_THE_SETTING = {"eval.probe": "sgd"}
 
 
 def write_defaults(out: Folder, space: Space) -> None:
@@ -39,6 +41,7 @@ def with_stored_defaults(space: Space, out: Folder) -> Space:
     if strategy.recipe != stored["recipe"]:  # the user asks for other defaults
         return space
     is_first = defaults.pop("is_first_release")
+    defaults["declared"] = BEFORE_THE_SETTING | defaults["declared"]
     return replace(
         space, strategy=strategy, stored_defaults=Defaults(**defaults), is_first_release=is_first
     )

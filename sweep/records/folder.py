@@ -21,6 +21,7 @@ OUTPUTS = (
     "optuna.db",
     DEFAULTS,
     *("intervals.parquet", "finalists.json", "samples.png", "corruptions.png"),
+    *("predictions.parquet", "timings.json"),
     *("report.html", "report.md", "report.tex"),
 )
 
@@ -60,3 +61,4 @@ def search_has_ended(out: Folder) -> bool:
 
 
 FINALISTS, FIGURES, INTERVALS = "finalists.json", "final.parquet", "intervals.parquet"
+PREDICTIONS, TIMINGS = "predictions.parquet", "timings.json"

@@ -6,12 +6,14 @@ import shlex
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from ssl_lib.caches.catalog import MAX_SELECTION
 from ssl_lib.errors import some
 from ssl_lib.evaluate.metrics.base import standard_error
 from sweep.final.intervals import Estimate
+from sweep.final.scores import Figure
 from sweep.records.trials import Record
 from sweep.report.stored import StoredSweep
 from sweep.space.loading import RECORDED
@@ -42,14 +44,46 @@ def verdict(gain: Estimate) -> str:
 
 
 def answer_of(sweep: StoredSweep) -> Answer:
-    best = sweep.best
+    best, decision = sweep.best, sweep.decision
+    if sweep.is_comparison and decision:
+        headline = f"Take {sweep.title_of(decision['use'])}"
+        return Answer(headline, against_references(sweep), cautions_of(sweep))
     if best is None:
         return Answer("No trial has finished, so there is no answer.", [], cautions_of(sweep))
     settings = show_params(best.shown_params) or "the one configuration"
     headline = f"Best{'' if sweep.is_complete else ' so far'}: {settings}"
     findings = (confirmed if best.trial in sweep.evaluated else unconfirmed)(sweep, best)
+    if decision["use"] != best.trial:
+        headline = f"Take {sweep.title_of(decision['use'])}: no trial has beaten it"
+        findings.insert(0, f"The best trial has {settings}.")
+    elif decision["verdict"] == "worse":
+        headline = f"No trial has beaten {sweep.title_of(decision['versus'])}"
+        findings.insert(0, f"The best trial has {settings}.")
     command = command_line(sweep, "train", sweep.out.path_of("space.yaml"), best.shown_params)
-    return Answer(headline, findings, cautions_of(sweep), command)
+    return Answer(headline, against_references(sweep) + findings, cautions_of(sweep), command)
+
+
+def against_references(sweep: StoredSweep) -> list[str]:
+    if not (decision := sweep.decision)["versus"]:
+        return []
+    subject, rival = (sweep.title_of(decision[key]) for key in ("trial", "versus"))
+    figure = Figure(decision["metric"])
+    ours, theirs = (fmean(sweep.scores.values(decision[x], figure)) for x in ("trial", "versus"))
+    gain = Estimate(decision["gain"], decision["low"], decision["high"])
+    relation = {1: "is better than", -1: "is worse than", 0: "cannot be told from"}[gain.sign]
+    role = "the runner-up" if sweep.is_comparison else "the best reference"
+    seeds = len(sweep.scores.values(decision["trial"], figure))
+    covers = "the test images and the seeds" if seeds > 1 else "the test images alone"
+    findings = [
+        f"{subject if sweep.is_comparison else subject.capitalize()} {relation} {rival}, {role} on "
+        f"the selection split: {ours:.1%} against {theirs:.1%} on {sweep.label(figure)}, or "
+        f"{points(gain.mean)} points (95% interval {span(gain)}, over {covers})."
+    ]
+    if not gain.sign:
+        findings.append(f"So the selection split decides, for {sweep.title_of(decision['use'])}.")
+        if sweep.references[decision["versus"]]["kind"] in ("untrained", "majority"):
+            findings[-1] = f"So {subject} has not been shown to have learnt anything."
+    return findings
 
 
 def unconfirmed(sweep: StoredSweep, best: Record) -> list[str]:
@@ -80,7 +114,8 @@ def confirmed(sweep: StoredSweep, best: Record) -> list[str]:
     findings = [f"{text}. The search chose it by its {searched} on the selection split."]
 
     if not (baseline := candidate["versus"]):
-        findings.append("The space has no baseline, so there is no gain to report.")
+        if not sweep.references:
+            findings.append("The space has no baseline, so there is no gain to report.")
     elif gain := scores.gain(best.trial, baseline, figure):
         against = f"Against the baseline ({sweep.settings_of(baseline)}) that is "
         against += f"{points(gain.mean)} points"
@@ -151,6 +186,10 @@ def cautions_of(sweep: StoredSweep) -> list[str]:
                     f"Fine-tuning {sweep.title_of(name)} for {task} diverged with "
                     f"{count(lost, 'seed')}. Its means are of the seeds that have figures."
                 )
+    runs = {name: each["runs"] for name, each in sweep.candidates.items()}
+    for name, own in (runs | {name: [each] for name, each in sweep.references.items()}).items():
+        if any(run.get("probe_converged") is False for run in own):
+            cautions.append(f"The convex probe of {sweep.title_of(name)} has not converged.")
     if sweep.evaluated and sweep.metric.needs_corruptions and sweep.headline.benchmark == "clean":
         cautions.append(
             "The search was for robustness, but no corruption of ImageNet-C that it was not tuned "

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
-from ssl_lib.encoders.stored import StoredEncoder
+from ssl_lib.io.hub import CONFIG, PREPROCESSOR
+from ssl_lib.pretrained.stored import StoredEncoder
 from ssl_lib.registry import METRICS
 from sweep.records.trials import Record
-from sweep.report import final_tables, search_tables, transfer_tables
-from sweep.report.answer import cautions_of
+from sweep.report import final_tables, references, search_tables, transfer_tables
+from sweep.report.answer import against_references, cautions_of
 from sweep.report.formats import Table, as_markdown, markdown
 from sweep.report.stored import StoredSweep
 from sweep.terminal import show
@@ -16,9 +17,9 @@ CARD = """\
 {library}tags: [image-feature-extraction, self-supervised]
 ---
 
-# {backbone}, pretrained with {method}
+# {title}
 
-Trial {trial} of the ssl-sweep search "{name}", at its best evaluation, after epoch {epoch}.
+{origin}
 {inputs}
 
 ## Use
@@ -30,9 +31,29 @@ features = ssl_lib.load_encoder("THIS_FOLDER").embed(["photo.jpg"])
 ```
 
 {other_libraries}Call `.eval()`.
-Take the centre {fraction:.1%} of an image's shorter side, resize it to {size} px,
-and standardise it with the mean and the deviation in `config.json`.
+{preparing}
 `settings.yaml` has every setting of the training.
+
+"""
+OUR_PREPARING = """\
+Take the centre {crop_fraction:.1%} of an image's shorter side, resize it to {crop_size} px,
+and standardise it with the mean and the deviation in `{file}`."""
+WITH_TRANSFORMERS = """\
+It loads in transformers, with no classifier:
+
+```python
+from transformers import AutoImageProcessor, AutoModel
+
+processor = AutoImageProcessor.from_pretrained("THIS_FOLDER")
+model = AutoModel.from_pretrained("THIS_FOLDER")
+```
+
+The features are its `pooler_output`, unless that comes from a dense layer, as ViT's does. Then they
+are its class token. A ViT needs `interpolate_pos_encoding=True` at any size but its first.
+
+"""
+WITH_OWN_FUNCTION = """\
+`model.safetensors` has the key names of the network that {function} returns. No code is stored.
 
 """
 WITH_TIMM = """\
@@ -65,31 +86,60 @@ TAKES_DEPTH = (
 LOST_DEPTH = " It was trained with a depth channel, and this is that encoder with depth set to 0."
 
 
-def model_card(sweep: StoredSweep, record: Record, encoder: StoredEncoder) -> str:
-    settings = record.settings
-    dropped = settings["depth.channel"] and not encoder.has_depth
-    text = CARD.format(
-        library="library_name: timm\n" if encoder.backbone.timm_name else "",
-        backbone=settings["model.backbone"],
-        method=as_markdown(settings["ssl.method"]),
-        trial=record.trial,
-        name=as_markdown(sweep.name),
-        epoch=record.best(sweep.metric)["epoch"],
-        inputs=TAKES_DEPTH if encoder.has_depth else "It takes RGB." + LOST_DEPTH * dropped,
+def introduction(title: str, origin: str, encoder: StoredEncoder, lost_depth: bool) -> str:
+    is_transformers, seen = encoder.architecture.library == "transformers", encoder.preprocessing
+    library = "transformers" if is_transformers else encoder.backbone.timm_name and "timm"
+    file = PREPROCESSOR if is_transformers else CONFIG
+    return CARD.format(
+        library=f"library_name: {library}\n" if library else "",
+        title=as_markdown(title),
+        origin=as_markdown(origin),
+        inputs=TAKES_DEPTH if encoder.has_depth else "It takes RGB." + LOST_DEPTH * lost_depth,
         other_libraries=in_other_libraries(encoder),
-        fraction=settings["eval.crop_fraction"],
-        size=settings["data.crop_size"],
+        preparing=f"`{file}` has its makers' preprocessing, at {seen.crop_size} px."
+        if seen.makers
+        else OUR_PREPARING.format(file=file, **vars(seen)),
     )
+
+
+def reference_card(sweep: StoredSweep, name: str, encoder: StoredEncoder) -> str:
+    origin = (
+        f'The ssl-sweep search "{sweep.name}" scored this as a reference, and did not train it. '
+        f"Its weights are those of {encoder.path}, whose licence still applies."
+    )
+    text = introduction(sweep.title_of(name), origin, encoder, lost_depth=False)
+    return text + "\n".join(map(markdown, against_the_rest(sweep)))
+
+
+def against_the_rest(sweep: StoredSweep) -> list[Table]:
+    findings = [*against_references(sweep), *cautions_of(sweep)] if sweep.decision else []
+    return [replace(x, note=" ".join([*findings, x.note])) for x in references.encoders(sweep)]
+
+
+def model_card(sweep: StoredSweep, record: Record, encoder: StoredEncoder) -> str:
+    settings, epoch = record.settings, record.best(sweep.metric)["epoch"]
+    dropped = settings["depth.channel"] and not encoder.has_depth
+    title = f"{settings['model.backbone']}, pretrained with {settings['ssl.method']}"
+    origin = (
+        f'Trial {record.trial} of the ssl-sweep search "{sweep.name}", at its best evaluation, '
+        f"after epoch {epoch}."
+    )
+    text = introduction(title, origin, encoder, dropped)
     tables = [
         main_settings(record),
         on_selection(sweep, record, dropped),
         *on_test(sweep, record.trial, dropped),
+        *([] if dropped else against_the_rest(sweep)),
         *(replace(each, title="The search") for each in search_tables.what_ran(sweep)),
     ]
     return text + "\n".join(map(markdown, tables))
 
 
 def in_other_libraries(encoder: StoredEncoder) -> str:
+    if encoder.architecture.library == "transformers":
+        return WITH_TRANSFORMERS
+    if encoder.architecture.library == "own":
+        return WITH_OWN_FUNCTION.format(function=as_markdown(encoder.architecture.name))
     text = WITH_TIMM if encoder.backbone.timm_name else ""
     if name := encoder.backbone.torchvision_name:
         stem = WIDER_STEM.format(channels=encoder.inputs.channels) * encoder.has_depth
@@ -99,7 +149,7 @@ def in_other_libraries(encoder: StoredEncoder) -> str:
 
 def main_settings(record: Record) -> Table:
     main = "data.source", "ssl.label_fraction", "train.epochs", "train.batch_size", "train.seed"
-    more = "model.init", "views.synthesizer", "depth.source"
+    more = "model.init", "ssl.options.teacher", "views.synthesizer", "depth.source"
     named = [*record.shown_params, *main, *filter(record.settings.get, more)]
     named += ["train.start_size"] * (record.start_size < 1)
     rows = [[name, show(record.settings.get(name))] for name in dict.fromkeys(named)]

@@ -14,6 +14,7 @@ from ssl_lib.train.history import BEST
 from sweep.records.ranking import ranked, ranked_groups
 from sweep.records.trials import trial_folder
 from sweep.report import final_tables, formats, search_tables, transfer_tables
+from sweep.report.answer import command_line
 from sweep.report.page import PAGE, Report
 from sweep.report.trial_table import MAX_ROWS
 from sweep.terminal import console, count, note, say, show_params
@@ -52,13 +53,22 @@ def print_conclusion(report: Report) -> None:
                 " ".join(f"--set {shlex.quote(f'{k}={json.dumps(v)}')}" for k, v in params.items()),
             )
         say("Encoder", trial_folder(out, best.trial).path_of(BEST))
-    if stored.best and stored.best.trial in stored.evaluated:
+    if stored.is_comparison or (stored.best and stored.best.trial in stored.evaluated):
         for number, finding in enumerate(report.answer.findings):
             say("" if number else "Answer", finding, "bold green")
+        if stored.decision.get("versus"):
+            export = command_line(stored, "export", out.path, {})
+            say(
+                "Take",
+                f"{stored.title_of(stored.decision['use'])}: {export} --to DIR",
+                "bold green",
+            )
         for caution in report.answer.cautions:
             note(caution)
     final = "final.parquet, " if stored.evaluated else ""
-    say("Files", f"{out} (summary.json, results.csv, history.parquet, {final}optuna.db)")
+    files = f"results.csv, history.parquet, {final}optuna.db"
+    files = "final.parquet, predictions.parquet" if stored.is_comparison else files
+    say("Files", f"{out} (summary.json, {files})")
     say("Report", out.path_of(PAGE), "bold green")
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from ssl_lib.config.corruptions import BENCHMARKS, MEMBERS
 from ssl_lib.evaluate.metrics.base import standard_error
 from sweep.final.intervals import Estimate
+from sweep.final.references import REFERENCE
 from sweep.final.scores import MEANS, Figure
 from sweep.report.answer import points, span, verdict
 from sweep.report.formats import Table
@@ -128,6 +129,7 @@ def robustness(sweep: StoredSweep) -> list[Table]:
     candidate.
     """
     tables, scores, names = [], sweep.scores, shown_candidates(sweep)
+    headings = [name.removeprefix(REFERENCE) for name in names]
     for benchmark, title in BENCHMARKS.items():
         if not any(row["benchmark"] == benchmark for row in sweep.rows):
             continue
@@ -152,12 +154,15 @@ def robustness(sweep: StoredSweep) -> list[Table]:
             ]
             rows.append(["Depth", *(scores.depth(name) or "" for name in names)])
             rows.append(["Seeds", *map(sweep.seeds_of, names)])
-            tables.append(Table(f"{title} by {what}", [what.title(), *names], rows, note))
+            tables.append(Table(f"{title} by {what}", [what.title(), *headings], rows, note))
     return tables
 
 
 def shown_candidates(sweep: StoredSweep) -> list[str]:
-    """As many as a chart or a table's columns can hold: the best, each followed by its baseline."""
+    """As many as a chart or a table's columns can hold: the best, each followed by its baseline,
+    and then the references.
+    """
     pairs = ((name, sweep.candidates[name]["versus"]) for name in sweep.evaluated)
     ordered = dict.fromkeys(name for pair in pairs for name in pair if name in sweep.evaluated)
-    return list(ordered)[:MAX_COLUMNS]
+    references = (name for name, each in sweep.references.items() if each["kind"] != "majority")
+    return [*ordered, *references][:MAX_COLUMNS]

@@ -7,7 +7,7 @@ from functools import cached_property
 from ssl_lib.io.storage import Folder
 from ssl_lib.transfer.recipes import TASKS
 from ssl_lib.transfer.spec import PICTURE
-from sweep.report import charts, final_tables, search_tables, transfer_tables
+from sweep.report import charts, final_tables, references, search_tables, transfer_tables
 from sweep.report.answer import answer_of
 from sweep.report.charts import Chart
 from sweep.report.formats import Table, latex, markdown
@@ -35,7 +35,10 @@ class Report:
     def __init__(self, out: Folder) -> None:
         self.sweep = StoredSweep(out)
         self.answer = answer_of(self.sweep)
-        self.headline = final_tables.best_against_baseline(self.sweep)
+        self.headline = [
+            *references.encoders(self.sweep),
+            *final_tables.best_against_baseline(self.sweep),
+        ]
 
     @cached_property
     def sections(self) -> dict[str, list[Part]]:
@@ -43,6 +46,7 @@ class Report:
         corrupted = "One test image under each corruption, before it is resized for the encoder."
         samples = "Training images, and the views that the best trial's settings make of them."
         sections: dict[str, list[Part]] = {
+            "Speed": [*references.accuracy_against_time(sweep)],
             "Finalists": [*final_tables.finalists(sweep)],
             "Transfer": [*transfer_tables.tables(sweep), *self._predictions()],
             "Parameters": [*charts.effects(sweep), *search_tables.best_trials(sweep)],

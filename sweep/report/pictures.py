@@ -1,10 +1,8 @@
 """The report's two pictures. They need the caches, so they are drawn while those are at hand."""
 
-from collections.abc import Iterable
-
 from ssl_lib.caches.corruption_arrays import CorruptedImages
 from ssl_lib.io.storage import Folder
-from sweep.final.job import FinalJob
+from sweep.final.jobs import FinalJobs
 from sweep.planning.plan import Plan
 from sweep.records.ranking import ranked
 from sweep.records.trials import Record
@@ -21,11 +19,10 @@ def write_samples(plan: Plan, records: list[Record]) -> None:
         plan.out.write(SAMPLES, preview_png(plan.data.catalog_for(config), config, SAMPLE_PHOTOS))
 
 
-def write_corruptions(out: Folder, jobs: Iterable[FinalJob]) -> None:
+def write_corruptions(out: Folder, jobs: FinalJobs) -> None:
     from ssl_lib.train.preview import corruptions_png
 
-    for job in list(jobs)[:1]:
-        severities = job.trial.config.eval.severities
-        sets = [each for each in job.sets.values() if isinstance(each, CorruptedImages)]
-        if middling := [each for each in sets if each.severity == severities[len(severities) // 2]]:
-            out.write(CORRUPTED, corruptions_png(middling))
+    severities = jobs.config.eval.severities
+    sets = [each for each in jobs.test_sets.values() if isinstance(each, CorruptedImages)]
+    if middling := [each for each in sets if each.severity == severities[len(severities) // 2]]:
+        out.write(CORRUPTED, corruptions_png(middling))

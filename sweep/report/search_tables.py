@@ -68,6 +68,10 @@ def compute(sweep: StoredSweep) -> list[Table]:
         rows.append(
             ["The final evaluation", count(len(evaluated), "encoder"), "", duration(sum(evaluated))]
         )
+    if scored := [each["evaluation_seconds"] for each in sweep.references.values()]:
+        rows.append(
+            ["Scoring references", count(len(scored), "reference"), "", duration(sum(scored))]
+        )
     if tuned := [
         x["seconds"] for run in runs for x in run.get("transfer", {}).values() if x["seconds"]
     ]:
@@ -93,10 +97,15 @@ def what_ran(sweep: StoredSweep) -> list[Table]:
     seeds = sorted({run["seed"] for each in sweep.candidates.values() for run in each["runs"]})
     objectives = ", ".join(metric.name for metric in sweep.metrics)
     metadata: dict[str, Any] = {
-        "Search": f"{space['method']}, seed {space['seed']}, on {objectives}",
+        "Search": records and f"{space['method']}, seed {space['seed']}, on {objectives}",
         "Trials": ", ".join(f"{number:,} {status}" for status, number in tally.most_common()),
         "Compared": ", ".join(sweep.compared),
-        "Recipe": space["recipe"],
+        "Recipe": records and space["recipe"],
+        "References": some(
+            [each["encoder"]["weights"] for each in sweep.references.values() if has_weights(each)],
+            100,
+        ),
+        "Probe": sweep.rows and space["config"]["eval"].get("probe", "sgd"),
         "Data": data and describe_splits(data),
         "Classes": some(data.get("classes", []), 20),
         "Skipped": data.get("skipped") and count(len(data["skipped"]), "unreadable image"),
@@ -113,6 +122,10 @@ def what_ran(sweep: StoredSweep) -> list[Table]:
     }
     rows = [[name, text] for name, text in metadata.items() if text]
     return [Table("What ran", ["", ""], rows, text_columns=2)]
+
+
+def has_weights(reference: dict[str, Any]) -> bool:
+    return bool(reference["encoder"] and reference["encoder"]["weights"])
 
 
 def describe_device(

@@ -2,10 +2,11 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ssl_lib.config.resolve import effective_settings
+from ssl_lib.config.settings import Config
 from ssl_lib.evaluate.metrics.base import Metric
 from ssl_lib.io.storage import Folder
 from ssl_lib.train.history import LAST
@@ -23,10 +24,14 @@ class Search:
     """The records are its only lasting state, so a new one on the same folder carries on."""
 
     def __init__(
-        self, space: Space, metric: Metric, out: Folder, inits: Mapping[str, str] | None = None
+        self,
+        space: Space,
+        metric: Metric,
+        out: Folder,
+        pin: Callable[[Config], Config] | None = None,
     ) -> None:
-        """`inits` gives each `model.init` in a form that means the same on every worker."""
-        self.space, self.metric, self.out, self.inits = space, metric, out, inits or {}
+        """`pin` names a trial's weights in a form that means the same on every worker."""
+        self.space, self.metric, self.out, self.pin = space, metric, out, pin
         self.records = load_records(out)
         self.callbacks: list[Callable[[Record], None]] = []
         self._waiting = [r for r in self.records if r.status in UNFINISHED or r.is_retryable]
@@ -87,8 +92,7 @@ class Search:
 
     def job(self, record: Record) -> TrialJob:
         config = self.space.config(record.params)
-        if init := self.inits.get(config.model.init or ""):
-            config = self.space.config(record.params | {"model.init": init})
+        config = self.pin(config) if self.pin else config
         rungs = self.space.strategy.early_terminate.rungs(config.train.epochs)
         return TrialJob(config, trial_folder(self.out, record.trial), self.metric, rungs)
 
@@ -141,7 +145,14 @@ class Search:
     def _should_prune(self, record: Record) -> bool:
         keys, settings = self.space.compared, self.space.strategy.early_terminate
         group = [other for other in self.records if other.group(keys) == record.group(keys)]
+        if self.metric.is_knn:
+            group = [other for other in group if self._knn_class(other) == self._knn_class(record)]
         return SCHEDULERS[settings.type or "hyperband"](record, group, self.metric, settings)
+
+    def _knn_class(self, record: Record) -> str | None:
+        """kNN can rank trials only within one of these. Most methods share the class None."""
+        code = self.space.methods.get(record.settings["ssl.method"])
+        return code.name if code and not code.load().suits_knn else None
 
     def _end(self, record: Record, status: str, reason: str | None) -> None:
         record.status, record.reason, record.ended = status, reason, time.time()

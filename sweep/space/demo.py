@@ -52,6 +52,12 @@ def demo_settings(source: str, fixed: dict[str, Any]) -> dict[str, Any]:
     return SIZE | (SCENES if source == "scenes" else OWN_DATA) | final
 
 
+def has_own_backbone(methods: list[str], given: set[str]) -> bool:
+    """Whether the backbone follows from the weights, or from a method that needs a ViT."""
+    of_method = (FOR_METHOD.get((RECIPE, name), {}) for name in methods)
+    return "model.init" in given or any("model.backbone" in each for each in of_method)
+
+
 def recipe_keys(methods: list[str]) -> set[str]:
     """The keys that the demo's recipe replaces, since their fixed values suit a long run."""
     return set(RECIPES[RECIPE]).union(*(FOR_METHOD.get((RECIPE, name), {}) for name in methods))

@@ -13,9 +13,9 @@ from ssl_lib.config.method_code import MethodCode
 from ssl_lib.config.resolve import METHOD
 from ssl_lib.errors import InputError, did_you_mean, error_context
 from ssl_lib.io.addresses import check_reachable, is_remote, opened
-from sweep.space.demo import demo_settings, demo_strategy, recipe_keys
+from sweep.space.demo import demo_settings, demo_strategy, has_own_backbone, recipe_keys
 from sweep.space.reading import MAX_BYTES, read_yaml
-from sweep.space.space import COMPARED, Space, keys_of_all
+from sweep.space.space import COMPARED, FOLLOWING_INIT, Space, keys_of_all
 from sweep.space.strategy import STRATEGY_KEYS, Objective, Strategy
 from sweep.space.syntax import named_specs, parse_parameter, parse_parameters, syntax_notes
 
@@ -24,6 +24,7 @@ IGNORED = ("program", "command")  # W&B's agent needs these; here the program is
 UNSUPPORTED = {"metric.target", "metric.impute", "early_terminate.strict"}
 # A user who sets one of these expects it to be used.
 VIEW_SOURCES = ("views.checkpoint", "views.folder")
+OF_SGD = ("eval.probe_epochs", "eval.probe_lrs")
 RECORDED = "recorded"  # what a sweep adds to its own copy of the space
 OTHER_OBJECTIVES = "metric.others"
 TOP_LEVEL = (*Strategy.model_fields, *SECTIONS, *IGNORED, RECORDED)
@@ -53,6 +54,13 @@ def load_space(
     path = find_space(space)
     with error_context(path):
         document = read_document(path)
+    return space_from(document, path, overrides, demo)
+
+
+def space_from(
+    document: dict[str, Any], path: str, overrides: Mapping[str, Any], demo: bool = False
+) -> Space:
+    """`path` is where the document is from. It names the space, unless the document does."""
     with error_context("--set"):
         overrides = set_baseline(document, overrides)
         chosen = method_in(overrides)
@@ -76,8 +84,8 @@ def load_space(
         )
         recorded = section_of(document, RECORDED)
         defaulted = fixed.keys() - recorded.get("given", fixed)
-        if recorded:  # a sweep from before there were fresh seeds had none
-            fixed.setdefault("eval.seeds", 0)
+        if recorded:  # what a sweep had that is older than these settings
+            fixed = {"eval.seeds": 0, "eval.probe": "sgd"} | fixed
         for name in fixed.keys() & parameters.keys():
             raise InputError(f"{name} is given twice: in config and in parameters.")
     for name, parameter in parameters.items():
@@ -92,6 +100,8 @@ def load_space(
         if demo:
             swept = parameters.keys() - fixed.keys()
             shrunk = demo_settings(settings.get("data.source", "scenes"), fixed)
+            if has_own_backbone(trained, {*parameters, *filter(fixed.get, fixed), *settings}):
+                del shrunk["model.backbone"]
             notes += [f"--demo fixes {name} at {shrunk[name]}." for name in swept & shrunk.keys()]
             replaced = recipe_keys(trained) - parameters.keys()
             fixed = {name: value for name, value in fixed.items() if name not in replaced}
@@ -101,6 +111,9 @@ def load_space(
         strategy |= parse_strategy(top)
         if settings.get("views.xy") is not None:  # it replaces the file's x and y
             fixed, parameters = ({k: x[k] for k in x if k not in XY} for x in (fixed, parameters))
+        if "model.init" in settings:  # a sweep's own copy lists what followed from its weights
+            fixed = {k: v for k, v in fixed.items() if k not in defaulted & FOLLOWING_INIT}
+        given = (fixed.keys() - defaulted - {*(shrunk if demo else ())}) | settings.keys()
         fixed |= settings
         defaulted -= {*settings, *(shrunk if demo else ()), METHOD.name}
 
@@ -127,6 +140,10 @@ def load_space(
             and (why := loaded.why_no_effect(name))
         ):
             notes.append(f"{'--set ' if name in settings else ''}{name} {why}.")
+    if loaded.corner_configs[0].eval.probe != "sgd":
+        notes += [
+            f"{name} has no effect unless eval.probe is sgd." for name in OF_SGD if name in given
+        ]
     return loaded
 
 
@@ -213,6 +230,12 @@ def check_space(space: Space) -> None:
     if len(strategy.project) > 128 or re.search(r"[/\\#?%:]", strategy.project):
         raise InputError(f"project: W&B does not allow the name {strategy.project!r}.")
     corner_configs = space.corner_configs  # making them checks them
+    for config in () if "data.crop_size" in space.parameters else corner_configs:
+        if (side := config.data.crop_size) != space.asked_crop_size:
+            space.notes.append(
+                f"{config.model.init or config.model.backbone} does not take "
+                f"{space.asked_crop_size} px, so its data.crop_size is {side}."
+            )
     if any(config.data.crop_size > config.data.image_size for config in corner_configs):
         space.notes.append("data.crop_size is above data.image_size, so views are only enlarged.")
     names = [objective.name for objective in (strategy.metric, *space.other_objectives)]

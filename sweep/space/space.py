@@ -14,10 +14,12 @@ import numpy as np
 from ssl_lib.caches.catalog import RANGE_KEYS, affects_data, data_settings
 from ssl_lib.caches.stages.method_stage import method_stages
 from ssl_lib.caches.view_catalog import ViewCounts
+from ssl_lib.config.architecture import Architecture
 from ssl_lib.config.defaults import XY, Defaults
 from ssl_lib.config.keys import Key, keys_for, nest
 from ssl_lib.config.method_code import MethodCode
-from ssl_lib.config.resolve import METHOD, all_settings, effective_settings, resolve
+from ssl_lib.config.recipes import PRETRAINED
+from ssl_lib.config.resolve import METHOD, all_settings, effective_settings, is_pretrained, resolve
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import InputError
 from ssl_lib.evaluate.metrics.base import Metric
@@ -33,8 +35,9 @@ MAX_CORNERS = 256
 COMPARED = ("ssl.method", "ssl.label_fraction")  # by default, as early scores misrank their values
 ONLY_IN_TRAINING = (
     r"(augment|views)\..*|depth\.dropout|.*momentum|train\.(?!epochs|seed|precision).*"
-    r"|ssl\.(num_views|label_fraction)"
+    r"|ssl\.(num_views|label_fraction)|model\.(trainable_blocks|freeze_bn)"
 )
+FOLLOWING_INIT = {"model.backbone", *PRETRAINED}  # their defaults depend on model.init
 
 Params = dict[str, Any]  # a value for each swept key
 
@@ -83,6 +86,8 @@ class Space:
     defaulted_for: tuple[str, ...] = ()
     stored_defaults: Defaults | None = None  # of the sweep that is being resumed
     is_first_release: bool = False  # whether that sweep began with version 0.1.0
+    # Each is found once, so that no file that changes later changes a running sweep.
+    architectures: dict[tuple[str | None, ...], Architecture] = field(default_factory=dict)
 
     @property
     def _known_methods(self) -> dict[str, MethodCode]:
@@ -95,11 +100,15 @@ class Space:
         if not (stored := self.stored_defaults):
             return current
         declared, methods = current.declared | stored.declared, current.methods | stored.methods
-        return Defaults(declared, stored.recipe, methods)
+        return Defaults(declared, stored.recipe, methods, stored.pretrained)
 
     @cached_property
     def defaults_by_method(self) -> dict[str, dict[str, Any]]:
         return {name: self.defaults.for_method(code) for name, code in self._known_methods.items()}
+
+    @cached_property
+    def _pretrained_defaults(self) -> dict[str, dict[str, Any]]:
+        return {k: self.defaults.for_method(code, True) for k, code in self._known_methods.items()}
 
     def config(self, params: Params) -> Config:
         """The config of one trial. An option goes only to the methods that have it."""
@@ -108,9 +117,23 @@ class Space:
         unsuited = self.defaulted if name not in self.defaulted_for else frozenset()
         if params.get("views.xy") is not None:
             unsuited |= self.defaulted & {*XY}
+        if "model.init" in params:
+            unsuited |= self.defaulted & FOLLOWING_INIT
         settings = {k: v for k, v in self.fixed.items() if k not in unsuited} | params
         known = {k: v for k, v in settings.items() if k in keys_for(code)}
-        return resolve(known, self.defaults_by_method[name], code)
+        defaults = self._pretrained_defaults if is_pretrained(known) else self.defaults_by_method
+        return resolve(known, defaults[name], code, self._architecture)
+
+    def _architecture(self, *choice: Any) -> Architecture:
+        if choice not in self.architectures:
+            self.architectures[choice] = Architecture.chosen(*choice)
+        return self.architectures[choice]
+
+    @property
+    def asked_crop_size(self) -> int:
+        """The side before it is rounded to suit each trial's backbone, unless it is swept."""
+        name, defaults = "data.crop_size", self.defaults
+        return (defaults.declared | defaults.recipe | self.fixed)[name]
 
     @cached_property
     def keys(self) -> dict[str, Key]:
@@ -162,6 +185,10 @@ class Space:
     @property
     def other_metrics(self) -> list[Metric]:
         return [objective.metric() for objective in self.other_objectives]
+
+    @property
+    def metric_names(self) -> tuple[str, ...]:
+        return tuple(str(x.name) for x in (self.strategy.metric, *self.other_objectives) if x.name)
 
     @property
     def tunes_robustness(self) -> bool:
@@ -312,6 +339,7 @@ class Space:
             for name, value in ChainMap(*of_corners).items()
             if all(other.get(name, value) == value for other in of_corners)
         }
+        settings["data.crop_size"] = self.asked_crop_size
         top = self.strategy.model_dump()
         if self.other_objectives:
             top["metric"] = [

@@ -1,9 +1,11 @@
 """The top level of a search space: how to search, rather than what to train."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Annotated, Literal
 
-from ssl_lib.config.declare import Section, setting
+from pydantic import Field
+
+from ssl_lib.config.declare import ONE_OR_MORE, Allowed, Section, setting
 from ssl_lib.config.keys import keys_of
 from ssl_lib.config.recipes import DEFAULT_RECIPE, RECIPES
 from ssl_lib.errors import InputError
@@ -16,6 +18,12 @@ RecipeName = Literal[tuple(RECIPES)]  # type: ignore[valid-type]
 MetricName = Literal[tuple(METRICS)]  # type: ignore[valid-type]
 SamplerName = Literal[tuple(SAMPLERS)]  # type: ignore[valid-type]
 SchedulerName = Literal[tuple(SCHEDULERS)]  # type: ignore[valid-type]
+MAX_REFERENCES = 100
+Encoders = Annotated[
+    Annotated[tuple[str, ...], ONE_OR_MORE, Field(max_length=MAX_REFERENCES)] | None,
+    Allowed(f"a list of up to {MAX_REFERENCES} encoders"),
+]
+UNTRAINED, MAJORITY = "untrained", "majority"  # the references that every sweep has
 
 
 class Objective(Section):
@@ -81,6 +89,7 @@ class Strategy(Section):
     seed: int = setting(0, "Seeds the choice of trials", ge=0, le=2**31 - 1)
     early_terminate: EarlyTerminate = EarlyTerminate()
     recipe: RecipeName = setting(DEFAULT_RECIPE, "Named defaults")  # type: ignore[valid-type]
+    references: Encoders = setting(None, "Encoders to score as they are, beside the finalists")
     resources: Resources = Resources()
     project: str = setting("ssl-sweep", "The W&B project")
     entity: str | None = setting(None, "The W&B user or team")

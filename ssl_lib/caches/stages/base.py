@@ -40,6 +40,7 @@ class Stage:
     columns: ClassVar[Mapping[str, pa.DataType]]
     max_shard_items: ClassVar[int] = 512  # the most that one task takes on
     how_to_shrink: ClassVar[str] = ""  # advice for when the disk is too small
+    is_thread_safe: ClassVar[bool] = False  # whether one process may build several shards at once
 
     shards: Shards
 
@@ -103,6 +104,8 @@ class DeviceStage(Stage):
     """A stage in three steps, so that CPUs can decode and encode while a GPU computes."""
 
     actor_name: ClassVar[str]  # as Ray's dashboard shows it
+    # The most images in a shard if it has a network. They take from seconds to a few minutes.
+    network_shard: ClassVar[Mapping[str, int]] = {"cpu": 16, "cuda": 128}
 
     @property
     def has_network(self) -> bool:

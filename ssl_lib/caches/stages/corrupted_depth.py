@@ -30,6 +30,16 @@ class CachedCopy:
         return self.shard
 
 
+def read_copies(items: list[Any]) -> list[bytes]:
+    """The bytes of items whose origins are `CachedCopy`, reading each shard once for a run."""
+    contents: dict[str, bytes] = {}
+    for _, group in groupby((item.origin for item in items), lambda origin: origin.shard):
+        first, *_ = origins = list(group)
+        rows = first.shards.rows([each.row for each in origins], [first.shard])
+        contents |= {row["key"]: row["image"] for row in rows}
+    return [contents[item.origin.row] for item in items]
+
+
 @dataclass(frozen=True)
 class CorruptedDepthStage(DptStage):
     """There are so many of these maps that they are kept at the size at which they are used."""
@@ -37,12 +47,7 @@ class CorruptedDepthStage(DptStage):
     name = "corrupted_depth"
 
     def inputs(self, items: list[Any]) -> np.ndarray:
-        contents: dict[str, bytes] = {}
-        for _, group in groupby((item.origin for item in items), lambda origin: origin.shard):
-            first, *_ = origins = list(group)
-            rows = first.shards.rows([each.row for each in origins], [first.shard])
-            contents |= {row["key"]: row["image"] for row in rows}
-        images = (square(decode(contents[item.origin.row]), self.input_size) for item in items)
+        images = (square(decode(content), self.input_size) for content in read_copies(items))
         return np.stack([np.asarray(image) for image in images])
 
     def row(self, disparity: np.ndarray) -> Row:

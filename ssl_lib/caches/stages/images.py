@@ -13,6 +13,7 @@ from ssl_lib.io.storage import Folder
 class ImageStage(CpuStage):
     name = "images"
     columns = PNG
+    is_thread_safe = True
 
     @classmethod
     def of(cls, cache: Folder, size: int) -> Self:

@@ -4,7 +4,7 @@ A method names such a stage in `cached_stages`, and finds its rows in `Batch.cac
 """
 
 import math
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from ssl_lib.config.settings import Config
 from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.data.items import Item
 from ssl_lib.errors import InputError
+from ssl_lib.io.storage import Folder
 from ssl_lib.registry import STAGES
 
 if TYPE_CHECKING:
@@ -25,13 +26,17 @@ if TYPE_CHECKING:
 class MethodStage(DeviceStage):
     """A subclass gives `name`, `shape` and `compute`, and `load` if it has a model."""
 
-    shape: ClassVar[tuple[int, ...]]  # of one image's float32 array
+    shape: tuple[int, ...]  # of one image's float32 array
     depends_on: ClassVar[tuple[str, ...]] = ()  # the settings that change it, by their dotted names
     version: ClassVar[int] = 1  # raise it with any other change, so that old caches are not read
-    flops_per_image: ClassVar[float] = 0
+    flops_per_image: float = 0
 
     columns: ClassVar = {"values": pa.list_(pa.float32())}
     actor_name = "MethodStageActor"
+
+    @classmethod
+    def of(cls, cache: Folder, config: Config) -> Self:
+        return cls(cls.shards_in(cache, cls.settings_for(config)))
 
     @classmethod
     def settings_for(cls, config: Config) -> dict[str, Any]:
@@ -68,7 +73,7 @@ class MethodStage(DeviceStage):
 def method_stages(config: Config) -> list[type[MethodStage]]:
     """The stages that the config's method asks for."""
     stages = []
-    for name in config.ssl.code.load().cached_stages:
+    for name in config.ssl.code.load().stages_for(config.ssl.options):
         if name not in STAGES or not issubclass(stage := STAGES[name], MethodStage):
             raise InputError(
                 f"ssl.method: the cached_stages of {config.ssl.method} name {name!r}, which is not "

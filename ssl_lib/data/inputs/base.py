@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ssl_lib.config.architecture import Normalization
 from ssl_lib.config.keys import declared_keys
 from ssl_lib.config.settings import Config
 from ssl_lib.registry import INPUTS
@@ -60,9 +61,10 @@ class InputLayout:
         totals = list(accumulate(each.channels for each in inputs))
         return cls(inputs[: totals.index(channels) + 1])
 
-    def with_colour_statistics(
-        self, mean: tuple[float, ...], std: tuple[float, ...]
-    ) -> "InputLayout":
+    def with_colour_statistics(self, statistics: Normalization | None) -> "InputLayout":
+        if statistics is None:
+            return self
+        mean, std = statistics
         inputs = (replace(x, mean=mean, std=std) if x.is_colour else x for x in self.inputs)
         return InputLayout(tuple(inputs))
 

@@ -26,6 +26,8 @@ class Metric:
     needs_labels: bool = False
     needs_training: bool = False  # it has no value when train.epochs is 0
     needs_corruptions: bool = False  # those are cached only for a search that names such a metric
+    is_costly: bool = False  # it is measured only in a search that names it
+    is_knn: bool = False  # it misranks the methods that do not suit kNN
     # Gives the settings that change its scale. It cannot rank trials that differ in one of them.
     scale_keys: Callable[[Config], set[str]] | None = None
 
@@ -41,7 +43,7 @@ class Metric:
 
 def embedding_keys(config: Config) -> set[str]:
     """The settings that change the width or the meaning of the embeddings."""
-    return {"model.backbone", "ssl.method", "ssl.options.output_dim"}
+    return {"model.backbone", "ssl.method", "ssl.options.output_dim", "ssl.options.teacher"}
 
 
 def default_metric(has_labels: bool) -> Metric:

@@ -12,4 +12,4 @@ def knn_top1(selection: "SelectionFeatures") -> float:
     return selection.knn_accuracy(selection.features, selection.labels)
 
 
-KNN_TOP1 = Metric("knn_top1", knn_top1, is_accuracy=True, needs_labels=True)
+KNN_TOP1 = Metric("knn_top1", knn_top1, is_accuracy=True, needs_labels=True, is_knn=True)

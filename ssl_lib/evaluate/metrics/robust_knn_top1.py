@@ -14,5 +14,10 @@ def robust_knn_top1(selection: "SelectionFeatures") -> float:
 
 
 ROBUST_KNN_TOP1 = Metric(
-    "robust_knn_top1", robust_knn_top1, is_accuracy=True, needs_labels=True, needs_corruptions=True
+    "robust_knn_top1",
+    robust_knn_top1,
+    is_accuracy=True,
+    needs_labels=True,
+    needs_corruptions=True,
+    is_knn=True,
 )

@@ -10,7 +10,7 @@ from torch import nn
 
 from ssl_lib.config.settings import Config
 from ssl_lib.device.compile import compilable
-from ssl_lib.models.backbone import backbones_in
+from ssl_lib.models.backbone import ENTRY_POINTS, backbones_in
 from ssl_lib.train.distributed import DistributedContext
 from ssl_lib.train.schedule import Schedule
 
@@ -36,7 +36,7 @@ def choose_step(
 def make_backbones_compilable(method: nn.Module) -> None:
     """Changes the method's backbone, and every copy of it, in place."""
     for backbone in backbones_in(method):
-        for name in "forward", "feature_map":
+        for name in ENTRY_POINTS:
             setattr(backbone, name, partial(compilable(getattr(type(backbone), name)), backbone))
 
 

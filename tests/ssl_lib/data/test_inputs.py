@@ -10,8 +10,8 @@ from ssl_lib.caches.arrays import Arrays
 from ssl_lib.caches.device_arrays import DeviceDataset
 from ssl_lib.config.settings import Augment
 from ssl_lib.data.inputs.base import InputLayout
-from ssl_lib.encoders.export import timm_config
-from ssl_lib.encoders.stored import read_encoder
+from ssl_lib.pretrained.export import timm_config
+from ssl_lib.pretrained.frozen import read_encoder
 from ssl_lib.registry import INPUTS
 from tests.support.samples import trial_of
 

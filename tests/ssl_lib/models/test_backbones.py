@@ -17,11 +17,11 @@ from ssl_lib import load_encoder
 from ssl_lib.device import compile as compile_module
 from ssl_lib.device.compile import compiling
 from ssl_lib.device.seeding import seeded
-from ssl_lib.encoders.export import timm_config, write_export
-from ssl_lib.encoders.stored import read_encoder
 from ssl_lib.io.storage import Folder
 from ssl_lib.models.backbone import Backbone, BackboneCost, make_backbone
 from ssl_lib.models.initial_weights import find_initial_weights
+from ssl_lib.pretrained.export import timm_config, write_export
+from ssl_lib.pretrained.frozen import read_encoder
 from ssl_lib.registry import BACKBONES
 from ssl_lib.train.data_parallel import parallelize
 from ssl_lib.train.distributed import SINGLE_PROCESS, DistributedContext

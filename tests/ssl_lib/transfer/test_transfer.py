@@ -11,8 +11,8 @@ import torchvision
 from PIL import Image
 
 from ssl_lib.config.settings import Train, Transfer
-from ssl_lib.encoders.stored import read_encoder
 from ssl_lib.io.storage import Folder
+from ssl_lib.pretrained.frozen import read_encoder
 from ssl_lib.transfer import recipes
 from ssl_lib.transfer.data.benchmark import VOID, Thing
 from ssl_lib.transfer.data.scenes import read_scenes

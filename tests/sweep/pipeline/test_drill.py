@@ -12,8 +12,8 @@ import psutil
 import pytest
 import torch
 
+from ssl_lib.io import checkpoint
 from ssl_lib.io.storage import Folder
-from ssl_lib.train import checkpoint
 from sweep.planning.request import Request
 from tests.support.samples import SCENES, TINY, as_options, finish, launch, sweep_here, write
 

@@ -13,9 +13,9 @@ import torch
 
 from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.errors import StorageError
+from ssl_lib.io import checkpoint
 from ssl_lib.io.addresses import storage_errors
 from ssl_lib.io.storage import Folder
-from ssl_lib.train import checkpoint
 from sweep.cluster.retries import KEEPS_DYING, OUT_OF_MEMORY
 from sweep.search.worker import TrialUpdate
 from tests.support.samples import (

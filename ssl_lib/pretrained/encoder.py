@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import islice, repeat
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -15,13 +15,16 @@ from torch import Tensor, nn
 
 from ssl_lib.augment.evaluation_views import centre_view
 from ssl_lib.config.settings import Depth
-from ssl_lib.data.decode import Unreadable, as_shown, decode, resize_map, square, unit_range
+from ssl_lib.data.decode import Unreadable, as_shown, decode, resize_map, unit_range
 from ssl_lib.data.folders import ImageFile
 from ssl_lib.data.inputs.rgb import RGB
-from ssl_lib.encoders.stored import StoredEncoder, read_encoder
+from ssl_lib.device.precision import autocast
 from ssl_lib.errors import InputError
 from ssl_lib.geometry.dpt_weights import DptWeights, find_weights
 from ssl_lib.io.addresses import full_address, local_path
+from ssl_lib.pretrained.frozen import read_encoder
+from ssl_lib.pretrained.preprocessing import Prepared
+from ssl_lib.pretrained.stored import StoredEncoder
 
 if TYPE_CHECKING:
     from ssl_lib.geometry.dpt import Dpt
@@ -32,27 +35,39 @@ log = logging.getLogger(__name__)
 
 
 def load_encoder(
-    path: str | os.PathLike[str], *, depth_model: str | os.PathLike[str] | None = None
+    path: str | os.PathLike[str],
+    *,
+    depth_model: str | os.PathLike[str] | None = None,
+    backbone: str | None = None,
 ) -> "Encoder":
-    """The encoder of an export, a trial or a sweep's best trial: on the CPU, in evaluation mode.
+    """The encoder of an export, a trial, a sweep's best trial or a Hugging Face name.
 
-    `depth_model` takes the place of the `depth.model` that it was trained with.
+    It is on the CPU, in evaluation mode. `depth_model` takes the place of the `depth.model` that it
+    was trained with, and `backbone` that of its FILE.py:FUNCTION.
     """
-    stored = read_encoder(path)
+    stored = read_encoder(path, backbone)
     changes = {"model": os.fspath(depth_model)} if depth_model else {}
     return Encoder(stored, stored.depth(**changes))
 
 
 class Encoder(nn.Module):
-    def __init__(self, stored: StoredEncoder, depth: Depth) -> None:
+    def __init__(self, stored: StoredEncoder, depth: Depth, precision: str = "fp32") -> None:
         super().__init__()
         self.backbone, self.width = stored.network(), stored.backbone.width
         self._inputs, self._has_depth = stored.inputs, stored.has_depth
         self.channels, self._settings = stored.inputs.channels, stored.settings
+        self._preprocessing, self._precision = stored.preprocessing, precision
         self._depth, self._revision = depth, stored.metadata.get("depth_revision")
         self._needs_folder = stored.dpt_was_a_folder and depth.model == stored.depth().model
         self._dpt: Dpt | None = None
         self.eval()
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def on(self, device: torch.device) -> "Encoder":
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, pixels: Tensor) -> Tensor:
         """(N, channels, H, W) → (N, width). RGB is standardised, and depth is in [0, 1]."""
@@ -81,33 +96,30 @@ class Encoder(nn.Module):
             features.append(self.of_prepared(batch))
         return torch.cat(features)
 
-    def prepare(self, image: Image.Image, disparity: np.ndarray | None) -> dict[str, Any]:
-        """The image as the caches would hold it, with its depth, or with what DPT needs."""
-        size = self._settings["data.image_size"]
-        prepared = {"rgb": np.asarray(square(image, size)), "aspect": image.width / image.height}
-        if disparity is not None:
-            prepared["depth"] = resize_map(unit_range(disparity), size)
-        elif self._has_depth:
-            prepared["for_dpt"] = np.asarray(square(image, self._depth.input_size))
-        return prepared
+    def prepare(self, image: Image.Image, disparity: np.ndarray | None) -> Prepared:
+        dpt_size = self._depth.input_size if self._has_depth else None
+        return self._preprocessing(image, disparity, dpt_size)
 
     @torch.no_grad()
-    def of_prepared(self, prepared: list[dict[str, Any]]) -> Tensor:
+    def of_prepared(self, prepared: list[Prepared]) -> Tensor:
         batch = {name: np.stack([each[name] for each in prepared]) for name in prepared[0]}
-        settings, like = self._settings, next(self.parameters())
+        view = torch.from_numpy(batch["pixels"]) if "pixels" in batch else self._centres(batch)
+        was_training = self.training
+        try:
+            with autocast(self.device, self._precision):
+                return self.eval()(view.to(next(self.parameters()))).float().cpu()
+        finally:
+            self.train(was_training)
+
+    def _centres(self, batch: dict[str, np.ndarray]) -> Tensor:
         images = torch.from_numpy(batch["rgb"]).permute(0, 3, 1, 2) / RGB.max_value
         if "for_dpt" in batch:
-            maps = map(unit_range, self._estimator(like.device)(batch["for_dpt"]))
+            maps = map(unit_range, self._estimator(self.device)(batch["for_dpt"]))
             batch["depth"] = np.stack([resize_map(each, images.shape[-1]) for each in maps])
         if "depth" in batch:
             images = torch.cat([images, torch.from_numpy(batch["depth"])[:, None]], dim=1)
-        crop = settings["data.crop_size"], settings["eval.crop_fraction"]
-        view = centre_view(images.to(like.device), batch["aspect"], self._inputs, *crop)
-        was_training = self.training
-        try:
-            return self.eval()(view.to(like.dtype)).float().cpu()
-        finally:
-            self.train(was_training)
+        crop = self._preprocessing.crop_size, self._preprocessing.crop_fraction
+        return centre_view(images.to(self.device), batch["aspect"], self._inputs, *crop)
 
     @cached_property
     def dpt_weights(self) -> DptWeights:

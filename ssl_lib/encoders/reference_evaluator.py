@@ -1,0 +1,67 @@
+"""The final evaluation of a reference: of a frozen encoder's cached features, or of guessing."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ssl_lib.caches.arrays import UNLABELLED
+from ssl_lib.caches.dataset import Dataset
+from ssl_lib.caches.feature_catalog import Features
+from ssl_lib.caches.rows import Rows
+from ssl_lib.caches.shards import arrays_folder
+from ssl_lib.config.settings import Config
+from ssl_lib.encoders.evaluator import TOP, Evaluator, Predictions, TestImages
+from ssl_lib.evaluate.feature_extractor import IMAGES_PER_PART
+from ssl_lib.io.storage import Folder
+
+
+class ReferenceEvaluator(Evaluator):
+    def __init__(
+        self,
+        config: Config,
+        dataset: Dataset,
+        cached: Features | None,
+        folder: Folder,
+        device: torch.device,
+    ) -> None:
+        super().__init__(config, folder, device)
+        labels = np.array(dataset.train.labels)
+        self.train_labels, self.selection = labels[labels != UNLABELLED], dataset.selection
+        self.scratch = arrays_folder(dataset.train.rgb.shards.cache).path
+        self.depths = ["estimated" if cached and cached.has_depth else "none"]
+        if cached:
+            self.cached, self.width = cached, cached.train.shape[0]
+
+    @cached_property
+    def _train(self) -> Rows:
+        return Rows(self.cached.train.unpack())
+
+    def train_features(self, depth: str) -> Iterator[Tensor]:
+        parts = torch.arange(len(self.train_labels)).split(IMAGES_PER_PART)
+        return (torch.from_numpy(self._train.read(part.numpy())) for part in parts)
+
+    def features(self, images: TestImages, depth: str) -> Iterator[Tensor]:
+        whole = torch.from_numpy(self.cached.sets[images.identity].read())
+        return (part.to(self.device) for part in whole.split(IMAGES_PER_PART))
+
+    def probe_features(self, batch: np.ndarray, rng: np.random.Generator) -> Tensor:
+        """A reference is embedded once, so its probe sees no random crops."""
+        return torch.from_numpy(self._train.read(batch)).to(self.device)
+
+
+class MajorityEvaluator(ReferenceEvaluator):
+    """Always guesses the commonest classes of the training images."""
+
+    has_probe = True
+
+    def train_probe(self) -> dict[str, Any]:
+        return {}
+
+    def predict(self, images: TestImages, depth: str) -> Predictions:
+        commonest = np.argsort(-np.bincount(self.train_labels), kind="stable")[:TOP]
+        guesses = np.tile(commonest, (len(images.labels), 1))
+        return Predictions(guesses[:, 0], guesses)

@@ -1,0 +1,1 @@
+"""Backbones whose network comes from timm, from transformers or from the user."""

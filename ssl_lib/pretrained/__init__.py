@@ -1,0 +1,1 @@
+"""Encoders that are trained already, by a sweep or by anyone else: reading, using and exporting."""
