@@ -1,6 +1,8 @@
-"""The convex probe: logistic regression on standardised features, solved by L-BFGS.
+"""The convex probe: logistic regression, solved by L-BFGS.
 
 It minimises what scikit-learn's `LogisticRegression` does: C · Σ cross-entropy + ‖W‖² / 2.
+The features are centred, and share one scale. Given one each, a feature that hardly fires on the
+training images would swamp the rest wherever it does fire.
 """
 
 from collections.abc import Iterable, Iterator
@@ -14,7 +16,7 @@ from torch.nn.functional import cross_entropy
 
 CS = (0.001, 0.01, 0.1, 1.0, 10.0)  # from the strongest penalty, so each starts from the last
 TOLERANCE, MAX_ITERATIONS = 1e-4, 2000  # the first is of the mean loss's gradient
-CONSTANT = 1e-6  # a feature that varies less than this is left unscaled
+LEAST_SPREAD = 1e-6  # so that a collapsed encoder's rounding errors are not magnified
 
 
 @dataclass(frozen=True)
@@ -71,10 +73,9 @@ def fit_probes(
         yield Fit(c, head, has_converged=result.nit < MAX_ITERATIONS)
 
 
-def statistics(parts: Iterable[Tensor], device: torch.device) -> tuple[Tensor, Tensor]:
-    """Each feature's mean and standard deviation."""
+def statistics(parts: Iterable[Tensor], device: torch.device) -> tuple[Tensor, float]:
+    """Each feature's mean, and the root mean square of all of them about those."""
     count = sum(len(part) for part in parts)
     mean = torch.stack([part.double().sum(dim=0) for part in parts]).sum(dim=0) / count
-    squares = torch.stack([(part - mean).square().sum(dim=0) for part in parts]).sum(dim=0)
-    std = (squares / count).sqrt()
-    return mean.float().to(device), std.where(std > CONSTANT, 1).float().to(device)
+    variance = sum(float((part - mean).square().sum()) for part in parts) / (count * len(mean))
+    return mean.float().to(device), max(variance**0.5, LEAST_SPREAD)

@@ -74,9 +74,12 @@ def print_conclusion(report: Report) -> None:
 
 def for_terminal(table: formats.Table) -> Table:
     shown = Table(box=box.SIMPLE_HEAD, caption=Text(table.note, "dim"), caption_justify="left")
+    shown.pad_edge, shown.collapse_padding = False, True
+    names = min(max(len(row[0]) for row in [table.headings, *table.rows]), console.width // 3)
     for number, heading in enumerate(table.headings):
         side: Any = "left" if number < table.text_columns else "right"
-        shown.add_column(Text(heading), justify=side, overflow="fold")
+        width = None if number else names  # so that the names are not what is squeezed
+        shown.add_column(Text(heading), justify=side, overflow="fold", width=width)
     for row in table.rows[:MAX_ROWS]:
         shown.add_row(*map(Text, row))
     return shown
