@@ -92,6 +92,10 @@ METHODS: "Registry[type[Method]]" = Registry(
     simsiam="simsiam:SimSiam",
     swav="swav:Swav",
     moco="moco:Moco",
+    simclr="simclr:SimClr",
+    vicreg="vicreg:VicReg",
+    dino="dino:Dino",
+    lejepa="lejepa:LeJepa",
 )
 
 METRICS: "Registry[Metric]" = Registry(

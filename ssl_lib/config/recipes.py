@@ -53,6 +53,18 @@ MOCO_V2 = {
     "ssl.options.queue_size": 65536,
     "ssl.options.momentum": 0.999,
 }
+# The demo's views, for methods whose own defaults would replace them.
+DEMO_VIEWS = {
+    "augment.crop_min_area": 0.3,
+    "augment.small_crops": 0,
+    "augment.brightness": 0.4,
+    "augment.contrast": 0.4,
+    "augment.saturation": 0.4,
+    "augment.hue": 0.1,
+    "augment.blur_prob": 0.0,
+    "augment.blur_prob_second": None,
+    "augment.solarize_prob_second": None,
+}
 # These go over both the recipe and the method's own `defaults`.
 FOR_METHOD: dict[tuple[str, str], dict[str, Any]] = {
     ("imagenet100", "byol"): {"ssl.options.hidden_dim": 8192, "ssl.options.final_momentum": 1.0},
@@ -87,4 +99,8 @@ FOR_METHOD: dict[tuple[str, str], dict[str, Any]] = {
         "ssl.options.hidden_dim": 512,
         "ssl.options.queue_size": 1024,
     },
+    ("demo", "simclr"): DEMO_VIEWS | {"ssl.options.hidden_dim": 512},
+    ("demo", "vicreg"): DEMO_VIEWS | {"ssl.options.hidden_dim": 512, "ssl.options.output_dim": 512},
+    ("demo", "dino"): DEMO_VIEWS | {"ssl.options.hidden_dim": 512},
+    ("demo", "lejepa"): DEMO_VIEWS | {"ssl.options.hidden_dim": 512},
 }
