@@ -38,6 +38,11 @@ TINY = {
     "eval.corruptions": "none",
 }
 SCENES = {"data.limit": 48, "depth.channel": True, "depth.source": "scenes"}
+# By method: what else has to shrink for its tests to be quick.
+SHRUNK = {
+    "dino": {"ssl.options.prototypes": 12, "augment.small_crops": 1},
+    "lejepa": {"ssl.options.directions": 256, "augment.small_crops": 1},
+}
 OWN_METHOD = f"{ROOT}/docs/barlow_twins.py:BarlowTwins"
 
 

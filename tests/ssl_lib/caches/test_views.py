@@ -20,6 +20,7 @@ from ssl_lib.train.view_sources import view_source
 from sweep.planning import cost
 from tests.support.samples import (
     SCENES,
+    SHRUNK,
     TINY,
     as_options,
     batch_of,
@@ -223,6 +224,7 @@ class TestTraining:
     @pytest.mark.parametrize("name", METHODS)
     def test_every_method_trains_on_views_with_depth(self, name, shared_cache, tmp_path, device):
         settings = {"ssl.method": name, "train.batch_size": 4, "augment.extra": "cutmix"}
+        settings |= SHRUNK.get(name, {})
         losses = []
         for mode in CACHED | {"views.mode": "none"}, CACHED, ONLINE:
             trial = trial_of("scenes", shared_cache, tmp_path, mode | settings, device)

@@ -1,25 +1,38 @@
 """Each method's loss and gradient, against lightly's parts or a hand-worked case."""
 
 import copy
+import itertools
 import math
 
 import pytest
 import torch
-from lightly.loss import NegativeCosineSimilarity, NTXentLoss, SwaVLoss
+from lightly.loss import (
+    DINOLoss,
+    LeJEPALoss,
+    NegativeCosineSimilarity,
+    NTXentLoss,
+    SwaVLoss,
+    VICRegLoss,
+)
 from lightly.models import modules as heads
+from lightly.models.modules.heads import VICRegProjectionHead
 from lightly.models.utils import update_momentum
 from torch import nn
 from torch.nn.functional import normalize
 
 from ssl_lib import Batch, make_config
 from ssl_lib.augment.batch import Mixture
+from ssl_lib.methods.base import encoder_of
 from ssl_lib.methods.byol import Byol
+from ssl_lib.methods.lejepa import sigreg
 from ssl_lib.methods.moco import Moco
 from ssl_lib.methods.queue import Queue
 from ssl_lib.methods.swav import sinkhorn
+from ssl_lib.methods.vicreg import covariance_term, variance_term
 from ssl_lib.models.backbone import make_backbone
 from ssl_lib.models.batch_norm import split_norms
 from ssl_lib.registry import METHODS
+from ssl_lib.train.optimizer_state import OptimizerState
 from ssl_lib.train.trainer import Trainer
 
 N, WIDTH = 12, 10
@@ -227,6 +240,145 @@ def test_the_queue_keeps_the_newest_of_the_chosen():
     assert queue.labels.tolist() == queue.keys.flatten().tolist() == [8, 10, 4, 6, 0]
 
 
+def test_simclr_matches_lightly():
+    ours, x = method_of("simclr", temperature=0.2), views(2)
+    projector = twin(heads.SimCLRProjectionHead(WIDTH, 16, 8, num_layers=3), ours.projector)
+    encoder = nn.Sequential(copy.deepcopy(ours.backbone), projector)
+    expected = NTXentLoss(0.2)(*map(encoder, x))
+    assert_same(ours(Batch(x, x)), trained(ours), expected, trained(encoder))
+
+
+def test_simclrs_negatives_are_the_other_images_full_size_views():
+    ours, x, crops = method_of("simclr"), views(3), views(1, side=2)
+    z, terms = ours.embed(x + crops), []
+    for q, k, i in itertools.product(range(4), range(3), range(N)):
+        if q != k:
+            others = [view[torch.arange(N) != i] for view in z[:3]]
+            logits = torch.cat([z[k][i, None], *others]) @ z[q][i] / 0.5
+            terms.append(-logits.log_softmax(dim=0)[0])
+    assert_same(ours(Batch(x, x + crops)), trained(ours), sum(terms) / len(terms), trained(ours))
+
+
+@pytest.mark.parametrize("count", [2, 3])
+def test_vicreg_is_lightlys_loss_averaged_over_pairs_of_views(count):
+    ours = method_of("vicreg", invariance_weight=20, variance_weight=30, covariance_weight=2)
+    projector = VICRegProjectionHead(WIDTH, 16, 8)
+    projector.layers[-1].bias = None  # the authors' has none
+    encoder = nn.Sequential(copy.deepcopy(ours.backbone), twin(projector, ours.projector))
+    x = views(count)
+    terms = [VICRegLoss(20, 30, 2)(a, b) for a, b in itertools.combinations(map(encoder, x), 2)]
+    assert_same(ours(Batch(x, x)), trained(ours), sum(terms) / len(terms), trained(encoder))
+
+
+def test_vicregs_terms_on_a_hand_worked_case():
+    z = torch.tensor([[3.0, 0.5], [1, 0], [-1, -0.5]])  # variances of 4 and 1/4; a covariance of 1
+    assert variance_term(z).item() == pytest.approx((0 + 0.5) / 2, abs=1e-4)
+    assert covariance_term(z).item() == pytest.approx((1 + 1) / 2)
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+@pytest.mark.parametrize(("large", "small", "batch_norm"), [(2, 3, False), (3, 0, True)])
+def test_dino_matches_lightly_while_its_teacher_centre_and_temperature_move(
+    large, small, batch_norm
+):
+    warming = {"final_teacher_temperature": 0.07, "temperature_warmup": 0.5}
+    ours = method_of("dino", prototypes=20, batch_norm=batch_norm, momentum=0.6, **warming)
+
+    def lightlys():
+        head = heads.DINOProjectionHead(WIDTH, 16, 8, 20, batch_norm)
+        head.last_layer.weight_v.data.copy_(ours.student_last_layer.weight)
+        return nn.Sequential(copy.deepcopy(ours.backbone), twin(head, ours.student_projector))
+
+    student, teacher, criterion = lightlys(), lightlys().requires_grad_(False), DINOLoss(20)
+    for progress, temperature, momentum in (0, 0.04, 0.6), (1 / 3, 0.06, 0.7), (2 / 3, 0.07, 0.9):
+        x, crops = views(large), views(small, side=2)
+        expected = criterion([*map(teacher, x)], [*map(student, x + crops)], temperature)
+        ours.before_step(progress)
+        assert_same(ours(Batch(x, x + crops)), trained(ours), expected, trained(student))
+        with torch.no_grad():
+            for mine, other in zip(trained(ours), trained(student), strict=True):
+                other.copy_(mine.add_(torch.randn_like(mine) / 10))
+        ours.after_step(progress)
+        update_momentum(student, teacher, momentum)
+    torch.testing.assert_close(ours.centre, criterion.center.flatten())
+    # What is evaluated is the teacher, with BN statistics of its own.
+    torch.testing.assert_close(ours.teacher.state_dict(), teacher[0].state_dict())
+    torch.testing.assert_close(ours.projector.state_dict(), teacher[1].layers.state_dict())
+
+
+@pytest.mark.parametrize(("progress", "moves"), [(0.2, False), (0.25, True)])
+def test_dinos_last_layer_is_frozen_at_first(progress, moves):
+    ours, x = method_of("dino", prototypes=20, freeze_last_layer=0.25), views(2)
+    train = make_config({"ssl.method": "dino"}).train
+    state = OptimizerState(ours, train, torch.device("cpu"), "fp32", ours.parameter_groups())
+    before = copy.deepcopy(ours)
+    ours(Batch(x, x)).backward()
+    state.step(0.1, progress)
+    assert not torch.equal(ours.backbone[0].weight, before.backbone[0].weight)
+    assert torch.equal(ours.student_last_layer.weight, before.student_last_layer.weight) != moves
+
+
+def test_dino_warns_of_a_warm_teacher():
+    def notes(final):
+        config = make_config({"ssl.method": "dino", "ssl.options.final_teacher_temperature": final})
+        return " ".join(METHODS["dino"].plan_notes(config, 100))
+
+    assert notes(None) == notes(0.07) == ""
+    assert "final_teacher_temperature is above 0.07" in notes(0.08)
+
+
+@pytest.mark.parametrize(("large", "small"), [(2, 3), (3, 1)])
+def test_lejepa_matches_lightly(large, small):
+    ours = method_of("lejepa", sigreg_weight=0.3, directions=32)
+    projector = twin(heads.LeJEPAProjectionHead(WIDTH, 16, 8), ours.projector)
+    encoder = nn.Sequential(copy.deepcopy(ours.backbone), projector)
+    x, crops = views(large), views(small, side=2)
+    full_size, local = (torch.stack([*map(encoder, each)]) for each in (x, crops))
+    torch.manual_seed(1)  # for the same directions
+    expected = LeJEPALoss(0.3, sigreg_num_vectors=32)(global_proj=full_size, local_proj=local)
+    torch.manual_seed(1)
+    assert_same(ours(Batch(x, x + crops)), trained(ours), expected, trained(encoder))
+
+
+def test_sigreg_is_near_its_integral_for_collapsed_and_for_gaussian_embeddings():
+    """The integrands are N (1 − g)² g and, on average, (1 − g²) g. Both are cut off at t = 3."""
+    of_g, of_g2, of_g3 = (math.sqrt(2 * math.pi / power) for power in (1, 2, 3))
+    collapsed, gaussian = sigreg(torch.zeros(1, 50, 4), 2), sigreg(torch.randn(500, 50, 4), 2)
+    assert collapsed.item() == pytest.approx(50 * (of_g - 2 * of_g2 + of_g3), rel=0.02)
+    assert gaussian.item() == pytest.approx(of_g - of_g3, rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["simclr", "vicreg", "dino", "lejepa"])
+def test_the_loss_of_half_precision_embeddings_is_computed_in_float32(name):
+    torch.set_default_dtype(torch.float32)
+    method = method_of(name)
+    method.backbone = method.teacher = nn.Identity()
+    method.projector = method.student_projector = nn.Identity()
+    z, losses = list((300 * torch.randn(2, N, 8)).half()), []
+    for is_half in True, False:
+        torch.manual_seed(1)
+        with torch.autocast("cpu", torch.float16, enabled=is_half):
+            x = z if is_half else [each.float() for each in z]
+            losses.append(copy.deepcopy(method)(Batch(x, x)))
+    assert losses[0].isfinite() and losses[0] == losses[1]
+
+
+@pytest.mark.parametrize("name", ["simclr", "vicreg", "dino", "lejepa"])
+def test_it_trains_a_partly_frozen_backbone_that_has_no_bn(name):
+    frozen = nn.Linear(3 * 4 * 4, WIDTH).requires_grad_(False)
+    backbone = nn.Sequential(nn.Flatten(), frozen, nn.LayerNorm(WIDTH))
+    config = make_config({"ssl": {"method": name, "options": {"hidden_dim": 16, "output_dim": 8}}})
+    ours, x = METHODS[name](backbone, WIDTH, config.ssl.options), views(2)
+    state = OptimizerState(ours, config.train, torch.device("cpu"), "fp32", ours.parameter_groups())
+    before = copy.deepcopy(backbone)
+    ours(Batch(x, x)).backward()
+    state.step(0.1, 0.5)
+    ours.after_step(0.5)
+    encoder = encoder_of(ours)
+    assert torch.equal(encoder[1].weight, before[1].weight)
+    assert not torch.equal(encoder[2].weight, before[2].weight)
+
+
 @pytest.mark.parametrize("name", METHODS)
 def test_a_mixed_view_is_the_unmixed_one_at_lambda_1_and_its_partner_at_0(name):
     method, x = (
@@ -238,7 +390,10 @@ def test_a_mixed_view_is_the_unmixed_one_at_lambda_1_and_its_partner_at_0(name):
     for share, queries in ((1.0, x), (0.0, [view[partners] for view in x])):
         ours, other = copy.deepcopy(method), copy.deepcopy(unmixed)
         batch = Batch(x, queries, None, [Mixture(partners, torch.full((N,), share))] * 3)
-        assert_same(ours(batch), trained(ours), other(Batch(x, x)), trained(other))
+        torch.manual_seed(1)  # LeJEPA draws directions
+        expected = other(Batch(x, x))
+        torch.manual_seed(1)
+        assert_same(ours(batch), trained(ours), expected, trained(other))
 
 
 def test_a_mixed_loss_on_a_hand_worked_case():

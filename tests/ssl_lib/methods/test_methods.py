@@ -13,12 +13,13 @@ import torch
 from ssl_lib import Diverged, InputError, make_config
 from ssl_lib.models.tiny_resnet import TinyResNet
 from ssl_lib.registry import METHODS
-from tests.support.samples import OWN_METHOD, ROOT, SCENES, batch_of, figures, trial_of
+from tests.support.samples import OWN_METHOD, ROOT, SCENES, SHRUNK, batch_of, figures, trial_of
 
 SMALL = {
     "moco": {"ssl.options.queue_size": 40},  # which the batch of 16 does not divide
     "simsiam": {"ssl.options.predictor_dim": 8},
     "swav": {"ssl.options.prototypes": 12, "augment.small_crops": 1},
+    **SHRUNK,
 }
 
 
@@ -146,7 +147,7 @@ def test_the_recipes_differ_by_method():
             {"ssl.method": "simsiam", "ssl.options.momentum": 0.9},
             "not an option of this ssl.method",
         ),
-        ({"ssl.method": "dino"}, "byol, simsiam, swav, moco or FILE.py:CLASS"),
+        ({"ssl.method": "nnclr"}, "byol, simsiam, swav, moco, .* or FILE.py:CLASS"),
         ({"ssl.num_views": 1}, "from 2 to 16"),
         ({"augment.erasing_min_area": 0.5}, r"is above augment.erasing_max_area"),
         ({"ssl.method": OWN_METHOD, "ssl.options.off_diagonal": -1}, "at least 0"),

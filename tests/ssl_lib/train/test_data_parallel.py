@@ -16,13 +16,13 @@ from ssl_lib.registry import METHODS, METRICS
 from ssl_lib.train import trainer
 from ssl_lib.train.distributed import SINGLE_PROCESS, DistributedContext, detecting_lost_workers
 from ssl_lib.train.trial import Trial
-from tests.support.samples import OWN_METHOD, SCENES, cached, figures
+from tests.support.samples import OWN_METHOD, SCENES, SHRUNK, cached, figures
 from tests.support.simulated_gpu import simulated_gpu
 
 # 17 images divide unevenly, between the workers and among MoCo's BN parts.
 BASE = SCENES | {"data.limit": 36, "train.batch_size": 17, "train.precision": "fp32"}
 BASE |= {"augment.extra": "cutmix", "train.optimizer": "sgd", "train.lr": 0.05}
-OWN = {"moco": {"ssl.label_fraction": 0.5, "ssl.options.bn_splits": 3}}
+OWN = {"moco": {"ssl.label_fraction": 0.5, "ssl.options.bn_splits": 3}} | SHRUNK
 CASES = {name: BASE | {"ssl.method": name} | OWN.get(name, {}) for name in [*METHODS, OWN_METHOD]}
 CASES["swav"] |= {"augment.small_crops": 2, "ssl.options.prototypes": 10}
 CASES["byol"] |= {"data.crop_size": 40}
@@ -50,9 +50,8 @@ def two_steps(catalog, folder, distributed, device="cpu"):
     with patch.multiple(trainer, make_method=in_float64, embedding_width=Mock()):
         trial = trial_for(catalog, folder, distributed, device)
     trial.trainer.make_batch = make_batch
-    trial.trainer.state.optimizer = torch.optim.SGD(
-        trial.trainer.state.trained.values(), momentum=0.9
-    )
+    groups = [{"params": each["params"]} for each in trial.trainer.state.optimizer.param_groups]
+    trial.trainer.state.optimizer = torch.optim.SGD(groups, momentum=0.9)
     torch.manual_seed(0)
     steps = trial.loader.load(trial.schedule.batches(1), 0)
     losses = torch.stack([trial.trainer.step(inputs, 0.05, 0.5) for inputs in steps])

@@ -25,7 +25,16 @@ from ssl_lib.train.graphs import fast_step
 from ssl_lib.train.graphs.cuda_graph import refusing_waits
 from ssl_lib.train.graphs.gpu_step import choose_step, make_backbones_compilable
 from ssl_lib.train.schedule import Schedule
-from tests.support.samples import OWN_METHOD, SCENES, TINY, batch_of, inputs_of, trial_of, write
+from tests.support.samples import (
+    OWN_METHOD,
+    SCENES,
+    SHRUNK,
+    TINY,
+    batch_of,
+    inputs_of,
+    trial_of,
+    write,
+)
 
 GPU = torch.device("cuda")
 # Made by 6d119ce: each tensor of one batch, projected on a random direction.
@@ -76,7 +85,7 @@ def test_any_arrays_arrive_as_they_left(seed, device):
 
 
 HEAVIEST = {
-    **{name: {"ssl.method": name} for name in METHODS},
+    **{name: {"ssl.method": name} | SHRUNK.get(name, {}) for name in METHODS},
     "own": {"ssl.method": OWN_METHOD},
     "swav, erasing, fp16": {"ssl.method": "swav", "augment.extra": "random_erasing"}
     | {"train.precision": "fp16"},
@@ -149,6 +158,8 @@ CASES = {
     "simsiam": {"ssl.options.predictor_dim": 8, "augment.extra": "cutmix"} | CACHED,
     "swav": {"ssl.options.prototypes": 12, "augment.small_crops": 1, "train.optimizer": "sgd"},
     "moco": {"ssl.options.queue_size": 40, "ssl.label_fraction": 0.5, "augment.extra": "mixup"},
+    "dino": SHRUNK["dino"] | {"ssl.options.final_teacher_temperature": 0.07},
+    "lejepa": SHRUNK["lejepa"],
     OWN_METHOD: {"augment.extra": "random_erasing"},
 }
 
