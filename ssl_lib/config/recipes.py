@@ -63,6 +63,18 @@ MOCO_V2 = {
     "ssl.options.queue_size": 65536,
     "ssl.options.momentum": 0.999,
 }
+# The demo's views, for methods whose own defaults would replace them.
+DEMO_VIEWS = {
+    "augment.crop_min_area": 0.3,
+    "augment.small_crops": 0,
+    "augment.brightness": 0.4,
+    "augment.contrast": 0.4,
+    "augment.saturation": 0.4,
+    "augment.hue": 0.1,
+    "augment.blur_prob": 0.0,
+    "augment.blur_prob_second": None,
+    "augment.solarize_prob_second": None,
+}
 # These go over both the recipe and the method's own `defaults`.
 FOR_METHOD: dict[tuple[str, str], dict[str, Any]] = {
     ("imagenet100", "byol"): {"ssl.options.hidden_dim": 8192, "ssl.options.final_momentum": 1.0},
@@ -104,5 +116,35 @@ FOR_METHOD: dict[tuple[str, str], dict[str, Any]] = {
         "augment.crop_min_area": 0.3,
         "ssl.options.hidden_dim": 512,
         "ssl.options.queue_size": 1024,
+    },
+    ("demo", "simclr"): {
+        **DEMO_VIEWS,
+        "train.lr": 24.0,
+        "train.warmup": 0.1,
+        "ssl.options.hidden_dim": 512,
+        "ssl.options.temperature": 0.2,
+    },
+    ("demo", "vicreg"): {
+        **DEMO_VIEWS,
+        "train.lr": 8.0,
+        "ssl.options.hidden_dim": 512,
+        "ssl.options.output_dim": 64,
+    },
+    ("demo", "dino"): {
+        **DEMO_VIEWS,
+        "train.lr": 0.3,
+        "ssl.options.hidden_dim": 512,
+        "ssl.options.output_dim": 16,
+        "ssl.options.prototypes": 256,
+        "ssl.options.batch_norm": True,
+        "ssl.options.temperature": 0.3,
+        "ssl.options.momentum": 0.9,
+        "ssl.options.centre_momentum": 0.3,
+    },
+    ("demo", "lejepa"): {
+        **DEMO_VIEWS,
+        "train.lr": 1e-2,
+        "train.warmup": 0.1,
+        "ssl.options.hidden_dim": 512,
     },
 }
