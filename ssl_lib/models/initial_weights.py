@@ -72,17 +72,15 @@ class InitialWeights:
         self, tensors: dict[str, Tensor], backbone: Backbone
     ) -> tuple[dict[str, Tensor], str | None]:
         """One network's tensors under the backbone's keys, without heads or a prefix."""
-        namings = backbone.namings()
-        for naming in namings:
-            marker = marker_among(list(naming))
-            found = (name.removesuffix(marker) for name in tensors if name.endswith(marker))
-            if prefixes := [each for each in found if not OF_OPTIMIZER.match(each)]:
-                break
-        else:
+        found = [(naming, prefixes_in(tensors, list(naming))) for naming in backbone.namings()]
+        naming, prefixes = max(
+            found, key=lambda x: sum(p + key in tensors for p in x[1][:1] for key in x[0])
+        )
+        if not prefixes:
             raise InputError(
                 f"{self.name} holds no network with the key names of model.backbone, such as "
-                f"{marker_among(list(namings[0]))}. Set model.backbone to its architecture, or if "
-                "it is a whole pickled model, save that model's state_dict()."
+                f"{marker_among(list(naming))}. Set model.backbone to its architecture, or if it "
+                "is a whole pickled model, save that model's state_dict()."
             )
         prefix, note = self._choose(prefixes)
         layers = {key.partition(".")[0] for key in naming}
@@ -115,6 +113,13 @@ class InitialWeights:
             f"{self.name} holds several networks ({some(prefixes)}). Say which, by ending "
             f"{self.setting} in #{prefixes[0].rstrip('.') or '.'} or the like."
         )
+
+
+def prefixes_in(tensors: dict[str, Tensor], keys: list[str]) -> list[str]:
+    """What comes before these keys, such as `module.`, for each network that has them."""
+    marker = marker_among(keys)
+    found = (name.removesuffix(marker) for name in tensors if name.endswith(marker))
+    return [each for each in found if not OF_OPTIMIZER.match(each)]
 
 
 def marker_among(keys: list[str]) -> str:

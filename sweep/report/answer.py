@@ -53,12 +53,11 @@ def answer_of(sweep: StoredSweep) -> Answer:
     settings = show_params(best.shown_params) or "the one configuration"
     headline = f"Best{'' if sweep.is_complete else ' so far'}: {settings}"
     findings = (confirmed if best.trial in sweep.evaluated else unconfirmed)(sweep, best)
-    if decision["use"] != best.trial:
-        headline = f"Take {sweep.title_of(decision['use'])}: no trial has beaten it"
-        findings.insert(0, f"The best trial has {settings}.")
-    elif decision["verdict"] == "worse":
-        headline = f"No trial has beaten {sweep.title_of(decision['versus'])}"
-        findings.insert(0, f"The best trial has {settings}.")
+    if decision["use"] != best.trial or decision["verdict"] == "worse":
+        rival = sweep.title_of(decision["versus"])
+        is_taken = decision["use"] != best.trial
+        headline = f"Take {rival}: no trial has beaten it" if is_taken else f"Worse than {rival}"
+        findings += [f"Its settings are {settings}."] * bool(best.shown_params)
     command = command_line(sweep, "train", sweep.out.path_of("space.yaml"), best.shown_params)
     return Answer(headline, against_references(sweep) + findings, cautions_of(sweep), command)
 

@@ -17,6 +17,8 @@ from ssl_lib import make_config
 from ssl_lib.augment.augmenter import Augmenter
 from ssl_lib.caches.catalog import Catalog
 from ssl_lib.caches.needs import needs
+from ssl_lib.config.keys import keys_for
+from ssl_lib.config.method_code import MethodCode
 from ssl_lib.config.settings import Augment
 from ssl_lib.data.inputs.base import InputLayout
 from ssl_lib.io.storage import Folder
@@ -24,6 +26,7 @@ from ssl_lib.registry import METRICS
 from ssl_lib.train.trial import Trial
 from sweep.cli import app
 from sweep.space.loading import load_space
+from tests.support.downloads import write_timm
 
 ROOT = Path(__file__).parents[2]
 TINY = {
@@ -42,6 +45,7 @@ SCENES = {"data.limit": 48, "depth.channel": True, "depth.source": "scenes"}
 SHRUNK = {
     "dino": {"ssl.options.prototypes": 12, "augment.small_crops": 1},
     "lejepa": {"ssl.options.directions": 256, "augment.small_crops": 1},
+    "mae": {"model.backbone": "tiny_transformer", "ssl.options.decoder_depth": 1},
 }
 OWN_METHOD = f"{ROOT}/docs/barlow_twins.py:BarlowTwins"
 
@@ -73,7 +77,15 @@ def write_photos(root, counts):
 
 
 def catalog_of(source, cache, settings=None):
-    return Catalog(make_config(TINY | {"data.source": source} | (settings or {})), cache)
+    """A setting of None is left unset, and so is an option of TINY's that the method lacks."""
+    settings = settings or {}
+    keys = keys_for(MethodCode.read(method := settings.get("ssl.method", "byol")))
+    tiny = {name: value for name, value in TINY.items() if name in keys}
+    if method == "distill" and "ssl.options.teacher" not in settings:
+        teacher = Path(cache.path, "teacher")
+        tiny["ssl.options.teacher"] = teacher if teacher.exists() else write_timm(teacher)
+    given = {k: v for k, v in (tiny | settings).items() if v is not None or k not in tiny}
+    return Catalog(make_config({"data.source": source} | given), cache)
 
 
 def cached(source, cache, settings=None, with_test=False):

@@ -51,6 +51,7 @@ def test_the_rate_is_chosen_without_the_test_split(shared_cache, tmp_path, devic
     settings["train.precision"] = "fp32"
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     settings["eval.probe_lrs"] = [1e-6, 0.05, 30]
+    settings["eval.probe"] = "sgd"
     trial = trial_of("scenes", shared_cache, tmp_path, settings, device)
     list(trial.run())
     catalog = cached("scenes", shared_cache, settings, with_test=True)

@@ -11,7 +11,6 @@ import timm
 import torch
 
 from ssl_lib import Diverged, InputError, make_config
-from ssl_lib.models.tiny_resnet import TinyResNet
 from ssl_lib.registry import METHODS
 from tests.support.samples import OWN_METHOD, ROOT, SCENES, SHRUNK, batch_of, figures, trial_of
 
@@ -56,12 +55,11 @@ def test_it_is_finite_in_half_precision(method, precision, device, trial):
 
 @pytest.mark.parametrize("extra", ["none", "random_erasing", "cutout", "cutmix", "mixup"])
 def test_every_parameter_learns_with_depth_three_views_and_each_extra(method, extra, device, trial):
-    loss, gradients = step(
-        trial(method | {"augment.extra": extra, "ssl.num_views": 3}, device=device)
-    )
+    ours = trial(method | {"augment.extra": extra, "ssl.num_views": 3}, device=device)
+    loss, gradients = step(ours)
     assert loss.isfinite() and loss.dtype == torch.float32
     assert [k for k, g in gradients.items() if not (g.isfinite().all() and g.any())] == []
-    assert gradients["backbone.conv1.weight"][:, 3].any()
+    assert gradients[f"backbone.{ours.trainer.method.backbone.stem}.weight"][:, 3].any()
 
 
 def test_a_resumed_trial_is_exactly_an_undisturbed_one(method, trial, tmp_path):
@@ -80,7 +78,8 @@ def test_a_resumed_trial_is_exactly_an_undisturbed_one(method, trial, tmp_path):
         torch.equal(value, expected[k]) for k, value in resumed.trainer.state.tensors().items()
     )
 
-    stock = timm.create_model("resnet18", num_classes=0, in_chans=4, **TinyResNet.timm_arguments)
+    kind = whole.trainer.method.backbone
+    stock = timm.create_model(kind.timm_name, num_classes=0, in_chans=4, **kind.timm_arguments)
     stock.load_state_dict(safetensors.torch.load_file(tmp_path / "trial/best.safetensors"))
 
 
@@ -148,7 +147,7 @@ def test_the_recipes_differ_by_method():
             "not an option of this ssl.method",
         ),
         ({"ssl.method": "nnclr"}, "byol, simsiam, swav, moco, .* or FILE.py:CLASS"),
-        ({"ssl.num_views": 1}, "from 2 to 16"),
+        ({"ssl.num_views": 1}, "byol needs 2"),
         ({"augment.erasing_min_area": 0.5}, r"is above augment.erasing_max_area"),
         ({"ssl.method": OWN_METHOD, "ssl.options.off_diagonal": -1}, "at least 0"),
         ({"ssl.method": "nowhere.py:Mine"}, "nowhere.py: No such file"),

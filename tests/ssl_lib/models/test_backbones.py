@@ -14,6 +14,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from ssl_lib import load_encoder
+from ssl_lib.config.architecture import Architecture
 from ssl_lib.device import compile as compile_module
 from ssl_lib.device.compile import compiling
 from ssl_lib.device.seeding import seeded
@@ -29,16 +30,17 @@ from ssl_lib.train.graphs.gpu_step import make_backbones_compilable
 from tests.support.samples import SCENES, as_options, batch_of, invoke, trial_of
 
 SIDE = 32
+NAMES = (*BACKBONES, "test_efficientnet")  # that one is timm's, and its BN holds an activation
 
 
-@pytest.fixture(params=BACKBONES)
+@pytest.fixture(params=NAMES)
 def name(request):
     return request.param
 
 
 def built(name, channels=3):
     torch.manual_seed(0)
-    return make_backbone(name, channels)
+    return make_backbone(Architecture(name), channels)
 
 
 def images(channels=3, count=2):
@@ -57,7 +59,7 @@ def test_its_features_have_the_declared_width_and_its_blocks_hold_every_paramete
 
 
 def test_its_declared_cost_is_near_what_torch_counts(name):
-    network, cost = BACKBONES[name].for_inference(3).eval(), BACKBONES[name].cost
+    network, cost = Architecture(name).load().for_inference(3).eval(), built(name).cost
     with FlopCounterMode(display=False) as counter:
         network(torch.zeros(1, 3, 128, 128))
     assert cost.parameters == pytest.approx(sum(map(torch.numel, network.parameters())), rel=0.1)
@@ -81,7 +83,7 @@ def test_it_trains_exports_and_starts_another_trial(name, shared_cache, tmp_path
 
     write_export(Folder(str(export := tmp_path / "export")), read_encoder(tmp_path / "first"))
     loaded = [load_encoder(export)]
-    if BACKBONES[name].timm_name:
+    if Architecture(name).load().timm_name:
         loaded.append(timm.create_model(f"local-dir:{export}", pretrained=True).eval())
     for init in export, tmp_path / "first/last.safetensors":
         loaded.append(built(name, 4).eval())
@@ -129,7 +131,7 @@ class Dropping(Backbone):
 
 def worker(rank, root):
     dist.init_process_group("gloo", f"file://{root}/group", world_size=2, rank=rank)
-    for name in BACKBONES:
+    for name in NAMES:
         result = one_pass(name, DistributedContext.of_process_group())
         torch.save(result, root / f"{name}-{rank}.pt")
     backbone = Dropping()
@@ -167,9 +169,9 @@ def test_each_image_gets_its_own_dropout_and_the_workers_other_draws_stay_alike(
 
 
 class Awkward(Backbone):
-    """Patches of 8 pixels, a kind of BN that cannot be divided, and statistics of its own."""
+    """Only one size, a kind of BN that cannot be divided, and statistics of its own."""
 
-    width, stem, size_multiple = 8, "patches", 8
+    width, stem, size_multiple, fixed_size = 8, "patches", 8, 16
     cost = BackboneCost(1e3, 1e2, 1e1)
     normalization = (0.5, 0.5, 0.5), (0.25, 0.25, 0.25)
 
@@ -189,8 +191,7 @@ def awkward(monkeypatch):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"data.crop_size": 20}, "data.crop_size gives views of 20 px"),
-        ({"augment.small_crops": 1, "augment.small_crop_size": 0.3}, "small_crop_size gives"),
+        ({"augment.small_crops": 1}, "small_crops gives views of 8 px, but tiny_resnet takes only"),
         ({"resources.workers_per_trial": 2}, "several workers supports only nn.BatchNorm2d"),
         ({"ssl.method": "moco"}, "Shuffled BN supports only"),
         ({"transfer.detect": "scenes"}, "tiny_resnet is not one"),

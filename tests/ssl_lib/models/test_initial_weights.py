@@ -1,12 +1,19 @@
 import argparse
+import collections
+import datetime
+import fractions
 import os
+import types
+from pathlib import Path
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
 import torchvision
 
-from ssl_lib import InputError
+from ssl_lib import InputError, make_config
+from ssl_lib.config.architecture import Architecture
 from ssl_lib.models.backbone import make_backbone
 from ssl_lib.models.initial_weights import find_initial_weights
 from tests.support.samples import SCENES, trial_of, write
@@ -21,7 +28,7 @@ def resnet():
 
 
 def started_from(init, backbone="resnet18", depth_channel=False):
-    encoder = make_backbone(backbone, 3 + depth_channel)
+    encoder = make_backbone(Architecture(backbone), 3 + depth_channel)
     find_initial_weights(str(init)).load_into(encoder)
     return encoder.eval()
 
@@ -30,13 +37,40 @@ def prefixed(prefix, state):
     return {prefix + name: tensor for name, tensor in state.items()}
 
 
+def zeroed(state):
+    return {name: tensor * 0 for name, tensor in state.items()}
+
+
+def numbered(state):
+    resnet = torchvision.models.resnet18()
+    resnet.load_state_dict(state)
+    return torch.nn.Sequential(*list(resnet.children())[:-1]).state_dict()
+
+
 SAVED_AS = {
     "torchvision": lambda state: state,
     "no counters": lambda state: {k: v for k, v in state.items() if "num_batches" not in k},
     "lightning": lambda state: {"epoch": 3, "state_dict": prefixed("model.", state)},
+    "sequential": lambda state: {"state_dict": prefixed("backbone.", numbered(state))},
+    "student and teacher": lambda state: {
+        "student": prefixed("module.backbone.", zeroed(state)),
+        "teacher": prefixed("backbone.", state),
+    },
+    "moving average": lambda state: {"state_dict": zeroed(state), "state_dict_ema": state},
+    "harmless values": lambda state: {
+        "model": state,
+        "best": np.float64(0.7),
+        "rng": np.random.get_state(),
+        "data": Path("photos"),
+        "when": datetime.datetime(2020, 1, 1),
+        "losses": collections.defaultdict(list, train=[1.0]),
+        "recent": collections.deque([1, 2]),
+        "options": types.SimpleNamespace(lr=fractions.Fraction(1, 3), sizes=range(3)),
+        "transform": torchvision.transforms.Resize(8),
+    },
     "moco": lambda state: {
         "args": argparse.Namespace(lr=0.03),
-        "state_dict": prefixed("module.encoder_k.", {k: v * 0 for k, v in state.items()})
+        "state_dict": prefixed("module.encoder_k.", zeroed(state))
         | prefixed("module.encoder_q.", state),
     },
 }
@@ -48,6 +82,23 @@ def test_weights_as_people_save_them_and_depth_starts_at_zero(form, resnet, tmp_
     rgbd = torch.randn(2, 4, 32, 32)
     features = started_from(tmp_path / "weights.pth", depth_channel=True)(rgbd)
     torch.testing.assert_close(resnet.fc(features), resnet(rgbd[:, :3]), atol=1e-4, rtol=1e-4)
+
+
+def test_a_note_says_which_network_is_taken_and_the_other_can_be_chosen(resnet, tmp_path, caplog):
+    torch.save(SAVED_AS["student and teacher"](resnet.state_dict()), file := tmp_path / "both.pth")
+    assert started_from(file).conv1.weight.any()
+    assert "teacher.backbone is taken" in caplog.text and "#student.module.backbone" in caplog.text
+    for name in "student", "student.module.backbone":
+        assert not started_from(f"{file}#{name}").conv1.weight.any()
+    with pytest.raises(InputError, match="#pupil must pick one of"):
+        started_from(f"{file}#pupil")
+
+
+def test_the_backbone_and_the_gentler_defaults_follow_the_weights(tmp_path):
+    torch.save(make_backbone(Architecture("tiny_resnet"), 3).state_dict(), tmp_path / "tiny.pth")
+    config, scratch = make_config({"model.init": tmp_path / "tiny.pth"}), make_config({})
+    assert (config.model.backbone, config.model.freeze_bn) == ("tiny_resnet", True)
+    assert config.train.backbone_lr_scale < scratch.train.backbone_lr_scale == 1
 
 
 def test_a_trial_starts_from_anothers_checkpoints_and_its_key_encoder_does_too(cache, tmp_path):
@@ -79,6 +130,11 @@ class RunsCode:
         return os.mkdir, (self.path,)
 
 
+class CallsPython(RunsCode):
+    def __reduce__(self):
+        return exec, (f"open({self.path!r}, 'w')",)
+
+
 def test_wrong_weights_are_refused(resnet, tmp_path):
     state = resnet.state_dict()
     safetensors.torch.save_file(
@@ -87,12 +143,14 @@ def test_wrong_weights_are_refused(resnet, tmp_path):
     torch.save(prefixed("a.", state) | prefixed("b.", state), tmp_path / "two.pt")
     torch.save({"w": torch.ones(1)}, tmp_path / "other.pt")
     torch.save(RunsCode(tmp_path / "ran"), tmp_path / "code.pt")
+    torch.save({"a": CallsPython(tmp_path / "ran")}, tmp_path / "python.pt")
     write(tmp_path / "cut.pt", (tmp_path / "two.pt").read_bytes()[:9999])
     for name, message in {
         "34.safetensors": "does not fit model.backbone.*layer1.2",
         "two.pt": r"several networks \(a\., b\.\)",
         "other.pt": "holds no network",
         "code.pt": "without running code",
+        "python.pt": "holds no network",
         "cut.pt": "damaged",
         "absent.pt": "No such file",
     }.items():
