@@ -15,6 +15,7 @@ from ssl_lib.data.inputs.base import InputLayout
 from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.errors import InputError
 
+LEAST_SIZE = 16  # of `data.crop_size`
 ENTRY_POINTS = ("forward", "feature_map", "visible_tokens")  # what a method may call
 
 
@@ -109,8 +110,8 @@ class Backbone(nn.Module):
     @classmethod
     def nearest_size(cls, side: int) -> int:
         """The side of a view that it takes."""
-        multiple = cls.size_multiple
-        return cls.fixed_size or multiple * max(1, math.floor(side / multiple + 0.5))
+        patches, least = side / cls.size_multiple, math.ceil(LEAST_SIZE / cls.size_multiple)
+        return cls.fixed_size or cls.size_multiple * max(least, math.floor(patches + 0.5))
 
     @classmethod
     def for_inference(cls, channels: int) -> nn.Module:

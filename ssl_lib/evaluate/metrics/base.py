@@ -43,7 +43,8 @@ class Metric:
 
 def embedding_keys(config: Config) -> set[str]:
     """The settings that change the width or the meaning of the embeddings."""
-    return {"model.backbone", "ssl.method", "ssl.options.output_dim", "ssl.options.teacher"}
+    options = {"output_dim", "teacher"} & type(config.ssl.options).model_fields.keys()
+    return {"model.backbone", "ssl.method"} | {f"ssl.options.{name}" for name in options}
 
 
 def default_metric(has_labels: bool) -> Metric:
