@@ -108,7 +108,9 @@ FOR_METHOD: dict[tuple[str, str], dict[str, Any]] = {
     },
     ("demo", "vicreg"): {
         **DEMO_VIEWS,
-        "train.lr": 8.0,
+        "train.optimizer": "sgd",  # in so few steps, LARS fails on some seeds
+        "train.lr": 0.2,
+        "train.clip_grad": 10.0,
         "ssl.options.hidden_dim": 512,
         "ssl.options.output_dim": 64,
     },

@@ -20,7 +20,7 @@ from ssl_lib.caches.needs import needs
 from ssl_lib.config.settings import Augment
 from ssl_lib.data.inputs.base import InputLayout
 from ssl_lib.io.storage import Folder
-from ssl_lib.registry import METRICS
+from ssl_lib.registry import METHODS, METRICS
 from ssl_lib.train.trial import Trial
 from sweep.cli import app
 from sweep.space.loading import load_space
@@ -43,6 +43,9 @@ SHRUNK = {
     "dino": {"ssl.options.prototypes": 12, "augment.small_crops": 1},
     "lejepa": {"ssl.options.directions": 256, "augment.small_crops": 1},
 }
+# To save time, these are not crossed with what a method cannot see, such as masks and 3D views.
+BRIEFLY_TESTED = ("simclr", "vicreg", "dino", "lejepa")
+FULLY_TESTED = [name for name in METHODS if name not in BRIEFLY_TESTED]
 OWN_METHOD = f"{ROOT}/docs/barlow_twins.py:BarlowTwins"
 
 

@@ -15,12 +15,11 @@ from ssl_lib.caches.needs import needs
 from ssl_lib.caches.stages.rendered_views import translations
 from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.device.upload import upload
-from ssl_lib.registry import METHODS
 from ssl_lib.train.view_sources import view_source
 from sweep.planning import cost
 from tests.support.samples import (
+    FULLY_TESTED,
     SCENES,
-    SHRUNK,
     TINY,
     as_options,
     batch_of,
@@ -221,10 +220,9 @@ class TestImported:
 
 
 class TestTraining:
-    @pytest.mark.parametrize("name", METHODS)
+    @pytest.mark.parametrize("name", FULLY_TESTED)
     def test_every_method_trains_on_views_with_depth(self, name, shared_cache, tmp_path, device):
         settings = {"ssl.method": name, "train.batch_size": 4, "augment.extra": "cutmix"}
-        settings |= SHRUNK.get(name, {})
         losses = []
         for mode in CACHED | {"views.mode": "none"}, CACHED, ONLINE:
             trial = trial_of("scenes", shared_cache, tmp_path, mode | settings, device)

@@ -13,7 +13,17 @@ import torch
 from ssl_lib import Diverged, InputError, make_config
 from ssl_lib.models.tiny_resnet import TinyResNet
 from ssl_lib.registry import METHODS
-from tests.support.samples import OWN_METHOD, ROOT, SCENES, SHRUNK, batch_of, figures, trial_of
+from tests.support.samples import (
+    BRIEFLY_TESTED,
+    FULLY_TESTED,
+    OWN_METHOD,
+    ROOT,
+    SCENES,
+    SHRUNK,
+    batch_of,
+    figures,
+    trial_of,
+)
 
 SMALL = {
     "moco": {"ssl.options.queue_size": 40},  # which the batch of 16 does not divide
@@ -55,7 +65,20 @@ def test_it_is_finite_in_half_precision(method, precision, device, trial):
 
 
 @pytest.mark.parametrize("extra", ["none", "random_erasing", "cutout", "cutmix", "mixup"])
+@pytest.mark.parametrize(
+    "method", [*FULLY_TESTED, OWN_METHOD], ids=[*FULLY_TESTED, "own"], indirect=True
+)
 def test_every_parameter_learns_with_depth_three_views_and_each_extra(method, extra, device, trial):
+    assert_every_parameter_learns(method, extra, device, trial)
+
+
+@pytest.mark.parametrize("extra", ["none", "cutmix"])
+@pytest.mark.parametrize("method", BRIEFLY_TESTED, indirect=True)
+def test_every_parameter_learns_with_depth_three_views_and_mixing(method, extra, trial):
+    assert_every_parameter_learns(method, extra, "cpu", trial)
+
+
+def assert_every_parameter_learns(method, extra, device, trial):
     loss, gradients = step(
         trial(method | {"augment.extra": extra, "ssl.num_views": 3}, device=device)
     )

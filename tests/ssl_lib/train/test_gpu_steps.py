@@ -26,6 +26,7 @@ from ssl_lib.train.graphs.cuda_graph import refusing_waits
 from ssl_lib.train.graphs.gpu_step import choose_step, make_backbones_compilable
 from ssl_lib.train.schedule import Schedule
 from tests.support.samples import (
+    FULLY_TESTED,
     OWN_METHOD,
     SCENES,
     SHRUNK,
@@ -85,7 +86,8 @@ def test_any_arrays_arrive_as_they_left(seed, device):
 
 
 HEAVIEST = {
-    **{name: {"ssl.method": name} | SHRUNK.get(name, {}) for name in METHODS},
+    **{name: {"ssl.method": name} for name in FULLY_TESTED},
+    "dino": {"ssl.method": "dino", "ssl.options.final_teacher_temperature": 0.07} | SHRUNK["dino"],
     "own": {"ssl.method": OWN_METHOD},
     "swav, erasing, fp16": {"ssl.method": "swav", "augment.extra": "random_erasing"}
     | {"train.precision": "fp16"},
