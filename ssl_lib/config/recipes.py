@@ -120,7 +120,6 @@ FOR_METHOD: dict[tuple[str, str], dict[str, Any]] = {
         "ssl.options.hidden_dim": 512,
         "ssl.options.output_dim": 16,
         "ssl.options.prototypes": 256,
-        "ssl.options.batch_norm": True,
         "ssl.options.temperature": 0.3,
         "ssl.options.momentum": 0.9,
         "ssl.options.centre_momentum": 0.3,

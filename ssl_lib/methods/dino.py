@@ -24,7 +24,7 @@ class Dino(Method):
         hidden_dim: int = setting(2048, "Hidden width of the projector", ge=1, le=65536)
         output_dim: int = setting(256, "Width of the embedding, the bottleneck", ge=2, le=65536)
         prototypes: int = setting(4096, "K, the outputs of the last layer", ge=2, le=2**20)
-        batch_norm: bool = setting(False, "Put BN after the projector's hidden layers")
+        batch_norm: bool = setting(True, "Use BN in the projector; the paper's ViTs have none")
         temperature: float = setting(0.1, "The temperature of the student's softmax", gt=0)
         teacher_temperature: float = setting(0.04, "The temperature of the teacher's softmax", gt=0)
         final_teacher_temperature: float | None = setting(
