@@ -155,13 +155,16 @@ def test_layered_views_store_only_a_depth_map_for_each_image(trial, shared_cache
     assert not any("layered" in settings for settings in planes)
 
 
+TWO_STEPS = {"data.limit": 16, "data.crop_size": 16}
 CASES = {
     "byol": {"ssl.options.final_momentum": 1, "train.start_size": 0.5},
     "simsiam": {"ssl.options.predictor_dim": 8, "augment.extra": "cutmix"} | CACHED,
     "swav": {"ssl.options.prototypes": 12, "augment.small_crops": 1, "train.optimizer": "sgd"},
     "moco": {"ssl.options.queue_size": 40, "ssl.label_fraction": 0.5, "augment.extra": "mixup"},
-    "dino": SHRUNK["dino"] | {"ssl.options.final_teacher_temperature": 0.07},
-    "lejepa": SHRUNK["lejepa"],
+    "simclr": TWO_STEPS,
+    "vicreg": TWO_STEPS,
+    "dino": TWO_STEPS | SHRUNK["dino"] | {"ssl.options.final_teacher_temperature": 0.07},
+    "lejepa": TWO_STEPS | SHRUNK["lejepa"],
     OWN_METHOD: {"augment.extra": "random_erasing"},
 }
 
