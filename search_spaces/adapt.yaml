@@ -9,7 +9,7 @@ references: [facebook/dinov2-small, facebook/dinov2-base, timm/resnet50.a1_in1k]
 parameters:
   ssl.method: {values: [distill, simclr]}
   model.init: {values: [timm/resnet18.a1_in1k, facebook/dinov2-small]}
-  train.lr_scale: {values: [1.0, 0.3, 0.1]}
+  train.lr_scale: {values: [1.0, 3.0, 0.3]}
 config:
   data: {image_size: 256, crop_size: 224}
   ssl: {options: {teacher: facebook/dinov2-base}}

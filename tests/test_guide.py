@@ -62,7 +62,7 @@ def test_the_examples_work_together_in_a_sweep(project):
     assert summary["best"]["value"] == results.uniformity.min()
     assert summary["cache"]["mean_colour"]["computed"] == 64
     assert "timm" not in (project / "exported/README.md").read_text()
-    with pytest.raises(InputError, match="convmixer, which this ssl-sweep does not know"):
+    with pytest.raises(InputError, match="convmixer is neither built in nor"):
         load_encoder(project / "exported")
 
 

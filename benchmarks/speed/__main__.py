@@ -11,12 +11,12 @@ from pathlib import Path
 
 from benchmarks.speed.bench import Bench
 
-PARTS = ("training", "costs", "images", "peer", "slots", "search", "trials", "depth")
+PARTS = ("training", "costs", "images", "distill", "peer", "slots", "search", "trials", "depth")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; the first 3 need no Ray")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; the first 4 need no Ray")
     parser.add_argument("--data", type=Path, help="JPEGs in train/ and val/; default: drawn scenes")
     parser.add_argument("--maps", type=Path, help="their depth maps")
     parser.add_argument("--out", type=Path, default=Path("runs/bench"))

@@ -126,7 +126,9 @@ FOR_METHOD: dict[tuple[str, str], dict[str, Any]] = {
     },
     ("demo", "vicreg"): {
         **DEMO_VIEWS,
-        "train.lr": 8.0,
+        "train.optimizer": "sgd",  # in so few steps, LARS fails on some seeds
+        "train.lr": 0.2,
+        "train.clip_grad": 10.0,
         "ssl.options.hidden_dim": 512,
         "ssl.options.output_dim": 64,
     },
@@ -136,7 +138,6 @@ FOR_METHOD: dict[tuple[str, str], dict[str, Any]] = {
         "ssl.options.hidden_dim": 512,
         "ssl.options.output_dim": 16,
         "ssl.options.prototypes": 256,
-        "ssl.options.batch_norm": True,
         "ssl.options.temperature": 0.3,
         "ssl.options.momentum": 0.9,
         "ssl.options.centre_momentum": 0.3,

@@ -67,6 +67,8 @@ def method_using(name, folder):
 @pytest.fixture
 def settings(name, request, tmp_path):
     """Of a sweep that needs the stage. A method's own stage needs no entry here."""
+    if name == "features":
+        return {"ssl.method": "distill"}
     if issubclass(STAGES[name], MethodStage):
         return {"ssl.method": method_using(name, tmp_path)}
     photos = sorted(path.relative_to(tmp_path / "photos") for path in tmp_path.rglob("*.png"))

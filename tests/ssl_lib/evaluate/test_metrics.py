@@ -30,6 +30,7 @@ def trial_with_corruptions(cache, folder, device="cpu"):
     catalog = cached("scenes", cache, SMALL)
     fill(for_tuning(catalog).needs())
     dataset = replace(catalog.cached_dataset(), corrupted=tuple(for_tuning(catalog).images()))
+    dataset = replace(dataset, searched_metrics=tuple(METRICS))
     return Trial(catalog.config, dataset, Folder(str(folder)), RANKME, torch.device(device))
 
 
@@ -54,6 +55,7 @@ def test_it_is_measured_and_repeats(metric, evaluations):
 
 def test_it_is_missing_exactly_when_its_needs_are_not_met(metric, evaluations):
     needs = metric.needs_labels or metric.needs_corruptions or metric.needs_training
+    needs |= metric.is_costly  # and this search does not name it
     assert (evaluations[2].get(metric.name) is None) == needs
 
 

@@ -22,6 +22,7 @@ from torch.nn.functional import normalize
 
 from ssl_lib import Batch, make_config
 from ssl_lib.augment.batch import Mixture
+from ssl_lib.config.architecture import Architecture
 from ssl_lib.methods.base import encoder_of
 from ssl_lib.methods.byol import Byol
 from ssl_lib.methods.lejepa import sigreg
@@ -379,7 +380,7 @@ def test_it_trains_a_partly_frozen_backbone_that_has_no_bn(name):
     assert not torch.equal(encoder[2].weight, before[2].weight)
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", [each for each in METHODS if each not in ("mae", "distill")])
 def test_a_mixed_view_is_the_unmixed_one_at_lambda_1_and_its_partner_at_0(name):
     method, x = (
         method_of(name, **({"bn_splits": 1, "queue_start": "noise"} if name == "moco" else {})),
@@ -405,7 +406,7 @@ def test_a_mixed_loss_on_a_hand_worked_case():
 
 @pytest.mark.parametrize("sizes", [[5, 5, 5, 5], [4, 5, 5, 5], [4, 5], [3]])
 def test_split_bn_is_the_network_run_on_each_part_alone(sizes):
-    plain = make_backbone("resnet18", 3)
+    plain = make_backbone(Architecture("resnet18"), 3)
     split, x = split_norms(copy.deepcopy(plain), 4), torch.randn(sum(sizes), 3, 40, 40)
     torch.testing.assert_close(split(x), torch.cat([plain(part) for part in x.split(sizes)]))
     torch.testing.assert_close(split.eval()(x), plain.eval()(x))

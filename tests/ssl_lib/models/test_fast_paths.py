@@ -12,6 +12,7 @@ import torchvision
 from torch.nn.functional import conv2d
 
 from ssl_lib.caches.rows import Rows
+from ssl_lib.config.architecture import Architecture
 from ssl_lib.device.heap import ONE_ARENA
 from ssl_lib.errors import StorageError
 from ssl_lib.models.backbone import make_backbone
@@ -46,7 +47,7 @@ def test_a_backbone_with_winograd_is_torchvisions_but_never_in_half_precision(mo
         winograd, "convolve", lambda x, weight: sides.append(x.shape[2]) or convolve(x, weight)
     )
     torch.manual_seed(0)
-    ours, theirs = make_backbone("resnet18", 3), torchvision.models.resnet18()
+    ours, theirs = make_backbone(Architecture("resnet18"), 3), torchvision.models.resnet18()
     theirs.fc = torch.nn.Identity()
     theirs.load_state_dict(ours.state_dict())
     images, results = torch.randn(32, 3, 32, 32, dtype=torch.float64), []
@@ -103,7 +104,7 @@ print(plain, ThreadPoolExecutor().submit(faults).result())  # Tune trains in a t
 @pytest.mark.parametrize("side", [2, 16, 32, 33])
 def test_a_backbone_is_torchvisions_where_its_maps_are_one_pixel(side, device):
     torch.manual_seed(0)
-    ours, theirs = make_backbone("resnet18", 3), torchvision.models.resnet18()
+    ours, theirs = make_backbone(Architecture("resnet18"), 3), torchvision.models.resnet18()
     theirs.fc = torch.nn.Identity()
     theirs.load_state_dict(ours.state_dict())
     images, results = torch.randn(6, 3, side, side, dtype=torch.float64, device=device), []

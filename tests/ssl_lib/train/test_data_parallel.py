@@ -104,10 +104,9 @@ def test_two_workers_give_the_loss_weights_and_state_of_one(name, two_workers):
     alone = two_steps(catalogs[name], root / "none", SINGLE_PROCESS)
     torch.testing.assert_close(first, second, rtol=0, atol=0)
     torch.testing.assert_close(first, alone, rtol=1e-7, atol=1e-8)
-    untrained = trial_for(
-        catalogs[name], root / "none", SINGLE_PROCESS
-    ).trainer.method.backbone.conv1.weight
-    assert (first["backbone.conv1.weight"] - untrained).abs().max() > 1e-4
+    untrained = trial_for(catalogs[name], root / "none", SINGLE_PROCESS).trainer.method.backbone
+    stem = f"{untrained.stem}.weight"
+    assert (first[f"backbone.{stem}"] - untrained.get_parameter(stem)).abs().max() > 1e-4
 
 
 @pytest.mark.gpu

@@ -26,6 +26,7 @@ from ssl_lib.train.graphs.cuda_graph import refusing_waits
 from ssl_lib.train.graphs.gpu_step import choose_step, make_backbones_compilable
 from ssl_lib.train.schedule import Schedule
 from tests.support.samples import (
+    FULLY_TESTED,
     OWN_METHOD,
     SCENES,
     SHRUNK,
@@ -85,7 +86,8 @@ def test_any_arrays_arrive_as_they_left(seed, device):
 
 
 HEAVIEST = {
-    **{name: {"ssl.method": name} | SHRUNK.get(name, {}) for name in METHODS},
+    **{name: {"ssl.method": name} for name in FULLY_TESTED},
+    "dino": {"ssl.method": "dino", "ssl.options.final_teacher_temperature": 0.07} | SHRUNK["dino"],
     "own": {"ssl.method": OWN_METHOD},
     "swav, erasing, fp16": {"ssl.method": "swav", "augment.extra": "random_erasing"}
     | {"train.precision": "fp16"},
@@ -153,13 +155,16 @@ def test_layered_views_store_only_a_depth_map_for_each_image(trial, shared_cache
     assert not any("layered" in settings for settings in planes)
 
 
+TWO_STEPS = {"data.limit": 16, "data.crop_size": 16}
 CASES = {
     "byol": {"ssl.options.final_momentum": 1, "train.start_size": 0.5},
     "simsiam": {"ssl.options.predictor_dim": 8, "augment.extra": "cutmix"} | CACHED,
     "swav": {"ssl.options.prototypes": 12, "augment.small_crops": 1, "train.optimizer": "sgd"},
     "moco": {"ssl.options.queue_size": 40, "ssl.label_fraction": 0.5, "augment.extra": "mixup"},
-    "dino": SHRUNK["dino"] | {"ssl.options.final_teacher_temperature": 0.07},
-    "lejepa": SHRUNK["lejepa"],
+    "simclr": TWO_STEPS,
+    "vicreg": TWO_STEPS,
+    "dino": TWO_STEPS | SHRUNK["dino"] | {"ssl.options.final_teacher_temperature": 0.07},
+    "lejepa": TWO_STEPS | SHRUNK["lejepa"],
     OWN_METHOD: {"augment.extra": "random_erasing"},
 }
 

@@ -76,7 +76,7 @@ def test_a_dry_run_downloads_no_data(tmp_path):
     [
         (
             ["nowhere.yaml"],
-            "nowhere.yaml is not a file, nor one of the shipped spaces: augmentations",
+            "nowhere.yaml is not a file, nor one of the shipped spaces: adapt",
         ),
         (["dropout", "--set", "train.epochs"], "Write KEY=VALUE"),
         (["dropout", "--set", "train.epoch=3"], "Did you mean train.epochs?"),

@@ -35,7 +35,7 @@ parameters:
 config:
   depth: {channel: true}
   train: {epochs: 1}
-  eval: {seeds: 2, corruptions: [spatter, fog, fog_3d], severities: [2, 4], probe_epochs: 2}
+  eval: {seeds: 2, corruptions: [spatter, fog, fog_3d], severities: [2, 4]}
 baseline: {depth.channel: false}
 """
 
@@ -117,7 +117,7 @@ def test_the_test_split_influences_no_choice(confirmed, again, tmp_path):
     photos = shutil.copytree(confirmed.root / "photos", tmp_path / "photos")
     for path in photos.glob("test/*/*.png"):
         write(path, encoded(photo(f"another {path.parent.name} {path.name}")))
-    other = again({"eval.seeds": 1}, data=photos, out=tmp_path / "other")
+    other = again({"eval.seeds": 1}, data=photos, out=tmp_path / "other").query("seed == 1")
     final = pd.read_parquet(confirmed.out / "final.parquet").query("seed == 1")
     assert list(other.trial) == list(final.trial) and list(other.value) != list(final.value)
 
@@ -147,7 +147,7 @@ def test_only_what_is_missing_is_done(confirmed, again, tmp_path, capsys):
 
     more = again({"eval.severities": [2, 4, 5]})
     pd.testing.assert_frame_equal(more[more.severity != 5].reset_index(drop=True), before)
-    assert len(more[more.severity == 5]) == 3 * 3 * 3 * 2
+    assert len(more[more.severity == 5]) == 3 * 3 * (3 * 2 + 2)  # the runs, and two references
     assert len(stamps) == 8 and stamps == {path: path.stat().st_mtime_ns for path in stamps}
 
 

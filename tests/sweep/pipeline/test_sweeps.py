@@ -21,6 +21,7 @@ import psutil
 import pytest
 import torch
 
+from ssl_lib.config.architecture import Architecture
 from ssl_lib.models.backbone import make_backbone
 from tests.support.samples import (
     ROOT,
@@ -362,7 +363,7 @@ def test_the_manuals_own_method_is_compared_with_moco_and_the_finalists_are_eval
     page = (ROOT / "docs/own-method.md").read_text()
     write(tmp_path / "barlow.yaml", re.search(r"```yaml\n(.*?)```", page, re.S)[1].encode())
     shutil.copy(ROOT / "docs/barlow_twins.py", tmp_path)
-    torch.save(make_backbone("tiny_resnet", 3).state_dict(), tmp_path / "start.pt")
+    torch.save(make_backbone(Architecture("tiny_resnet"), 3).state_dict(), tmp_path / "start.pt")
     settings = TINY | SCENES | {"data.limit": 24, "data.source": "scenes", "train.epochs": 1}
     settings |= {"model.init": "start.pt", "eval.probe_epochs": 2, "eval.seeds": 0, "run_cap": 3}
     output = finish(launch("barlow.yaml", "--cache", "cache", *as_options(settings), cwd=tmp_path))

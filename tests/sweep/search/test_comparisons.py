@@ -154,7 +154,9 @@ def test_classes_are_kept_by_name_before_the_limit(cache, tmp_path):
 
 
 @pytest.mark.parametrize("name", shipped_spaces())
-def test_every_shipped_space_passes_a_dry_run_and_is_in_the_manual(name, tmp_path):
+def test_every_shipped_space_passes_a_dry_run_and_is_in_the_manual(name, tmp_path, request):
+    if name == "adapt":
+        request.getfixturevalue("real_data")  # which says that downloads are allowed
     places = ["--cache", tmp_path / "cache", "--out", tmp_path / "out", "--dry-run"]
     for options in ([], ["--demo", "--set", "data.limit=12"]):
         result = invoke("run", name, *places, *options)
@@ -210,7 +212,7 @@ def test_train_evaluates_on_request_once_and_notices_an_edited_method(photos, ca
 
     final = {"eval.finalists": 1, "eval.probe_epochs": 1}
     assert "Evaluating" in train(final) and "Evaluating" not in train(final)
-    table = pd.read_parquet(out / "final.parquet").set_index("metric")
+    table = pd.read_parquet(out / "final.parquet").query("trial == '0000'").set_index("metric")
     assert table.value["top5"] == 1 and set(table.split) == {"selection"}  # by the paper protocol
     (out / "trials/0000/best.safetensors").write_bytes(b"lost")
     assert "not a whole checkpoint" in train(final | {"eval.probe_epochs": 2}, status=1)
@@ -218,6 +220,12 @@ def test_train_evaluates_on_request_once_and_notices_an_edited_method(photos, ca
     file.write_text(source + "# edited\n")
     assert "has been edited" in train({}, status=2)
     assert source in [each.read_text() for each in (out / "own-methods").iterdir()]
+
+
+def test_the_studies_spaces_keep_their_probe_and_the_demo_converges():
+    for name in shipped_spaces().keys() - {"adapt"}:
+        assert load_space(name, {}).fixed["eval.probe"] == "sgd"
+    assert load_space("dropout", {}, demo=True).corner_configs[0].eval.probe == "convex"
 
 
 def test_a_setting_that_a_stored_trial_lacks_counts_as_its_default():
