@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from ssl_lib.config.keys import OPTIONS, declared_keys, flatten, keys_for, parse_all
 from ssl_lib.config.method_code import MethodCode
-from ssl_lib.config.recipes import FOR_METHOD, PRETRAINED, RECIPES
+from ssl_lib.config.recipes import FOR_METHOD, PRETRAINED, PRETRAINED_WITHOUT_BN, RECIPES
 from ssl_lib.errors import InputError
 
 XY = ("views.x", "views.y")
+Start = Literal["scratch", "pretrained", "pretrained without BN"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Defaults:
     # here, because its defaults are in its own file.
     methods: dict[str, dict[str, Any]]
     pretrained: dict[str, Any] = field(default_factory=dict)  # for trials with a `model.init`
+    without_bn: dict[str, dict[str, Any]] = field(default_factory=dict)  # and for those, by method
 
     @classmethod
     def current(cls, recipe: str, methods: Iterable[MethodCode]) -> "Defaults":
@@ -31,12 +33,16 @@ class Defaults:
             for code in methods
             if code.source is None
         }
-        return cls(declared, dict(RECIPES[recipe]), of_methods, dict(PRETRAINED))
+        return cls(
+            declared, dict(RECIPES[recipe]), of_methods, dict(PRETRAINED), PRETRAINED_WITHOUT_BN
+        )
 
-    def for_method(self, code: MethodCode, is_pretrained: bool = False) -> dict[str, Any]:
+    def for_method(self, code: MethodCode, start: Start = "scratch") -> dict[str, Any]:
         """Checked values. A setting that is newer than these defaults is not among them."""
         own = self.methods.get(code.name, code.load().defaults)
-        written = self.declared, self.recipe, self.pretrained if is_pretrained else {}, own
+        pretrained = {} if start == "scratch" else self.pretrained
+        without_bn = self.without_bn.get(code.name, {}) if start == "pretrained without BN" else {}
+        written = self.declared, self.recipe, pretrained, own, without_bn
         layers = (parse_all(each, keys_for(code)) for each in written)
         return {name: value for layer in layers for name, value in with_xy(layer).items()}
 

@@ -7,7 +7,13 @@ from typing import Any
 
 from ssl_lib.config.keys import OPTIONS, Key, declared_keys, keys_for
 from ssl_lib.config.method_code import MethodCode
-from ssl_lib.config.recipes import DEFAULT_RECIPE, FOR_METHOD, PRETRAINED, RECIPES
+from ssl_lib.config.recipes import (
+    DEFAULT_RECIPE,
+    FOR_METHOD,
+    PRETRAINED,
+    PRETRAINED_WITHOUT_BN,
+    RECIPES,
+)
 from ssl_lib.registry import METHODS
 
 Overrides = Mapping[str, Mapping[str, Any]]  # a recipe or method → its own defaults
@@ -27,6 +33,7 @@ def table_row(key: Key, overrides: Overrides) -> str:
         f"{who}: `{json.dumps(values[key.name])}`"
         for who, values in overrides.items()
         if values.get(key.name, key.field.default) != key.field.default
+        or (key.name in values and key.name in PRETRAINED)  # a method may undo one of those
     ]
     meaning = f"{key.field.description}."
     if key.conditions:
@@ -46,6 +53,7 @@ def reference_page() -> str:
         "with model.init": PRETRAINED,
         **{code.name: code.load().defaults for code in methods},
         **{f"{name} on {recipe}": values for (recipe, name), values in FOR_METHOD.items()},
+        **{f"{name} with model.init and no BN": x for name, x in PRETRAINED_WITHOUT_BN.items()},
     }
     for section, keys in groupby(declared_keys().values(), lambda key: key.name.partition(".")[0]):
         lines += table(section, keys, overrides)

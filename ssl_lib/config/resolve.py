@@ -1,13 +1,14 @@
 """From a recipe, a method and a user's values to a checked `Config`."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
 from ssl_lib.config.architecture import Architecture
 from ssl_lib.config.declare import Section
-from ssl_lib.config.defaults import Defaults, with_xy
+from ssl_lib.config.defaults import Defaults, Start, with_xy
 from ssl_lib.config.keys import Key, declared_keys, flatten, keys_for, nest, parse_all
 from ssl_lib.config.method_code import MethodCode
 from ssl_lib.config.recipes import DEFAULT_RECIPE, RECIPES
@@ -25,27 +26,24 @@ def make_config(settings: Mapping[str, Any], *, recipe: str = DEFAULT_RECIPE) ->
         raise InputError(f"recipe: {recipe!r} is not allowed. Allowed: {' or '.join(RECIPES)}.")
     name = METHOD.parse(flatten(settings).get(METHOD.name, METHOD.field.default))
     code = MethodCode.read(name)
-    defaults = Defaults.current(recipe, [code])
-    return resolve(settings, defaults.for_method(code, is_pretrained(settings)), code)
-
-
-def is_pretrained(settings: Mapping[str, Any]) -> bool:
-    return flatten(settings).get("model.init") is not None
+    return resolve(settings, partial(Defaults.current(recipe, [code]).for_method, code), code)
 
 
 def resolve(
     settings: Mapping[str, Any],
-    defaults: dict[str, Any],
+    defaults_for: Callable[[Start], dict[str, Any]],
     code: MethodCode,
     choose_architecture: Callable[..., Architecture] = Architecture.chosen,
 ) -> Config:
     """As `make_config`, for a method that has been read already, and its defaults."""
     method, given = code.load(), with_xy(parse_all(settings, keys_for(code)))
-    tree = nest(defaults | given)
-    model, data = tree["model"], tree["data"]
-    chosen = choose_architecture(given.get("model.backbone"), model["backbone"], model["init"])
-    model |= {"backbone": chosen.name, "resolved": chosen}
-    data["crop_size"] = chosen.load().nearest_size(data["crop_size"])
+    defaults, init = defaults_for("scratch"), given.get("model.init")
+    chosen = choose_architecture(given.get("model.backbone"), defaults["model.backbone"], init)
+    backbone = chosen.load()
+    if init:
+        defaults = defaults_for("pretrained" if backbone.has_bn else "pretrained without BN")
+    tree = nest(defaults | given | {"model.backbone": chosen.name, "model.resolved": chosen})
+    tree["data"]["crop_size"] = backbone.nearest_size(tree["data"]["crop_size"])
     try:
         ssl = Ssl.of(code, tree.get("ssl", {}))
     # Each value is valid on its own, so this comes from a user's validator.

@@ -27,7 +27,7 @@ class Method(nn.Module):
     encoder_options: ClassVar[tuple[str, ...]] = ()  # those that name an ENCODER, as a teacher does
     cached_stages: ClassVar[tuple[str, ...]] = ()  # whose rows it wants in `Batch.cached`
     encoder_name: ClassVar[str] = "backbone"  # the submodule that is evaluated and exported
-    # The loss cannot rank trials that differ in these options.
+    # The loss cannot rank trials that differ in these options, or settings by their dotted names.
     loss_scale_options: ClassVar[tuple[str, ...]] = ("temperature",)
     # For the cost estimate: the forward passes of each view, with a backward pass counted as two.
     passes_per_view: ClassVar[float] = 4

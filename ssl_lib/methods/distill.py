@@ -28,18 +28,18 @@ class Distill(Method):
 
     defaults: ClassVar[Mapping[str, Any]] = {
         "ssl.num_views": 1,
-        # A cached target is of the whole image, so a view must still show most of it.
-        "augment.crop_min_area": 0.5,
+        # A cached target is of the whole image, so a view must still show much of it.
+        "augment.crop_min_area": 0.3,
         "augment.jitter_prob": 0.0,
         "augment.greyscale_prob": 0.0,
         "augment.blur_prob": 0.0,
         "augment.blur_prob_second": None,
         "train.optimizer": "adamw",
-        "train.lr": 2e-3,
+        "train.lr": 3e-3,
         "train.scale_lr_by_batch": False,
         "train.weight_decay": 0.05,
         "train.warmup": 0.1,
-        # The teacher holds the student on course, so pretrained weights need no protection.
+        # The teacher holds the student on course, so a pretrained ResNet needs no protection.
         "train.backbone_lr_scale": 1.0,
         "train.clip_grad": None,
         "model.freeze_bn": False,
@@ -58,6 +58,8 @@ class Distill(Method):
                 LiveTeacher(teacher, backbone) if options.teacher_mode == "live" else None
             )
         self.projector = nn.Linear(width, teacher.architecture.load().width)
+        # From nearly zero, so that the backbone is not pulled along random directions at first.
+        self.projector.weight.data.mul_(0.01)
 
     @classmethod
     def stages_for(cls, options: Options) -> tuple[str, ...]:

@@ -38,7 +38,7 @@ class LeJepa(Method):
         "train.weight_decay": 5e-4,  # the authors use 0.05 for a ViT
         "train.warmup": 10 / 800,
     }
-    loss_scale_options = ("sigreg_weight", "output_dim")
+    loss_scale_options = ("sigreg_weight", "output_dim", "train.batch_size")
     passes_per_view = 3
 
     def __init__(self, backbone: nn.Module, width: int, options: Options) -> None:

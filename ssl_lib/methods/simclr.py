@@ -36,7 +36,7 @@ class SimClr(Method):
         "train.weight_decay": 1e-4,
         "train.warmup": 10 / 800,
     }
-    loss_scale_options = ("temperature",)
+    loss_scale_options = ("temperature", "train.batch_size", "ssl.num_views")
     passes_per_view = 3
 
     def __init__(self, backbone: nn.Module, width: int, options: Options) -> None:

@@ -41,6 +41,7 @@ class Backbone(nn.Module):
     size_multiple: ClassVar[int] = 1  # the side of a view must be a multiple of this
     fixed_size: ClassVar[int | None] = None  # the only side that it takes, if it takes only one
     patch_size: ClassVar[int | None] = None  # set if it has `visible_tokens`
+    has_bn: ClassVar[bool] = True  # pretrained weights without batch norm are trained more gently
     # The mean and standard deviation of each colour, if it needs others than the input's own.
     normalization: ClassVar[Normalization | None] = None
     # The model of timm, and the ResNet of torchvision, that can load an export of it, if any.

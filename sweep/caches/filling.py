@@ -6,7 +6,6 @@ from ssl_lib.caches.catalog import Need
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.caches.needs import SeenItems
 from ssl_lib.caches.stages.base import Stage
-from ssl_lib.caches.stages.features import FeatureStage
 from ssl_lib.data.items import Item
 from ssl_lib.errors import LostShard, WorkerLost
 from sweep import terminal
@@ -25,13 +24,18 @@ class CacheFiller:
         self.data, self.nodes, self.seen = data, nodes, SeenItems()
         self.counts: Counts = {}
 
-    def __call__(self, needs: Iterable[Need]) -> None:
+    def __call__(self, needs: Iterable[Need], quick_ones_here: bool = False) -> None:
         touched = {}
         for stage, items in self.seen.new(needs):
             self.data.save_hashes()
             name = stage.shards.stage
             if missing := stage.missing(items):
-                terminal.show_progress(name, self._build(stage, missing), len(missing))
+                is_here = not self.nodes or (quick_ones_here and is_quick(stage, missing))
+                on_gpu = not self.nodes  # a cluster's GPUs are Ray's to give out
+                work = (
+                    build_here(stage, missing, on_gpu) if is_here else self._build(stage, missing)
+                )
+                terminal.show_progress(name, work, len(missing))
             computed, errors = {item.key for item in missing}, stage.errors()
             for item in items:
                 if item.key not in errors:
@@ -60,10 +64,6 @@ class CacheFiller:
                 self(data.search_needs(with_test=False))
 
     def _build(self, stage: Stage, items: list[Item]) -> Iterator[int]:
-        if not self.nodes or is_quick(stage, items):
-            yield from build_here(stage, items, may_use_gpu=not self.nodes)
-            return
-
         from sweep.caches.pipelines import build
 
         name, retries, missing, shown = stage.shards.stage, RetryPolicy(), items, 0
@@ -86,9 +86,8 @@ class CacheFiller:
 
 
 def is_quick(stage: Stage, items: list[Item]) -> bool:
-    """Whether these features take the driver less time than starting Ray's actors would."""
-    is_small = len(items) <= QUICK_IMAGES and stage.cost(items).flops <= QUICK_FLOPS
-    return isinstance(stage, FeatureStage) and is_small
+    """Whether these items take the driver less time than starting Ray's actors would."""
+    return len(items) <= QUICK_IMAGES and stage.cost(items).flops <= QUICK_FLOPS
 
 
 def unpack_on_a_worker(dataset: Dataset) -> None:

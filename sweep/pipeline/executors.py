@@ -25,11 +25,11 @@ class Executor:
         self.counts = self.filler.counts  # how many images each stage has computed and reused
 
     def compute(self, needs: Iterable[Need]) -> None:
-        self.filler(needs)
+        """For the references' features, which any executor computes, and which are often few."""
+        self.filler(needs, quick_ones_here=True)
 
     def fill_caches(self, needs: Iterable[Need]) -> None:
-        """As `compute`, for all but the references' features, which any executor computes."""
-        self.compute(needs)
+        self.filler(needs)
 
     def run_trials(self, search: Search) -> None:
         """Returns when the search has no trial left to start, and none is running."""

@@ -70,7 +70,7 @@ def on_data(space: Space, data: DataPlan) -> Iterator[str]:
 
 def on_search(space: Space) -> Iterator[str]:
     for config in space.corner_configs:
-        usual, train = space.defaults_by_method[config.ssl.method], config.train
+        usual, train = space.defaults_of(config.ssl.method), config.train
         has_usual_rate = (train.lr, train.lr_scale) == (usual["train.lr"], 1)
         if train.optimizer != usual["train.optimizer"] and has_usual_rate:
             yield (

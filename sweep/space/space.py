@@ -5,7 +5,7 @@ import re
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import Any
 
@@ -15,11 +15,11 @@ from ssl_lib.caches.catalog import RANGE_KEYS, affects_data, data_settings
 from ssl_lib.caches.stages.method_stage import method_stages
 from ssl_lib.caches.view_catalog import ViewCounts
 from ssl_lib.config.architecture import Architecture
-from ssl_lib.config.defaults import XY, Defaults
+from ssl_lib.config.defaults import XY, Defaults, Start
 from ssl_lib.config.keys import Key, keys_for, nest
 from ssl_lib.config.method_code import MethodCode
 from ssl_lib.config.recipes import PRETRAINED
-from ssl_lib.config.resolve import METHOD, all_settings, effective_settings, is_pretrained, resolve
+from ssl_lib.config.resolve import METHOD, all_settings, effective_settings, resolve
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import InputError
 from ssl_lib.evaluate.metrics.base import Metric
@@ -100,15 +100,17 @@ class Space:
         if not (stored := self.stored_defaults):
             return current
         declared, methods = current.declared | stored.declared, current.methods | stored.methods
-        return Defaults(declared, stored.recipe, methods, stored.pretrained)
+        return replace(stored, declared=declared, methods=methods)
 
     @cached_property
-    def defaults_by_method(self) -> dict[str, dict[str, Any]]:
-        return {name: self.defaults.for_method(code) for name, code in self._known_methods.items()}
+    def _defaults_by_method(self) -> dict[tuple[str, Start], dict[str, Any]]:
+        return {}
 
-    @cached_property
-    def _pretrained_defaults(self) -> dict[str, dict[str, Any]]:
-        return {k: self.defaults.for_method(code, True) for k, code in self._known_methods.items()}
+    def defaults_of(self, method: str, start: Start = "scratch") -> dict[str, Any]:
+        if (key := (method, start)) not in self._defaults_by_method:
+            code = self._known_methods[method]
+            self._defaults_by_method[key] = self.defaults.for_method(code, start)
+        return self._defaults_by_method[key]
 
     def config(self, params: Params) -> Config:
         """The config of one trial. An option goes only to the methods that have it."""
@@ -121,8 +123,7 @@ class Space:
             unsuited |= self.defaulted & FOLLOWING_INIT
         settings = {k: v for k, v in self.fixed.items() if k not in unsuited} | params
         known = {k: v for k, v in settings.items() if k in keys_for(code)}
-        defaults = self._pretrained_defaults if is_pretrained(known) else self.defaults_by_method
-        return resolve(known, defaults[name], code, self._architecture)
+        return resolve(known, partial(self.defaults_of, name), code, self._architecture)
 
     def _architecture(self, *choice: Any) -> Architecture:
         if choice not in self.architectures:

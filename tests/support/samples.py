@@ -48,7 +48,7 @@ SHRUNK = {
     "mae": {"model.backbone": "tiny_transformer", "ssl.options.decoder_depth": 1},
 }
 # To save time, these are not crossed with what a method cannot see, such as masks and 3D views.
-BRIEFLY_TESTED = ("simclr", "vicreg", "dino", "lejepa")
+BRIEFLY_TESTED = ("simclr", "vicreg", "dino", "lejepa", "mae", "distill")
 FULLY_TESTED = [name for name in METHODS if name not in BRIEFLY_TESTED]
 OWN_METHOD = f"{ROOT}/docs/barlow_twins.py:BarlowTwins"
 

@@ -14,7 +14,8 @@ def loss(selection: "SelectionFeatures") -> float | None:
 
 
 def loss_keys(config: Config) -> set[str]:
-    options = {f"ssl.options.{name}" for name in config.ssl.code.load().loss_scale_options}
+    names = config.ssl.code.load().loss_scale_options
+    options = {name if "." in name else f"ssl.options.{name}" for name in names}
     return {"ssl.method", "ssl.label_fraction", "augment.extra"} | options
 
 

@@ -53,6 +53,7 @@ def inspect(kind: type[WrappedBackbone]) -> None:
     for name, value in declared.items():
         setattr(kind, name, value)
     kind.width, kind.stem = trace.features.shape[1], stem_of(backbone, trace)
+    kind.has_bn = any(isinstance(x, nn.modules.batchnorm._BatchNorm) for x in backbone.modules())
     kind.block_names = block_names(backbone, trace.called)
     kind.stored_keys = {f"network.{key}": stored for key, stored in backbone.file_keys().items()}
     parameters, pixels = sum(each.numel() for each in backbone.parameters()), trace.side**2

@@ -4,6 +4,7 @@ import torch
 from PIL import Image
 from torch.nn.functional import cosine_similarity, interpolate
 
+from ssl_lib import make_config
 from ssl_lib.caches.needs import needs
 from tests.support.downloads import features_by_library, write_timm
 from tests.support.samples import batch_of, cached, catalog_of, fill, trial_of
@@ -35,6 +36,15 @@ def test_a_cached_teacher_gives_its_librarys_features_once_for_all_trials(
 
     assert computed({"data.image_size": 24, "model.backbone": "tiny_transformer"}) == 0
     assert computed({"ssl.options.teacher": f"{distill['ssl.options.teacher']}:24px"}) == len(items)
+
+
+def test_a_pretrained_vit_learns_far_more_slowly_than_a_resnet_or_one_from_scratch(
+    distill, tmp_path
+):
+    vit = write_timm(tmp_path, "test_vit", img_size=32, depth=1)
+    starts = {"model.init": vit}, {"model.init": distill["ssl.options.teacher"]}
+    configs = (make_config(distill | each) for each in (*starts, {"model.backbone": "test_vit"}))
+    assert [config.train.backbone_lr_scale for config in configs] == [0.003, 1, 1]
 
 
 def test_a_live_teacher_sees_the_students_view_and_stays_out_of_checkpoints(

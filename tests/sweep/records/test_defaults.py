@@ -13,6 +13,7 @@ from sweep.planning.claim import claim_folder
 from sweep.planning.plan import make_plan
 from sweep.planning.request import Request
 from sweep.records.trials import RECORD
+from tests.support.downloads import write_timm
 from tests.support.samples import ROOT, TINY, sweep_here, write
 
 SPACE = {
@@ -72,6 +73,25 @@ def test_old_and_new_trials_and_baselines_keep_them(is_first_release, request_, 
         assert settings["augment.crop_min_area"] == (0.2 if is_moco else 0.08)
         assert (settings["train.weight_decay"], settings["train.warmup"]) == (5e-4, 0)
         assert settings["ssl.options.momentum"] == 0.99 and settings["augment.hue"] < 0.45
+
+
+def test_a_sweep_from_before_the_convex_probe_and_the_gentler_defaults_keeps_its_own(
+    request_, tmp_path
+):
+    start = write_timm(tmp_path / "start")
+    request = replace(
+        request_, settings={"model.init": start, "model.backbone": "test_efficientnet"}
+    )
+
+    def first_config():
+        with claim_folder(plan := make_plan(request, request.load_space())):
+            config = plan.space.corner_configs[0]
+        return config.eval.probe, config.model.freeze_bn, config.train.backbone_lr_scale
+
+    assert first_config() == ("convex", True, 0.03)
+    (request.out / "trials").mkdir()
+    (request.out / "defaults.json").unlink()
+    assert first_config() == first_config() == ("sgd", False, 1)
 
 
 def test_a_new_sweep_takes_the_new_ones(request_, change_defaults):

@@ -55,6 +55,18 @@ def test_each_group_has_an_equal_share_and_its_own_rungs(method, text, key, tmp_
     assert all(record.status == "pruned" for record in worst)
 
 
+def test_knn_never_prunes_mae_against_other_methods(tmp_path):
+    text = """
+        parameters: {ssl.method: {values: [byol, mae]}, train.lr_scale: {min: 0.1, max: 1}}
+        config: {model.backbone: tiny_transformer, train.epochs: 9, eval.compare_by: []}
+        """.replace("        ", "")
+    search = search_of(tmp_path, text + ASHA, {"method": "random", "run_cap": 20})
+    records = run_all(search, lambda x: (x["train.lr_scale"] + (x["ssl.method"] == "byol")) / 2)
+    of_mae = [record for record in records if record.params["ssl.method"] == "mae"]
+    assert max(of_mae, key=lambda record: record.params["train.lr_scale"]).status == "completed"
+    assert any(record.status == "pruned" for record in of_mae)
+
+
 def test_an_option_goes_to_the_methods_that_have_it_and_a_spent_group_gives_way(tmp_path):
     text = """
         parameters:
