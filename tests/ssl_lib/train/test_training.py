@@ -12,6 +12,7 @@ from ssl_lib.caches.device_arrays import DeviceDataset
 from ssl_lib.config.settings import Train
 from ssl_lib.data.inputs.depth import DEPTH
 from ssl_lib.data.inputs.rgb import RGB
+from ssl_lib.models.tiny_resnet import TinyResNet
 from ssl_lib.train import trial as trial_module
 from ssl_lib.train.labels import kept_labels
 from ssl_lib.train.schedule import Schedule
@@ -105,6 +106,19 @@ def test_train_trial_needs_caches_and_keeps_to_its_own_folder(photos, cache, tmp
     again = ssl_lib.train_trial(config, out, cache=tmp_path / "cache")
     assert [row["loss"] for row in again] == [row["loss"] for row in history]
     assert (out / "last.safetensors.damaged").stat().st_size == 5000
+
+
+def test_train_trial_resumes_pretrained_weights_without_the_newer_defaults(photos, cache, tmp_path):
+    torch.save(TinyResNet().state_dict(), start := tmp_path / "start.pt")
+    released = {"model.freeze_bn": False, "train.backbone_lr_scale": 1, "train.clip_grad": None}
+    settings = {"model.init": start, "train.warmup": 0} | released
+    whole, cut = (trial_of(photos, cache, tmp_path / name, settings) for name in ("whole", "cut"))
+    for name in released:
+        del cut.metadata["settings"][name]
+    list(whole.run()), next(cut.run())
+    config = make_config(TINY | {"data.source": photos, "model.init": start})
+    history = ssl_lib.train_trial(config, tmp_path / "cut", cache=tmp_path / "cache")
+    assert history[1]["loss"] == whole.history[1]["loss"]
 
 
 def test_without_labels_there_is_no_knn(cache, tmp_path):

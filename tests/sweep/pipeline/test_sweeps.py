@@ -23,6 +23,7 @@ import torch
 
 from ssl_lib.config.architecture import Architecture
 from ssl_lib.models.backbone import make_backbone
+from tests.support.downloads import write_transformers
 from tests.support.samples import (
     ROOT,
     SCENES,
@@ -376,7 +377,7 @@ def test_the_manuals_own_method_is_compared_with_moco_and_the_finalists_are_eval
 
     summary, final = (
         summary_of(out),
-        pd.read_parquet(out / "final.parquet").query("depth != 'zero'"),
+        pd.read_parquet(out / "final.parquet").query("depth == 'given'"),
     )
     winners = set(results.groupby("ssl.method").knn_top1.idxmax())
     assert set(final.trial) == {each["trial"] for each in summary["best_of_groups"]} == winners
@@ -386,3 +387,23 @@ def test_the_manuals_own_method_is_compared_with_moco_and_the_finalists_are_eval
     kinds = final[["baseline", "seed", "benchmark", "depth", "split"]].drop_duplicates()
     assert kinds.values.tolist() == [[False, 0, "clean", "given", "test"]]
     assert summary["cache"]["depth"]["computed"] == 3 * 24 and "over 24 test images" in output
+
+
+def test_a_teacher_is_paid_for_once_by_all_trials_and_by_itself_as_a_reference(photos, tmp_path):
+    write_transformers(tmp_path / "teacher", "dinov2")
+    settings = {k: v for k, v in TINY.items() if not k.startswith(("ssl.", "model."))}
+    settings |= {"ssl.method": "distill", "ssl.options.teacher": "teacher", "eval.seeds": 0}
+    settings |= {"model.init": "teacher", "references": "teacher", "metric": "linear_top1"}
+    write(tmp_path / "mine.yaml", b"parameters: {train.lr_scale: {values: [1, 2]}}")
+    places = "--data", photos, "--cache", "cache"
+    finish(launch("mine.yaml", *places, *as_options(settings), cwd=tmp_path))
+
+    summary, out = summary_of(tmp_path / "runs/mine"), tmp_path / "runs/mine"
+    assert pd.read_parquet(out / "results.parquet").linear_top1.between(0, 1).sum() == 2
+    references = {"teacher", "teacher:16px", "untrained", "majority"}
+    assert set(pd.read_parquet(out / "final.parquet").trial) == {
+        summary["best"]["trial"],
+        *(f"reference:{name}" for name in references),
+    }
+    assert summary["cache"]["features"] == {"computed": 3 * 48, "reused": 0}
+    assert summary["answer"]["metric"] == "top1"
