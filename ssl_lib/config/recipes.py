@@ -59,7 +59,7 @@ PRETRAINED: dict[str, Any] = {
 }
 # Over the method's own defaults, if the pretrained backbone has no BN, as a ViT has none. Such a
 # network loses what it knows within a few steps of AdamW at a rate that suits a ResNet.
-PRETRAINED_WITHOUT_BN: dict[str, dict[str, Any]] = {"distill": {"train.backbone_lr_scale": 0.003}}
+PRETRAINED_WITHOUT_BN: dict[str, dict[str, Any]] = {"distill": {"train.backbone_lr_scale": 0.01}}
 
 MOCO_V2 = {
     "ssl.options.temperature": 0.2,

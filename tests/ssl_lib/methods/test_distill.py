@@ -44,7 +44,7 @@ def test_a_pretrained_vit_learns_far_more_slowly_than_a_resnet_or_one_from_scrat
     vit = write_timm(tmp_path, "test_vit", img_size=32, depth=1)
     starts = {"model.init": vit}, {"model.init": distill["ssl.options.teacher"]}
     configs = (make_config(distill | each) for each in (*starts, {"model.backbone": "test_vit"}))
-    assert [config.train.backbone_lr_scale for config in configs] == [0.003, 1, 1]
+    assert [config.train.backbone_lr_scale for config in configs] == [0.01, 1, 1]
 
 
 def test_a_live_teacher_sees_the_students_view_and_stays_out_of_checkpoints(
