@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
 
-import platformdirs
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ssl_lib.errors import LostShard, StorageError
 from ssl_lib.io.digests import digest
-from ssl_lib.io.storage import REQUESTS, Folder
+from ssl_lib.io.storage import REQUESTS, Folder, own_cache
 
 FORMAT = 1
 STORAGE = "SSL_SWEEP_STORAGE"  # names the folder that holds cache/ and runs/ by default
@@ -32,10 +31,6 @@ def open_cache(path: str | os.PathLike[str] | None) -> Folder:
     shared = os.environ.get(STORAGE)
     path = path or (os.path.join(shared, "cache") if shared else own_cache())
     return Folder.for_writing(path, "--cache") / f"v{FORMAT}"
-
-
-def own_cache() -> str:
-    return platformdirs.user_cache_dir("ssl-sweep")
 
 
 def arrays_folder(cache: Folder) -> Folder:

@@ -1,13 +1,15 @@
 """What `model.backbone` names, in a form from which any process can build the network."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal
 
 from ssl_lib.config.declare import match_choice
 from ssl_lib.config.user_code import IN_A_FILE, read_file
-from ssl_lib.io.addresses import local_path
+from ssl_lib.io.digests import digest_bytes
+from ssl_lib.io.storage import Folder, own_cache
 from ssl_lib.registry import BACKBONES
 
 if TYPE_CHECKING:
@@ -28,6 +30,10 @@ def backbone_name(name: str) -> str:
     raise ValueError(name)
 
 
+def own_backbones() -> Folder:
+    return Folder(own_cache()) / "backbones"
+
+
 @dataclass(frozen=True)
 class Architecture:
     name: str
@@ -35,15 +41,28 @@ class Architecture:
     normalization: Normalization | None = None  # if weights have come with their own
     # A user's file itself, so that it can be sent to a worker that cannot see the file.
     source: bytes | None = field(default=None, repr=False)
-    file: str = ""  # where that was
 
     @classmethod
     def named(cls, name: str) -> "Architecture":
         if not re.fullmatch(IN_A_FILE, name):
             return cls(name)
-        source = read_file(name, "model.backbone")
-        file = local_path(name.rpartition(":")[0], "model.backbone").resolve()
-        return cls(name, source=source, file=str(file))
+        architecture = cls(name, source=read_file(name, "model.backbone"))
+        with suppress(OSError):  # without the copy, `remembered` asks for the file again
+            own_backbones().write(f"{architecture.digest}.py", architecture.source or b"")
+        return architecture
+
+    @classmethod
+    def remembered(cls, name: str, digest: str) -> "Architecture | None":
+        """A backbone that this user has named on this machine before, and so has agreed to run."""
+        if f"{digest}.py" not in own_backbones().names():
+            return None
+        architecture = cls(name, source=own_backbones().read(f"{digest}.py"))
+        return architecture if architecture.digest == digest else None
+
+    @property
+    def digest(self) -> str:
+        """Of a user's file, and of the function's name."""
+        return digest_bytes(self.name.rpartition(":")[2].encode() + b"\n" + (self.source or b""))
 
     @classmethod
     def chosen(cls, asked: str | None, default: str, init: str | None) -> "Architecture":

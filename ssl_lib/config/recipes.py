@@ -58,8 +58,10 @@ PRETRAINED: dict[str, Any] = {
     "train.clip_grad": 1.0,
 }
 # Over the method's own defaults, if the pretrained backbone has no BN, as a ViT has none. Such a
-# network loses what it knows within a few steps of AdamW at a rate that suits a ResNet.
-PRETRAINED_WITHOUT_BN: dict[str, dict[str, Any]] = {"distill": {"train.backbone_lr_scale": 0.01}}
+# network loses what it knows within a few steps of Adam at a rate that suits a ResNet.
+PRETRAINED_WITHOUT_BN: dict[str, dict[str, Any]] = {
+    method: {"train.backbone_lr_scale": 0.01} for method in ("swav", "lejepa", "mae", "distill")
+}
 
 MOCO_V2 = {
     "ssl.options.temperature": 0.2,

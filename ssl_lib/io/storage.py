@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import platformdirs
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import fs
@@ -153,6 +154,10 @@ class Folder:
         sink = pa.BufferOutputStream()
         pq.write_table(table, sink, write_page_checksum=True)
         self.write(name, sink.getvalue())
+
+
+def own_cache() -> str:
+    return platformdirs.user_cache_dir("ssl-sweep")
 
 
 def put(filesystem: fs.FileSystem, path: str, content: bytes | pa.Buffer) -> None:

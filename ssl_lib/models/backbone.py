@@ -127,7 +127,7 @@ class Backbone(nn.Module):
         if cls.stem is None:
             raise InputError(
                 "depth.channel widens the convolution that reads the pixels, and model.backbone "
-                "does not start with one."
+                "does not start with a plain one."
             )
         stem: Any = network.get_submodule(cls.stem)
         shape = stem.out_channels, channels - stem.in_channels, *stem.kernel_size

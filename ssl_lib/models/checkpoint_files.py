@@ -1,10 +1,12 @@
 """Reads the tensors in other people's checkpoints, and runs none of the code that those name."""
 
 import argparse
+import pickletools
 import re
 import zipfile
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -52,11 +54,19 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
 
 def placeholders_for(path: Path) -> list[Any]:
     """One for each name that torch's restricted unpickler would refuse, such as NumPy's scalar."""
-    if not zipfile.is_zipfile(path):  # torch cannot list those of a file from before version 1.6
-        return []
-    names = set(torch.serialization.get_unsafe_globals_in_checkpoint(path)) - {"argparse.Namespace"}
+    is_zip = zipfile.is_zipfile(path)
+    found = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_zip else names_in(path)
+    names = set(found) - {"argparse.Namespace"}
     kinds = {name: MappingPlaceholder if MAPPINGS.search(name) else Placeholder for name in names}
     return [(type("Placeholder", (kind,), {}), name) for name, kind in kinds.items()]
+
+
+def names_in(path: Path) -> Iterator[str]:
+    """For a file from before torch 1.6, which starts with four pickles. torch's own names win."""
+    with path.open("rb") as file:
+        for operation, argument, _ in chain(*(pickletools.genops(file) for _ in range(4))):
+            if operation.name == "GLOBAL":
+                yield str(argument).replace("__builtin__ ", "builtins ").replace(" ", ".")
 
 
 def tensors_in(stored: object, prefix: str = "") -> dict[str, Tensor]:

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import re
 from dataclasses import replace
 from functools import cache
@@ -16,7 +15,6 @@ from ssl_lib.config.user_code import IN_A_FILE
 from ssl_lib.data.inputs.rgb import IMAGENET_MEAN, IMAGENET_STD
 from ssl_lib.errors import InputError, error_context
 from ssl_lib.io.checkpoint import read_metadata
-from ssl_lib.io.digests import digest_bytes
 from ssl_lib.io.encoder_files import EXPORTED, PICKLED
 from ssl_lib.io.hub import CONFIG, PREPROCESSOR
 from ssl_lib.models.checkpoint_files import read_tensors
@@ -149,12 +147,18 @@ def fitting_backbone(weights: InitialWeights) -> str | None:
 
 
 def stored_form(architecture: Architecture) -> Json:
-    """What a checkpoint records. Of a user's file that is its place and digest, never its code."""
+    """What a checkpoint records. Of a user's file that is its digest, never its code."""
     stored: Json = {"arguments": json.loads(architecture.arguments)}
     stored["normalization"] = architecture.normalization
     if architecture.source is not None:
-        stored |= {"file": architecture.file, "digest": digest_bytes(architecture.source)}
+        stored["digest"] = architecture.digest
     return stored
+
+
+def with_architecture(metadata: Json, architecture: Architecture) -> Json:
+    """A checkpoint's metadata, for the same weights in another backbone."""
+    settings = metadata["settings"] | {"model.backbone": architecture.name}
+    return metadata | {"settings": settings, "architecture": stored_form(architecture)}
 
 
 def stored_architecture(metadata: Json, address: str) -> Architecture:
@@ -170,18 +174,11 @@ def stored_architecture(metadata: Json, address: str) -> Architecture:
 
 
 def own_architecture(name: str, stored: Json, address: str) -> Architecture:
-    """The user's file is run only if it is still where it was trained from, and is unchanged.
-
-    So a file that came along with someone else's encoder is never run unasked.
-    """
-    file, folder = stored.get("file", ""), os.path.dirname(os.path.realpath(address))
-    is_in_place = os.path.isfile(file) and os.path.realpath(file) == file
-    if is_in_place and not Path(file).is_relative_to(folder):
-        source = Path(file).read_bytes()
-        if digest_bytes(source) == stored["digest"]:
-            return Architecture(name, source=source, file=file)
+    if architecture := Architecture.remembered(name, stored.get("digest", "")):
+        return architecture
     raise InputError(
-        f"{address} holds weights for {name}, and {file} is missing, has changed or lies in the "
-        "encoder's own folder. No stored code is run unasked, so name the file yourself, with "
-        "--set model.backbone=FILE.py:FUNCTION or load_encoder's backbone."
+        f"{address} holds weights for {name}, which you have not used on this machine. No stored "
+        "code is run unasked, so name that file yourself, with --set "
+        "model.backbone=FILE.py:FUNCTION for `export` or `embed`, or with load_encoder's backbone. "
+        "It is remembered from then on."
     )

@@ -29,6 +29,7 @@ from ssl_lib.models.model_configs import (
     stored_architecture,
     stored_form,
     timm_card,
+    with_architecture,
 )
 from ssl_lib.pretrained.preprocessing import TIMM_KEYS, Preprocessing
 from ssl_lib.pretrained.stored import StoredEncoder, read_checkpoint
@@ -77,8 +78,7 @@ class FrozenEncoder:
     @property
     def identity(self) -> dict[str, Any]:
         """All that its features depend on."""
-        stored = stored_form(self.architecture)
-        network = self.architecture.name.rpartition(":")[2], {**stored, "file": None}
+        network = self.architecture.name.rpartition(":")[2], stored_form(self.architecture)
         of_images = {"preprocessing": vars(self.preprocessing), "channels": self.channels}
         return {"weights": self.digest, "network": digest(network), **of_images}
 
@@ -89,7 +89,8 @@ class FrozenEncoder:
     def from_json(cls, stored: dict[str, Any], address: str, backbone: str | None) -> Self:
         """`address` is where that was kept."""
         own = Architecture.named(backbone) if backbone else None
-        return cls(own or stored_architecture(stored["metadata"], address), **stored)
+        metadata = with_architecture(stored["metadata"], own) if own else stored["metadata"]
+        return cls(own or stored_architecture(metadata, address), **stored | {"metadata": metadata})
 
     def read(self) -> StoredEncoder:
         if self.is_ours and self.weights:

@@ -21,7 +21,7 @@ from ssl_lib.io.encoder_files import ALLOWED
 from ssl_lib.io.hub import is_commit
 from ssl_lib.io.storage import Folder
 from ssl_lib.models.backbone import Backbone
-from ssl_lib.models.model_configs import stored_architecture
+from ssl_lib.models.model_configs import stored_architecture, with_architecture
 from ssl_lib.pretrained.preprocessing import Preprocessing
 
 MAX_BYTES = 10**10
@@ -107,6 +107,7 @@ def read_checkpoint(address: str, architecture: Architecture | None = None) -> S
         raise InputError(f"{error} {ALLOWED}") from None
     if "model.backbone" not in metadata.get("settings", {}) or "history" in metadata:
         raise InputError(f"{address} holds a probe or a run's state, not an encoder. {ALLOWED}")
+    metadata = with_architecture(metadata, architecture) if architecture else metadata
     architecture = architecture or stored_architecture(metadata, address)
     with error_context(f"{address} holds a {architecture.name}"):
         architecture.load()

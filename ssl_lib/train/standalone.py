@@ -5,6 +5,7 @@ from typing import Any
 
 from ssl_lib.caches.catalog import Catalog
 from ssl_lib.caches.shards import open_cache
+from ssl_lib.config.architecture import Architecture
 from ssl_lib.config.keys import declared_keys
 from ssl_lib.config.recipes import PRETRAINED
 from ssl_lib.config.resolve import with_values
@@ -42,4 +43,5 @@ def as_begun(config: Config, stored: dict[str, Any]) -> Config:
         return config
     keys = declared_keys()
     defaulted = [name for name, value in PRETRAINED.items() if keys[name].value_in(config) == value]
-    return with_values(config, {k: settings.get(k, keys[k].field.default) for k in defaulted})
+    before = {name: settings.get(name, keys[name].field.default) for name in defaulted}
+    return with_values(config, before | {"model.resolved": Architecture(config.model.backbone)})

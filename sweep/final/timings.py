@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ssl_lib.config.architecture import Architecture
 from ssl_lib.config.settings import Config
 from ssl_lib.data.inputs.base import InputLayout
-from ssl_lib.io.digests import digest, digest_bytes
+from ssl_lib.io.digests import digest
 from ssl_lib.io.storage import Folder
 from sweep.final.job import Job
 from sweep.records.folder import TIMINGS
@@ -34,7 +34,7 @@ class Network(NamedTuple):
     @property
     def key(self) -> str:
         built = self.architecture
-        return digest(built.name, built.arguments, digest_bytes(built.source or b""), *self[1:])
+        return digest(built.name, built.arguments, built.digest, *self[1:])
 
 
 @dataclass(frozen=True)

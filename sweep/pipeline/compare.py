@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ssl_lib.config.keys import flatten
 from ssl_lib.device.heap import keep_freed_memory
 from ssl_lib.errors import InputError
 from sweep.final.evaluation import FinalEvaluation
@@ -24,6 +25,8 @@ from sweep.space.loading import space_from
 def compare_encoders(encoders: Sequence[str], request: Request) -> Summary:
     from ssl_lib.device.precision import default_device
 
+    for name in flatten(request.settings).keys() & {"references", "eval.finalists", "eval.seeds"}:
+        raise InputError(f"--set: {name} has no effect on compare, which scores each ENCODER once.")
     document = {"name": "compare", "references": list(encoders)}
     plan = make_plan(request, space_from(document, "ENCODER", request.overrides))
     if plan.out.has("trials"):

@@ -1,20 +1,22 @@
 """`train`: a sweep of one trial, in this process, from caches that exist."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from ssl_lib.caches.needs import require
 from ssl_lib.config.keys import flatten
 from ssl_lib.device.heap import keep_freed_memory
+from ssl_lib.errors import InputError
 from sweep.cluster.gpu_nodes import check_own_gpu
 from sweep.pipeline.dry_run import dry_run
 from sweep.pipeline.execute import Summary, search_and_evaluate
 from sweep.pipeline.executors import LocalExecutor
 from sweep.planning.checks import check_plan
 from sweep.planning.claim import claim_folder
-from sweep.planning.plan import make_plan
+from sweep.planning.plan import Plan, make_plan
 from sweep.planning.request import Request
-from sweep.space.space import stable_name
+from sweep.space.space import Space, stable_name
 from sweep.terminal import note, say
 
 
@@ -22,17 +24,13 @@ def train_one(request: Request) -> Summary:
     from ssl_lib.device.precision import default_device
 
     request = without_final_evaluation(request)
-    space = request.load_space().single_trial()
-    config = space.config({})
-    # A folder of its own by default, so that it collides with neither the sweep nor other trials.
-    name = f"{space.strategy.name}-train-{stable_name(config, space.defaults.declared)}"
-    plan = make_plan(request, space, name)
-    say("Method", config.ssl.method)
+    plan = plan_of_one(request, request.load_space().single_trial())
+    say("Method", plan.space.config({}).ssl.method)
     if request.dry_run:
         note("`train` computes no caches; `ssl-sweep cache` does any that are listed below.")
         dry_run(plan, "local", "run")
         return {}
-    check_own_gpu(space.strategy.resources.wants_gpus)
+    check_own_gpu(plan.space.strategy.resources.wants_gpus)
     plan.data.catalog.cached_dataset()  # first, as the rest depends on which images are readable
     check_plan(plan, "run")
 
@@ -43,6 +41,22 @@ def train_one(request: Request) -> Summary:
     keep_freed_memory(default_device().type)
     with claim_folder(plan) as sweep_id:
         return search_and_evaluate(plan, sweep_id, executor)
+
+
+def plan_of_one(request: Request, space: Space) -> Plan:
+    """By default in a folder of its own, which collides with neither the sweep nor other trials."""
+
+    def plan_named_by(space_of_name: Space) -> Plan:
+        name = stable_name(space_of_name.config({}), space.defaults.declared)
+        return make_plan(request, space, f"{space.strategy.name}-train-{name}")
+
+    # Before pretrained weights had defaults of their own, the same command had another folder.
+    older = replace(space.defaults, pretrained={}, without_bn={})
+    with suppress(InputError):  # such as a backbone that only follows from the weights
+        begun = plan_named_by(replace(space, stored_defaults=older))
+        if not begun.space.defaults.pretrained:
+            return begun
+    return plan_named_by(space)
 
 
 def without_final_evaluation(request: Request) -> Request:

@@ -6,7 +6,7 @@ from ssl_lib.caches.needs import SeenItems
 from ssl_lib.config.corruptions import FOR_TUNING
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import InputError, error_context
-from ssl_lib.evaluate.metrics.base import Metric
+from ssl_lib.evaluate.metrics.base import Metric, default_metric
 from ssl_lib.transfer.spec import check_backbone
 from sweep.planning import briefing, cost
 from sweep.planning.notes import notes_on
@@ -19,9 +19,9 @@ from sweep.terminal import note
 
 KNN_KEYS = {"eval.knn_k", "eval.knn_temperature"}
 WITHOUT_LABELS = (
-    " Only labels can, and these images have none. Either sort a few hundred into a folder for "
-    "each class, and name the rest in data.unlabelled; or fix one ssl.method and one model.init "
-    "with --set."
+    " Only labels can, and these images have none. Sort a few hundred into a folder for each "
+    "class, and name the rest in data.unlabelled. Or train without comparing anything: fix one "
+    "ssl.method and one model.init with --set, and add --set metric=rankme."
 )
 
 
@@ -106,6 +106,8 @@ def check_labels(plan: Plan) -> None:
             f"transfer.{tasks[0]} is part of the final evaluation, which needs labels. "
             "Search without it, and then use `ssl-sweep transfer`."
         )
+    if plan.metric.needs_labels:  # or the remedy below would be refused in its turn
+        check_metrics(plan.space, [default_metric(has_labels=False)], has_labels=False)
     wants = {
         "metric=rankme": next((f"metric: {m.name}" for m in plan.metrics if m.needs_labels), ""),
         "ssl.label_fraction=0": any(c.ssl.label_fraction for c in plan.space.corner_configs)

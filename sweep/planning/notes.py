@@ -21,6 +21,11 @@ def notes_on(plan: Plan, has_references: bool = False) -> list[str]:
 
 
 def on_models(plan: Plan) -> Iterator[str]:
+    for asked, config in plan.space.rounded_crop_sizes():
+        yield (
+            f"{config.model.init or config.model.backbone} does not take {asked} px, so its "
+            f"data.crop_size is {config.data.crop_size}."
+        )
     for config in plan.space.corner_configs:
         if plan.metric.is_knn and not config.ssl.code.load().suits_knn:
             yield (
@@ -48,6 +53,9 @@ def on_evaluation(plan: Plan) -> Iterator[str]:
         yield "There are no finalists, so the baseline will not be trained."
     if space.strategy.references and not plan.finalists:
         yield "There is no final evaluation, so the references will not be scored."
+    if space.corner_configs[0].eval.probe != "sgd":
+        for name in sorted(space.given & {"eval.probe_epochs", "eval.probe_lrs"}):
+            yield f"{name} has no effect unless eval.probe is sgd."
     transfer = space.corner_configs[0].transfer
     if transfer.sources and not plan.finalists:
         yield "There are no finalists, so nothing will be fine-tuned."

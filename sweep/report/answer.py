@@ -78,6 +78,8 @@ def against_references(sweep: StoredSweep) -> list[str]:
         f"the selection split: {ours:.1%} against {theirs:.1%} on {sweep.label(figure)}, or "
         f"{points(gain.mean)} points (95% interval {span(gain)}, over {covers})."
     ]
+    if gain.sign < 0 and sweep.is_comparison:
+        findings.append("So the two splits disagree, and the choice is the selection split's.")
     if not gain.sign:
         findings.append(f"So the selection split decides, for {sweep.title_of(decision['use'])}.")
         if sweep.references[decision["versus"]]["kind"] in ("untrained", "majority"):

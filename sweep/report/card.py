@@ -104,9 +104,10 @@ def introduction(title: str, origin: str, encoder: StoredEncoder, lost_depth: bo
 
 def reference_card(sweep: StoredSweep, name: str, encoder: StoredEncoder) -> str:
     origin = (
-        f'The ssl-sweep search "{sweep.name}" scored this as a reference, and did not train it. '
-        f"Its weights are those of {encoder.path}, whose licence still applies."
+        f'The ssl-sweep search "{sweep.name}" scored this as a reference, and did not train it.'
     )
+    if weights := sweep.references[name]["encoder"]["weights"]:
+        origin += f" Its weights are those of {weights}, whose licence still applies."
     text = introduction(sweep.title_of(name), origin, encoder, lost_depth=False)
     return text + "\n".join(map(markdown, against_the_rest(sweep)))
 

@@ -24,7 +24,6 @@ IGNORED = ("program", "command")  # W&B's agent needs these; here the program is
 UNSUPPORTED = {"metric.target", "metric.impute", "early_terminate.strict"}
 # A user who sets one of these expects it to be used.
 VIEW_SOURCES = ("views.checkpoint", "views.folder")
-OF_SGD = ("eval.probe_epochs", "eval.probe_lrs")
 RECORDED = "recorded"  # what a sweep adds to its own copy of the space
 OTHER_OBJECTIVES = "metric.others"
 TOP_LEVEL = (*Strategy.model_fields, *SECTIONS, *IGNORED, RECORDED)
@@ -130,6 +129,7 @@ def space_from(
             other_objectives,
             frozenset(defaulted),
             tuple(written),
+            frozenset(given),
         )
         check_space(loaded)
     for name in dict.fromkeys([*settings, *filter(fixed.get, VIEW_SOURCES)]):
@@ -140,10 +140,6 @@ def space_from(
             and (why := loaded.why_no_effect(name))
         ):
             notes.append(f"{'--set ' if name in settings else ''}{name} {why}.")
-    if loaded.corner_configs[0].eval.probe != "sgd":
-        notes += [
-            f"{name} has no effect unless eval.probe is sgd." for name in OF_SGD if name in given
-        ]
     return loaded
 
 
@@ -230,12 +226,6 @@ def check_space(space: Space) -> None:
     if len(strategy.project) > 128 or re.search(r"[/\\#?%:]", strategy.project):
         raise InputError(f"project: W&B does not allow the name {strategy.project!r}.")
     corner_configs = space.corner_configs  # making them checks them
-    for config in () if "data.crop_size" in space.parameters else corner_configs:
-        if (side := config.data.crop_size) != space.asked_crop_size:
-            space.notes.append(
-                f"{config.model.init or config.model.backbone} does not take "
-                f"{space.asked_crop_size} px, so its data.crop_size is {side}."
-            )
     if any(config.data.crop_size > config.data.image_size for config in corner_configs):
         space.notes.append("data.crop_size is above data.image_size, so views are only enlarged.")
     names = [objective.name for objective in (strategy.metric, *space.other_objectives)]

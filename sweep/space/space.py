@@ -84,6 +84,7 @@ class Space:
     # methods whose defaults they are.
     defaulted: frozenset[str] = frozenset()
     defaulted_for: tuple[str, ...] = ()
+    given: frozenset[str] = frozenset()  # the fixed settings that the user wrote
     stored_defaults: Defaults | None = None  # of the sweep that is being resumed
     is_first_release: bool = False  # whether that sweep began with version 0.1.0
     # Each is found once, so that no file that changes later changes a running sweep.
@@ -125,7 +126,9 @@ class Space:
         known = {k: v for k, v in settings.items() if k in keys_for(code)}
         return resolve(known, partial(self.defaults_of, name), code, self._architecture)
 
-    def _architecture(self, *choice: Any) -> Architecture:
+    def _architecture(self, asked: str | None, default: str, init: str | None) -> Architecture:
+        # In a sweep from before there were defaults for pretrained weights, nothing follows those.
+        choice = asked, default, init if self.defaults.pretrained else None
         if choice not in self.architectures:
             self.architectures[choice] = Architecture.chosen(*choice)
         return self.architectures[choice]
@@ -135,6 +138,14 @@ class Space:
         """The side before it is rounded to suit each trial's backbone, unless it is swept."""
         name, defaults = "data.crop_size", self.defaults
         return (defaults.declared | defaults.recipe | self.fixed)[name]
+
+    def rounded_crop_sizes(self) -> Iterator[tuple[int, Config]]:
+        """Each side that is asked for at a corner whose backbone does not take it."""
+        for params, config in zip(self._corners(), self.corner_configs, strict=True):
+            if (
+                asked := params.get("data.crop_size", self.asked_crop_size)
+            ) != config.data.crop_size:
+                yield asked, config
 
     @cached_property
     def keys(self) -> dict[str, Key]:

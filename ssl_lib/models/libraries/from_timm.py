@@ -38,7 +38,10 @@ class TimmBackbone(WrappedBackbone):
 
     def declared(self) -> dict[str, object]:
         card = self.network.pretrained_cfg
-        patch = getattr(getattr(self.network, "patch_embed", None), "patch_size", None)
+        embedding = getattr(self.network, "patch_embed", None)
+        patch = getattr(embedding, "patch_size", None)
+        if getattr(getattr(embedding, "proj", None), "stride", patch) != patch:
+            patch = None  # its patches overlap, so any size will do
         side = self.arguments.get("img_size", card["input_size"][-1])
         classifiers = card.get("classifier") or ()
         return {

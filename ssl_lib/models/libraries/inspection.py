@@ -1,5 +1,6 @@
 """Finds what a backbone has to declare by running its network, which need not know of us."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 from torch.utils.flop_counter import FlopCounterMode
 
 from ssl_lib.data.inputs.rgb import RGB
@@ -35,7 +37,7 @@ class Trace:
 @torch.random.fork_rng([])  # or a seed would give a process's first trial other weights
 def inspect(kind: type[WrappedBackbone]) -> None:
     """Sets the declarations of this class."""
-    backbone = kind().eval()
+    backbone = kind().eval().requires_grad_(False)
     declared: dict[str, Any] = backbone.declared()
     native_size, patch_size = declared.pop("fixed_size"), declared.pop("patch_size")
     kind.size_multiple = patch_size or 1
@@ -93,8 +95,15 @@ def stem_of(backbone: WrappedBackbone, trace: Trace) -> str | None:
         layer = backbone.get_submodule(name)
         if isinstance(layer, nn.Conv2d | nn.Linear):
             reads_pixels = getattr(layer, "in_channels", None) == RGB.channels
-            return name if reads_pixels and layer.groups == 1 else None
+            return name if reads_pixels and layer.groups == 1 and can_widen(layer) else None
     return None
+
+
+def can_widen(stem: nn.Module) -> bool:
+    """Whether a further channel with weights of 0 changes nothing, as starting weights need."""
+    wider, images = copy.deepcopy(stem), torch.rand(1, RGB.channels + 1, 64, 64)
+    wider.weight = nn.Parameter(pad(stem.get_parameter("weight"), (0, 0, 0, 0, 0, 1)))
+    return torch.allclose(wider(images), stem(images[:, : RGB.channels]), atol=1e-4)
 
 
 def block_names(backbone: WrappedBackbone, called: list[str]) -> list[list[str]]:

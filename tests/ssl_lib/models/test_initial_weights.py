@@ -56,6 +56,7 @@ SAVED_AS = {
         "student": prefixed("module.backbone.", zeroed(state)),
         "teacher": prefixed("backbone.", state),
     },
+    "before torch 1.6": lambda state: {"state_dict": state, "best": np.float64(0.7)},
     "moving average": lambda state: {"state_dict": zeroed(state), "state_dict_ema": state},
     "harmless values": lambda state: {
         "model": state,
@@ -78,7 +79,8 @@ SAVED_AS = {
 
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_weights_as_people_save_them_and_depth_starts_at_zero(form, resnet, tmp_path):
-    torch.save(SAVED_AS[form](resnet.state_dict()), tmp_path / "weights.pth")
+    is_zip = {"_use_new_zipfile_serialization": form != "before torch 1.6"}
+    torch.save(SAVED_AS[form](resnet.state_dict()), tmp_path / "weights.pth", **is_zip)
     rgbd = torch.randn(2, 4, 32, 32)
     features = started_from(tmp_path / "weights.pth", depth_channel=True)(rgbd)
     torch.testing.assert_close(resnet.fc(features), resnet(rgbd[:, :3]), atol=1e-4, rtol=1e-4)

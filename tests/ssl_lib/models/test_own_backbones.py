@@ -38,7 +38,8 @@ def build():
 
 
 @pytest.fixture
-def file(tmp_path):
+def file(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
     return write(tmp_path / "code/my net.py", SOURCE.encode())
 
 
@@ -57,13 +58,15 @@ def test_it_trains_with_depth_and_its_export_needs_only_its_file(file, shared_ca
         torch.testing.assert_close(network(rgbd[:, :3]), expected)
 
     config, moved = pickle.dumps(trial.config), shutil.move(file, export)
+    torch.testing.assert_close(load_encoder(tmp_path / "trial")(rgbd), expected)
+
+    shutil.rmtree(tmp_path / "home")  # as for someone else, who is sent the file with the weights
+    shutil.copy(moved, file)
     assert pickle.loads(config).model.architecture.load().width == 6
-    write(file, f"{SOURCE}\nopen({str(tmp_path / 'ran')!r}, 'w')".encode())
     with pytest.raises(InputError, match="No stored code is run unasked"):
-        load_encoder(shutil.copytree(export, tmp_path / "downloaded"))
-    assert not (tmp_path / "ran").exists()
-    named = load_encoder(export, backbone=f"{moved}:build")
-    torch.testing.assert_close(named(rgbd[:, :3]), expected)
+        load_encoder(sent := shutil.copytree(export, tmp_path / "sent"))
+    for backbone in f"{moved}:build", None:
+        torch.testing.assert_close(load_encoder(sent, backbone=backbone)(rgbd[:, :3]), expected)
 
 
 @pytest.mark.parametrize(
@@ -107,3 +110,10 @@ def test_frozen_blocks_cost_no_backward_pass(name):
         return counter.get_total_flops()
 
     assert 0 < backward_flops(1) < 0.4 * backward_flops(None) == 0.4 * backward_flops(99)
+
+
+def test_timms_oddities_are_taken_as_they_are():
+    assert make_config({"model.backbone": "pit_ti_224"}).data.crop_size == 224
+    assert make_config({"model.backbone": "pvt_v2_b0"}).data.crop_size == 128
+    with pytest.raises(InputError, match="does not start with a plain one"):
+        make_backbone(Architecture("test_nfnet"), 4)
