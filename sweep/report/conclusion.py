@@ -78,8 +78,9 @@ def for_terminal(table: formats.Table) -> Table:
     names = min(max(len(row[0]) for row in [table.headings, *table.rows]), console.width // 3)
     for number, heading in enumerate(table.headings):
         side: Any = "left" if number < table.text_columns else "right"
-        width = None if number else names  # so that the names are not what is squeezed
-        shown.add_column(Text(heading), justify=side, overflow="fold", width=width)
+        # Neither the names nor the words of a heading are what is squeezed.
+        width = max(map(len, heading.split()), default=0) if number else names
+        shown.add_column(Text(heading), justify=side, overflow="fold", min_width=width)
     for row in table.rows[:MAX_ROWS]:
         shown.add_row(*map(Text, row))
     return shown

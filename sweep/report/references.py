@@ -10,6 +10,8 @@ from sweep.report.formats import Table
 from sweep.report.stored import METRIC_NAMES, StoredSweep
 
 MAX_TRIALS = 8
+TICKS = [step * 10.0**power for power in range(-3, 5) for step in (1, 2, 5)]
+MARGIN = 0.05  # of accuracy, above and below the marks
 
 
 def shown(sweep: StoredSweep) -> list[str]:
@@ -67,8 +69,10 @@ def accuracy_against_time(sweep: StoredSweep) -> list[Chart]:
     if not traces:
         return []
     place_labels(traces)
-    x = axis("milliseconds an image", type="log")
-    layout = figure_of(traces, x, axis(sweep.label(figure), True), shapes=floors, showlegend=False)
+    heights = [trace["y"][0] for trace in traces] + [line["y0"] for line in floors]
+    x = axis("milliseconds an image", type="log", tickvals=TICKS, tickformat="~g")
+    y = axis(sweep.label(figure), True, range=[min(heights) - MARGIN, max(heights) + MARGIN])
+    layout = figure_of(traces, x, y, shapes=floors, showlegend=False)
     note = "On the test images. Up and to the left is better, and the star is the encoder to take."
     return [Chart("Accuracy against time", layout, note, wide=True)]
 

@@ -350,11 +350,11 @@ def test_adampis_views_and_planes_go_through_ray_into_trials(adampi_checkpoint, 
 
     summary = summary_of(tmp_path / "out")
     computed = {stage: counts["computed"] for stage, counts in summary["cache"].items()}
-    assert computed == {"images": 36, "depth": 12, "views": 12, "planes": 12}
+    assert computed == {"images": 36, "depth": 12, "views": 12, "planes": 12, "features": 36}
     assert len(list((tmp_path / "cache").glob("v1/views/*"))) == 2
     results, final = (pd.read_parquet(tmp_path / f"out/{x}.parquet") for x in ("results", "final"))
     assert list(results.status) == ["completed"] * 4 and results.loss.is_unique
-    named = {*results["views.synthesizer"], *final.synthesizer}
+    named = {*results["views.synthesizer"], *final.synthesizer.dropna()}
     assert named == {summary["data"]["views"]["synthesizer"]} == {"adampi"}
     assert "with adampi views" in output and set(final.depth) == {"none"}
 
