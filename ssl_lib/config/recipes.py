@@ -111,12 +111,13 @@ FOR_METHOD: dict[tuple[str, str], dict[str, Any]] = {
     },
     ("demo", "mae"): {
         "model.backbone": "tiny_transformer",
-        "train.lr": 1e-2,
-        "augment.crop_min_area": 0.3,
+        "train.batch_size": 16,
+        "train.lr": 0.03,
+        "augment.crop_min_area": 0.7,
         "ssl.options.hidden_dim": 32,
         "ssl.options.decoder_depth": 1,
-        "ssl.options.normalize_pixels": False,
     },
+    ("demo", "distill"): {"ssl.options.teacher": "facebook/dinov2-small:56px"},
     ("demo", "moco"): {
         "augment.crop_min_area": 0.3,
         "ssl.options.hidden_dim": 512,
