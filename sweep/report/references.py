@@ -21,11 +21,16 @@ def shown(sweep: StoredSweep) -> list[str]:
     return sweep.finalists[:MAX_TRIALS] + references if references else []
 
 
+def label_of(sweep: StoredSweep, name: str) -> str:
+    methods = (record.settings["ssl.method"] for record in sweep.records if record.trial == name)
+    return sweep.title_of(name) + "".join(f" ({each.rpartition(':')[2]})" for each in methods)
+
+
 def encoders(sweep: StoredSweep) -> list[Table]:
     figures = {sweep.label(x): x for x in sweep.main_figures if x.metric != "top5"}
     rows = [
         [
-            sweep.title_of(name),
+            label_of(sweep, name),
             *costs(sweep.encoders.get(name, {})),
             "–" if (value := sweep.on_selection(name)) is None else f"{100 * value:.1f}",
             *(percent(sweep.scores.of(name, figure)) for figure in figures.values()),
@@ -61,7 +66,7 @@ def accuracy_against_time(sweep: StoredSweep) -> list[Chart]:
             marker = {"color": colour, "symbol": symbol, "size": 16 if symbol == "star" else 10}
             traces.append(
                 {"x": [encoder["milliseconds"]], "y": [score.mean], "error_y": error_bars([score])}
-                | {"mode": "markers+text", "text": [text(sweep.title_of(name)[-40:])]}
+                | {"mode": "markers+text", "text": [text(label_of(sweep, name)[-40:])]}
                 | {"marker": marker, "name": text(sweep.title_of(name)), "cliponaxis": False}
             )
         elif not encoder:
@@ -78,11 +83,15 @@ def accuracy_against_time(sweep: StoredSweep) -> list[Chart]:
 
 
 def place_labels(traces: list[dict[str, Any]]) -> None:
-    """Each label points towards the middle, so that it stays inside the chart."""
+    """Each label points towards the middle, so that it stays inside the chart.
+
+    A trial takes as long as its starting weights, so its label goes above and theirs below.
+    """
     times = [trace["x"][0] for trace in traces]
     middle = (min(times) * max(times)) ** 0.5
     for trace, time in zip(traces, times, strict=True):
-        trace["textposition"] = "middle right" if time <= middle else "middle left"
+        height = "top" if trace["marker"]["color"] == ORANGE else "bottom"
+        trace["textposition"] = f"{height} {'right' if time <= middle else 'left'}"
 
 
 def dashed_line(y: float, label: str) -> dict[str, Any]:
