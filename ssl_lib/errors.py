@@ -1,8 +1,11 @@
 """The errors that callers handle, and the pieces of their messages."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+
+CONTROL_CODES = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 class InputError(ValueError):
@@ -40,7 +43,12 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 def some(examples: Sequence[str], shown: int = 5) -> str:
     """The first few of a list, and how many more there are."""
     more = f" and {len(examples) - shown} more" if len(examples) > shown else ""
-    return ", ".join(examples[:shown]) + more
+    return printable(", ".join(examples[:shown])) + more
+
+
+def printable(text: str) -> str:
+    """With control codes spelled out, so that a file's name cannot steer a terminal."""
+    return CONTROL_CODES.sub(lambda code: code[0].encode("unicode_escape").decode(), text)
 
 
 @contextmanager

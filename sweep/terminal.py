@@ -7,12 +7,14 @@ from rich import progress
 from rich.console import Console
 from rich.text import Text
 
+from ssl_lib.errors import printable
+
 console = Console(markup=False, highlight=False, emoji=False)
 LOGGED_STEPS = 10  # how often progress is printed where a bar cannot be redrawn
 
 
 def say(label: str, text: str, style: str = "bold") -> None:
-    console.print(Text.assemble((f"{label:<11}", style), text), soft_wrap=True)
+    console.print(Text.assemble((f"{label:<11}", style), printable(text)), soft_wrap=True)
 
 
 def note(text: str) -> None:

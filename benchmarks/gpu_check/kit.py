@@ -21,7 +21,7 @@ from PIL import Image
 from benchmarks.speed.bench import CORES, SIDE
 from ssl_lib.caches.shards import open_cache
 from ssl_lib.data.decode import decode
-from ssl_lib.data.folders import IMAGE_SUFFIXES
+from ssl_lib.data.files import IMAGE_SUFFIXES
 from ssl_lib.data.imagenette import imagenette_folder
 
 WHEELS = (

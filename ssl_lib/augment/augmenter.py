@@ -53,6 +53,11 @@ class Augmenter:
     def small_crop_size(self) -> int:
         return self.in_whole_patches(self.size * self.settings.small_crop_size)
 
+    @property
+    def _reach(self) -> dict[str, int]:
+        """How many of the first channels a transform is given, if it is not given all."""
+        return {"colour": self.inputs.colour_channels, "bands": self.inputs.bands}
+
     def in_whole_patches(self, side: float) -> int:
         return self.size_multiple * max(1, round(side / self.size_multiple))
 
@@ -83,8 +88,9 @@ class Augmenter:
         drawn = {}
         for name, generator in generators.items():
             transform = TRANSFORMS[name]
-            spec = replace(view, eligible=recoloured) if transform.effect == "colour" else view
-            drawn[name] = transform.draw(generator, self.settings, spec)
+            spec = replace(view, eligible=recoloured) if transform.effect in self._reach else view
+            params = transform.draw(generator, self.settings, spec)
+            drawn[name] = params if self._reach.get(transform.effect) != 0 else None
         return {name: drawn[name] for name in TRANSFORMS if drawn[name] is not None}
 
     def apply(self, sources: Iterable[Tensor], params: list[AugmentParams]) -> Batch:
@@ -92,7 +98,7 @@ class Augmenter:
         keys, queries, mixtures = [], [], []
         for images, drawn in zip(sources, params, strict=True):
             steps = [(TRANSFORMS[name], each) for name, each in drawn.items()]
-            key, query = augment(images, steps, self.inputs.colour_channels)
+            key, query = augment(images, steps, self._reach)
             keys.append(key)
             queries.append(query)
             mixtures += [Mixture(x.partners, x.shares) for t, x in steps if t.effect == "mixing"]
@@ -101,16 +107,16 @@ class Augmenter:
 
 @compilable
 def augment(
-    images: Tensor, steps: list[tuple[type[Transform], Any]], colours: int
+    images: Tensor, steps: list[tuple[type[Transform], Any]], reach: dict[str, int]
 ) -> tuple[Tensor, Tensor]:
     """One view as a key, and as a query. They are the same tensor unless the query is mixed."""
     views = [images]
     for transform, params in steps:
         if transform.effect == "mixing":
             views = [views[0], transform.apply(views[-1], params)]
-        elif transform.effect == "colour" and colours < images.shape[1]:
+        elif 0 < (first := reach.get(transform.effect, 0)) < images.shape[1]:
             views = [
-                torch.cat([transform.apply(view[:, :colours], params), view[:, colours:]], dim=1)
+                torch.cat([transform.apply(view[:, :first], params), view[:, first:]], dim=1)
                 for view in views
             ]
         else:

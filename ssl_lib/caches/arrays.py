@@ -16,10 +16,10 @@ from PIL import Image
 
 from ssl_lib.caches.rows import Rows
 from ssl_lib.caches.shards import Row, Shards, arrays_folder
+from ssl_lib.config.pixel_format import PHOTOS, PixelFormat
 from ssl_lib.data.decode import resize_map
-from ssl_lib.data.inputs.base import Input
+from ssl_lib.data.inputs.base import Input, InputLayout, image_inputs
 from ssl_lib.data.inputs.depth import DEPTH
-from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.io.addresses import storage_errors
 from ssl_lib.io.digests import digest
 
@@ -123,6 +123,7 @@ class Images:
     rgb: CachedRows
     depth: CachedRows | None
     labels: list[int]
+    pixels: PixelFormat = PHOTOS
 
     @property
     def identity(self) -> str:
@@ -130,14 +131,16 @@ class Images:
 
     def load(self) -> Arrays:
         def photo(row: Row) -> object:
-            return pixels(row).transpose(2, 0, 1), (row["height"], row["width"])
+            return bands_in(row), (row["height"], row["width"])
 
         def disparity(row: Row) -> object:
             return (resize_map(pixels(row), self.size).round()[None],)
 
-        record = np.dtype([("rgb", *RGB.field(self.size)), ("shape", "i4", 2)])
+        layout = InputLayout(image_inputs(self.pixels))
+        shape = self.pixels.cached_bands, self.size, self.size  # grey becomes RGB on the device
+        record = np.dtype([("rgb", layout.inputs[0].dtype, shape), ("shape", "i4", 2)])
         photos = self.rgb.unpack(record, photo)
-        inputs = {RGB: photos["rgb"]}
+        inputs = {each: photos["rgb"][:, channels] for each, channels in layout.slices()}
         if self.depth:
             record = np.dtype([("map", *DEPTH.field(self.size))])
             inputs[DEPTH] = self.depth.unpack(record, disparity)["map"]
@@ -155,6 +158,13 @@ def is_whole(path: Path) -> bool:
 
 def contents_of(*caches: CachedRows | None) -> list[tuple[str, list[str]]]:
     return [(each.shards.identity, each.keys) for each in caches if each]
+
+
+def bands_in(row: Row) -> np.ndarray:
+    """(bands, S, S), from a row of the image cache."""
+    values = pixels(row)
+    side = values.shape[1]
+    return values.transpose(2, 0, 1) if values.ndim == 3 else values.reshape(-1, side, side)
 
 
 def pixels(row: Row, column: Literal["png", "depth_png"] = "png") -> np.ndarray:

@@ -1,14 +1,13 @@
 """The images that a config names, and the cache rows that they need."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypedDict
+from typing import Any
 
 from ssl_lib.caches.arrays import UNLABELLED, CachedRows, Images
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.caches.depth_catalog import DepthMaps
+from ssl_lib.caches.pixel_formats import check_pixels, find_pixel_format
 from ssl_lib.caches.stages.base import Stage
 from ssl_lib.caches.stages.images import ImageStage
 from ssl_lib.caches.stages.method_stage import method_stages
@@ -17,20 +16,18 @@ from ssl_lib.caches.view_catalog import ImportedViews, RenderedViews, ViewCounts
 from ssl_lib.config.resolve import effective_settings
 from ssl_lib.config.settings import NO_RANGE, Config
 from ssl_lib.data.classes import of_classes
-from ssl_lib.data.folders import ImageFile
-from ssl_lib.data.items import HELD_OUT, Item
-from ssl_lib.data.sources import list_source
+from ssl_lib.data.inspection import InspectedImages
+from ssl_lib.data.items import HELD_OUT, Item, Skipped
+from ssl_lib.data.sources import hashes_of, list_source
 from ssl_lib.data.splits import Splits, limited, make_splits
-from ssl_lib.errors import InputError, StorageError, some
-from ssl_lib.io.addresses import full_address, is_remote
+from ssl_lib.errors import InputError, some
 from ssl_lib.io.digests import digest
-from ssl_lib.io.hashes import Hashes
-from ssl_lib.io.storage import REQUESTS, Folder
+from ssl_lib.io.storage import Folder
 
 MAX_SELECTION = 10_000
 # These say where data is kept. What is kept there is compared by fingerprint instead.
 LOCATIONS = (
-    *("data.source", "data.unlabelled", "depth.source", "depth.model"),
+    *("data.source", "data.unlabelled", "data.labels", "depth.source", "depth.model"),
     *("views.checkpoint", "views.folder", "model.init"),
 )
 RANGE_KEYS = ("views.x", "views.y", "views.z", "views.xy")
@@ -38,11 +35,6 @@ RANGE_KEYS = ("views.x", "views.y", "views.z", "views.xy")
 SAME_DATA_KEYS = ("data.crop_size", "depth.dropout", "views.count", "views.base_prob", *RANGE_KEYS)
 
 Need = tuple[Stage, list[Item]]  # a stage, and the items that it must hold
-
-
-class Skipped(TypedDict):
-    path: str
-    reason: str
 
 
 def affects_data(key: str) -> bool:
@@ -74,27 +66,22 @@ class Catalog:
 
         By default they are the config's own.
         """
-        self.config, self.cache = config, cache
-        data = config.data
-        listing = list_source(data, downloads_folder(cache))
-        self.notes = listing.notes
-        source = full_address(data.source, "data.source")
-        self.hashes = Hashes(cache / "hashes", source, data.unlabelled, data.image_column)
-
-        self.items: list[Item] = []
-        self._unopened: list[Skipped] = []
+        self.cache, data = cache, config.data
+        self.hashes = hashes_of(data, cache)
+        listing = list_source(data, downloads_folder(cache), self.hashes)
+        self.notes, self.tables = listing.notes, listing.tables
+        self.unused_tables = listing.unused_tables
         listed = listing.items if data.classes is None else of_classes(listing.items, data.classes)
-        listed = limited(listed, data.limit, data.seed)
-        hash_remote_files(listed, self.hashes)
-        for item in listed:
-            try:
-                self.items.append(replace(item, key=item.origin.key(self.hashes)))
-            except StorageError:
-                raise
-            except OSError as error:
-                self._unopened.append({"path": item.name, "reason": error.strerror or str(error)})
+        inspected = InspectedImages(limited(listed, data.limit, data.seed), self.hashes)
+        self.pixels, notes = find_pixel_format(inspected, config)
+        self.notes += notes
+        self.items = inspected.items if data.is_first_release else inspected.read_as(self.pixels)
+        self.headers, self._unopened = inspected.headers, inspected.unopened
+        self._splits: dict[tuple[str, ...], Splits] = {}  # by what was skipped
+        self.config = config = config.with_pixels(self.pixels)
+        check_pixels(config)
 
-        self.images = ImageStage.of(cache, data.image_size)
+        self.images = ImageStage.of(cache, data.image_size, self.pixels)
         self.method_stages = [stage.of(cache, config) for stage in method_stages(config)]
         self.maps: DepthMaps | None = None
         if config.needs_depth:
@@ -112,12 +99,14 @@ class Catalog:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with any image, label, map, view, model or stage, but not with their paths."""
+        """Changes with any image, label, group, map, view, model or stage, but not their paths."""
         pairs = zip(self.items, self.depth_items(self.items), strict=True)
         contents = sorted((item.split, item.label or "", item.key, m.key) for item, m in pairs)
         views = [self.views.fingerprint] if self.views else []
         of_method = [stage.shards.identity for stage in self.method_stages]
-        return digest(contents, self.depth and self.depth.shards.identity, *views, *of_method)
+        groups = sorted((item.key, item.group) for item in self.items if item.group)
+        more = *views, *of_method, *([groups] if groups else [])
+        return digest(contents, self.depth and self.depth.shards.identity, *more)
 
     def later_needs(self, splits: Splits, with_test: bool) -> Iterator[Need]:
         """The stages that come after the image stage. Fill each one before asking for the next."""
@@ -150,8 +139,10 @@ class Catalog:
                 f"{len(skipped)} of {total} images cannot be read, and data.max_skipped allows "
                 f"{data.max_skipped:.0%}: {describe_skipped(skipped)}."
             )
-        readable = [item for item in self.items if item.key not in errors]
-        return make_splits(readable, self.config.eval.protocol, data.seed), skipped
+        if (names := tuple(each["path"] for each in skipped)) not in self._splits:
+            readable = [item for item in self.items if item.key not in errors]
+            self._splits[names] = make_splits(readable, self.config.eval.protocol, data)
+        return self._splits[names], skipped
 
     def images_of(self, photos: list[Item], classes: list[str]) -> Images:
         """A small description from which any process can load these cached photos."""
@@ -163,6 +154,7 @@ class Catalog:
             rgb=CachedRows(self.images.shards, [photo.key for photo in photos]),
             depth=CachedRows(depth.shards, depth_keys) if depth else None,
             labels=[number.get(photo.label or "", UNLABELLED) for photo in photos],
+            pixels=self.pixels,
         )
 
     def views_of(self, photos: list[Item]) -> Views3d | None:
@@ -192,15 +184,6 @@ class Catalog:
         for stage, items in self.later_needs(splits, with_test):
             stage.require(items)
         return splits
-
-
-def hash_remote_files(items: list[Item], hashes: Hashes) -> None:
-    """Hashes files in S3 in parallel, since each is a request. `hashes` remembers the results."""
-    origins = (item.origin for item in items)
-    files = [each for each in origins if isinstance(each, ImageFile) and is_remote(each.path)]
-    with ThreadPoolExecutor(REQUESTS) as pool:
-        for start in range(0, len(files), 1024):
-            list(pool.map(lambda file: file.key(hashes), files[start : start + 1024]))
 
 
 def describe_skipped(skipped: list[Skipped]) -> str:

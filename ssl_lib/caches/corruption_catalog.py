@@ -8,6 +8,7 @@ from ssl_lib.caches.arrays import CachedRows
 from ssl_lib.caches.catalog import Catalog, Need
 from ssl_lib.caches.corruption_arrays import CorruptedImages
 from ssl_lib.caches.depth_catalog import DepthMaps
+from ssl_lib.caches.pixel_formats import check_can_be_corrupted
 from ssl_lib.caches.shards import Shards
 from ssl_lib.caches.stages.base import Stage
 from ssl_lib.caches.stages.corrupted_depth import CachedCopy, CorruptedDepthStage
@@ -122,6 +123,7 @@ def for_tuning(catalog: Catalog) -> CorruptionSets:
 
     An image's content hash picks its severity.
     """
+    check_can_be_corrupted(catalog.pixels, "metric")
     photos = catalog.split()[0].selection[:MAX_TUNING]
     sets: dict[SetName, list[Item]] = {
         (name, None): [copy_of(x, name, SEVERITIES[(int(x.key, 16) + turn) % 5]) for x in photos]
@@ -221,7 +223,7 @@ def official(catalog: Catalog, archive: Archive, names: list[str]) -> Corruption
 
     def hashed(item: Item) -> Item:
         try:
-            return replace(item, key=item.origin.key(catalog.hashes))
+            return replace(item, key=item.origin.inspect(catalog.hashes).key)
         except OSError as error:
             raise InputError(f"{archive.setting}: {item.name}: {error.strerror}.") from None
 

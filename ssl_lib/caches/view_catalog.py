@@ -13,7 +13,7 @@ from ssl_lib.caches.stages.rendered_views import RenderedViewStage
 from ssl_lib.caches.stages.view_base import ViewItem
 from ssl_lib.caches.view_arrays import ImportedSet, LayeredDepth, Views3d, ViewSet
 from ssl_lib.config.settings import NO_RANGE, CameraRange, Config
-from ssl_lib.data.folders import ImageFile
+from ssl_lib.data.files import ImageFile
 from ssl_lib.data.items import Item
 from ssl_lib.errors import InputError, some
 from ssl_lib.geometry.own_maps import is_readable
@@ -111,7 +111,7 @@ class ImportedViews:
 
         def view(photo: Item, path: str) -> Item:
             try:
-                return replace(photo, name=path, origin=ImageFile(path), key=hashes.of(path))
+                return Item(path, photo.split, photo.label, ImageFile(path), hashes.of(path))
             except OSError as error:
                 raise InputError(f"views.folder: {path}: {error.strerror}.") from None
 

@@ -82,6 +82,11 @@ def check(config: Config) -> None:
             "depth.source: scenes knows only the depth of data.source: scenes. "
             "For other images, use dpt or a folder of your own maps."
         )
+    if (held_out := config.data.selection_fraction + config.data.test_fraction) >= 1:
+        raise InputError(
+            f"data.selection_fraction and data.test_fraction add up to {held_out:g}, which leaves "
+            "nothing to train on."
+        )
     ssl = config.ssl
     if ssl.label_fraction and not ssl.code.load().uses_labels:
         raise InputError(

@@ -27,8 +27,26 @@ from ssl_lib.config.declare import (
     setting,
 )
 from ssl_lib.config.method_code import MethodCode, method_name
+from ssl_lib.config.pixel_format import PHOTOS, PixelFormat
 from ssl_lib.registry import BACKBONES, METHODS, OPTIMIZERS, TRANSFORMS
 
+MAX_BANDS = 512
+
+
+def distinct(bands: tuple[int, ...]) -> tuple[int, ...]:
+    if not 0 < len(set(bands)) == len(bands) <= MAX_BANDS:
+        raise ValueError(bands)
+    return bands
+
+
+def rising(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] >= ends[1]:
+        raise ValueError(ends)
+    return ends
+
+
+Bands = Annotated[tuple[Annotated[int, Field(ge=1)], ...], ONE_OR_MORE, AfterValidator(distinct)]
+Range = Annotated[tuple[float, float], AfterValidator(rising)]
 AS_A_SET = AfterValidator(lambda values: tuple(sorted(set(values))))
 Names = Annotated[tuple[str, ...], ONE_OR_MORE, AS_A_SET]
 Severities = Annotated[tuple[Annotated[int, Field(ge=1, le=5)], ...], ONE_OR_MORE, AS_A_SET]
@@ -72,7 +90,8 @@ SMALL_CROPS = OnlyWhen(
 
 class Data(Section):
     source: str = setting(
-        "imagenette", "A folder of images, a Parquet data set, `imagenette` or `scenes`"
+        "imagenette",
+        "A folder of images, an archive, a Parquet data set, `imagenette` or `scenes`",
     )
     unlabelled: str | None = setting(None, "More images, for pretraining only")
     classes: Annotated[Names | None, Allowed("a list of classes, or imagenet100")] = setting(
@@ -87,8 +106,40 @@ class Data(Section):
     max_skipped: Annotated[float, NO_EFFECT_ON_TRIALS] = probability(
         0.1, "Refuse the data if a larger share cannot be read"
     )
-    image_column: str | None = setting(None, "Parquet: the images' column, if there are several")
-    label_column: str | None = setting(None, "Parquet: the labels' column, if it is not `label`")
+    image_column: str | None = setting(
+        None, "Parquet and WebDataset: the images' column or extension, if there are several"
+    )
+    labels: str | None = setting(
+        None,
+        "A table of labels; by default any `metadata` table among the images. "
+        "`folders` ignores those, and `none` turns labels off",
+    )
+    path_column: str | None = setting(
+        None, "The table's column of file names, by its name or its number from 1"
+    )
+    label_column: str | None = setting(None, "The labels' column, if it is not `label`")
+    group_column: str | None = setting(
+        None, "The column of groups, such as patients, whose images stay in one split"
+    )
+    split_column: str | None = setting(None, "The column that says train, val or test")
+    selection_fraction: float = setting(
+        0.1, "The share that is held out for selection, if the source has no such split", gt=0, lt=1
+    )
+    test_fraction: float = setting(
+        0.1, "The share that is held out for the test, if the source has no such split", gt=0, lt=1
+    )
+    bands: Annotated[
+        Bands | Literal["all"] | None,
+        Allowed(f"all, or a list of up to {MAX_BANDS} different numbers from 1"),
+    ] = setting(None, "The bands to read; the first three stand in wherever RGB is needed")
+    range: Annotated[Range | None, Allowed("[LOW, HIGH], with the lower number first")] = setting(
+        None,
+        "The values that become black and white in images of more than 8 bits; "
+        "by default they are found from the training images",
+    )
+    # These two follow from the data and from the sweep's age, and are not settings themselves.
+    pixels: InstanceOf[PixelFormat] = Field(default=PHOTOS, exclude=True)
+    is_first_release: bool = Field(default=False, exclude=True)  # it reads as 0.1.0 did
 
 
 class Depth(Section):
@@ -393,6 +444,10 @@ class Config(Section):
     train: Train = Field(default_factory=Train)
     eval: Eval = Eval()
     transfer: Transfer = Transfer()
+
+    def with_pixels(self, pixels: PixelFormat) -> "Config":
+        """Once its data has been surveyed. The network's channels follow from the format."""
+        return self.model_copy(update={"data": self.data.model_copy(update={"pixels": pixels})})
 
     @property
     def needs_depth(self) -> bool:

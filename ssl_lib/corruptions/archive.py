@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
-from ssl_lib.data.folders import CLUTTER, IMAGE_SUFFIXES, ImageFile, as_text, walk
+from ssl_lib.data.files import CLUTTER, IMAGE_SUFFIXES, ImageFile, as_text, walk
 from ssl_lib.data.items import Item
 from ssl_lib.errors import InputError, some
 
@@ -74,7 +74,7 @@ class Archive:
                 f"{name}/{inside}", "test", label, ImageFile(os.path.join(by_class[label], *parts))
             )
             for label in by_class.keys() & classes
-            for parts in walk(str(by_class[label]))
+            for parts in walk(str(by_class[label]), repeated=[])
             if os.path.splitext(parts[-1])[1].lower() in IMAGE_SUFFIXES
         }
         if lacking := sorted({*classes} - {item.label for item in images.values()}):

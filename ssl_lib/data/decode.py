@@ -1,13 +1,17 @@
-"""Encoded images to pixels, as a viewer shows them, and pixels to PNG."""
+"""Ordinary 8-bit images to pixels, as a viewer shows them, and pixels to PNG."""
 
 import io
 import struct
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 MAX_PIXELS = 150_000_000
+TOO_LARGE = f"more than the limit of {MAX_PIXELS:,} pixels"
+LARGE, STRIP = 50_000_000, 64  # pixels, and the rows of such an image that are converted at once
 WHITE = (255, 255, 255, 255)
 MALFORMED = (OSError, SyntaxError, ValueError, TypeError, EOFError, struct.error)  # from Pillow
 TURNS = {  # by EXIF orientation
@@ -25,23 +29,35 @@ class Unreadable(Exception):
     """These bytes are no usable image; the message says why."""
 
 
-def open_image(content: bytes) -> Image.Image:
-    """The first frame, fully read, with its own mode and orientation."""
-    too_large = Unreadable(f"more than the limit of {MAX_PIXELS:,} pixels")
-    if not content:
-        raise Unreadable("empty file")
+@contextmanager
+def pillow_errors() -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(io.BytesIO(content))
-            if image.width * image.height > MAX_PIXELS:
-                raise too_large
-            image.load()
+            yield
     except Image.DecompressionBombError:
-        raise too_large from None
+        raise Unreadable(TOO_LARGE) from None
     except UnidentifiedImageError:
         raise Unreadable("not in an image format that can be read") from None
     except MALFORMED as error:
         raise Unreadable(f"damaged: {error}") from None
+
+
+def identify(content: bytes) -> Image.Image:
+    """With its header read, but not yet its pixels."""
+    if not content:
+        raise Unreadable("empty file")
+    with pillow_errors():
+        image = Image.open(io.BytesIO(content))
+    if image.width * image.height > MAX_PIXELS:
+        raise Unreadable(TOO_LARGE)
+    return image
+
+
+def open_image(content: bytes) -> Image.Image:
+    """The first frame, fully read, with its own mode and orientation."""
+    image = identify(content)
+    with pillow_errors():
+        image.load()
     return image
 
 
@@ -63,11 +79,22 @@ def decode(content: bytes) -> Image.Image:
 
 
 def as_shown(image: Image.Image) -> Image.Image:
-    return as_rgb(upright(image))
+    """Upright and in RGB. A very large image is halved, so that memory holds no second copy."""
+    if image.width * image.height <= LARGE or image.mode == "F":
+        return as_rgb(upright(image))
+    half = Image.new("RGB", (-(-image.width // 2), -(-image.height // 2)))
+    for top in range(0, image.height, STRIP):
+        strip = image.crop((0, top, image.width, min(top + STRIP, image.height)))
+        half.paste(as_rgb(strip).reduce(2), (0, top // 2))
+    turn = TURNS.get(orientation_of(image))
+    return half if turn is None else half.transpose(turn)
 
 
 def as_rgb(image: Image.Image) -> Image.Image:
-    """8-bit, with anything transparent laid on white."""
+    """8-bit, with anything transparent laid on white.
+
+    Deeper images come here only in transfer, and in a sweep that began with version 0.1.0.
+    """
     if image.mode.startswith("I"):  # Pillow's own conversion clips these at 255
         image = Image.fromarray((np.asarray(image).clip(0, 65535) / 257).round().astype(np.uint8))
     elif image.mode == "F":

@@ -1,106 +1,57 @@
 """Image folders: `[SPLIT/][CLASS/]…/image`."""
 
 import os
-import unicodedata
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import replace
 
-from ssl_lib.data.items import HELD_OUT, SPLIT_NAMES, Item, Listing, split_named_in
+from ssl_lib.data.files import Parts, as_text
+from ssl_lib.data.items import HELD_OUT, SPLIT_NAMES, Item, Listing, Origin, split_named_in
 from ssl_lib.errors import InputError, some
-from ssl_lib.io.addresses import Stamp, is_remote, opened, stamp_of
-from ssl_lib.io.hashes import Hashes
-from ssl_lib.io.storage import Folder
 
-# HEIC cannot be decoded. It is here so that such photos are reported, not passed over.
-IMAGE_SUFFIXES = {
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
-    *(".ppm", ".pgm", ".avif", ".jp2", ".heic", ".heif"),
-}
-CLUTTER = (".", "__MACOSX", "__pycache__", "@eaDir")
 MOST_SPLITS = 4  # with more top folders than this, names such as `bullet_train` are classes
-
-Parts = tuple[str, ...]
-Files = dict[Parts, Stamp | None]  # a bucket's listing has the stamps, which saves a request each
+Files = Mapping[Parts, Origin]
 
 
-@dataclass(frozen=True, slots=True)
-class ImageFile:
-    path: str
-    stamp: Stamp | None = field(default=None, kw_only=True)
-
-    def read(self) -> bytes:
-        if not is_remote(self.path):
-            return Path(self.path).read_bytes()
-        with opened(self.path) as file:
-            return file.read()
-
-    def key(self, hashes: Hashes) -> str:
-        return hashes.of(self.path, listed=self.stamp)
-
-    def neighbourhood(self) -> str:
-        return self.path
-
-
-def files_below(root: str) -> Files:
-    if not is_remote(root):
-        return dict.fromkeys(walk(root))
-    found = {tuple(name.split("/")): each for name, each in Folder(root).entries(True).items()}
-    return {
-        parts: stamp_of(found[parts])
-        for parts in sorted(found)
-        if found[parts].is_file and not any(part.startswith(CLUTTER) for part in parts)
-    }
-
-
-def walk(folder: str, parents: Parts = ()) -> Iterator[Parts]:
-    """Every file below a folder that is not clutter. Links are followed, but not in circles."""
-    real = os.path.realpath(folder)
-    if real in parents:
-        return
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except OSError as error:
-        raise InputError(f"{folder} cannot be read: {error.strerror}.") from None
-    for entry in entries:
-        if entry.name.startswith(CLUTTER):
-            continue
-        if entry.is_dir():
-            yield from ((entry.name, *rest) for rest in walk(entry.path, (*parents, real)))
-        else:
-            yield (entry.name,)
-
-
-def as_text(name: str) -> str:
-    """A file's name as valid text, spelled alike whether macOS or Linux wrote its accents."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
-
-
-def image_item(root: str, parts: Parts, stamp: Stamp | None, split: str, label: str | None) -> Item:
-    origin = ImageFile(os.path.join(root, *parts), stamp=stamp)
+def image_item(parts: Parts, origin: Origin, split: str, label: str | None) -> Item:
     return Item(as_text("/".join(parts)), split, label and as_text(label), origin)
 
 
-def list_folder(root: str, images: Files) -> Listing:
-    splits = split_folders(root, images)
-    if not splits:
+def list_unlabelled(images: Files) -> Listing:
+    return Listing([image_item(*each, "unlabelled", None) for each in images.items()])
+
+
+def list_folder(root: str, images: Files, has_splits: bool = True) -> Listing:
+    """Without `has_splits` a table will give the splits, so no layout is refused."""
+    if has_splits:
+        splits = split_folders(root, images)
+    else:
+        splits = {parts[0]: "train" for parts in images if parts[0].lower() in SPLIT_NAMES}
+    if has_splits and not splits:
         check_no_splits_are_overlooked(root, images)
-    listing, outside = Listing(), []
-    for parts in images:
-        if not splits:
-            split, inside = "train", parts
-        elif len(parts) > 1 and parts[0] in splits:
+    listing, outside = Listing(has_splits=bool(splits)), []
+    for parts, origin in images.items():
+        if len(parts) > 1 and parts[0] in splits:
             split, inside = splits[parts[0]], parts[1:]
+        elif not (splits and has_splits):
+            split, inside = "train", parts
         else:
             outside.append(as_text("/".join(parts)))
             continue
         label = inside[0] if len(inside) > 1 else None
         if split == "unlabelled" or (label and SPLIT_NAMES.get(label.lower()) == "unlabelled"):
             label = None
-        listing.items.append(image_item(root, parts, images[parts], split, label))
+        listing.items.append(image_item(parts, origin, split, label))
     if outside:
         listing.notes.append(f"Not used, as they are outside the split folders: {some(outside)}.")
+    listing.items = without_false_classes(listing.items)
     return listing
+
+
+def without_false_classes(items: list[Item]) -> list[Item]:
+    """A held-out folder such as Tiny ImageNet's `test/images` is no class."""
+    labels = {x: {item.label for item in items if item.split == x} for x in ("train", *HELD_OUT)}
+    plain = [x for x in HELD_OUT if labels[x] == {"images"} and "images" not in labels["train"]]
+    return [replace(item, label=None) if item.split in plain else item for item in items]
 
 
 def split_folders(root: str, images: Files) -> dict[str, str]:

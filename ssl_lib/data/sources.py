@@ -6,69 +6,137 @@ from dataclasses import replace
 from pyarrow.fs import FileType
 
 from ssl_lib.config.settings import Data
-from ssl_lib.data.folders import (
-    IMAGE_SUFFIXES,
-    Parts,
-    as_text,
-    files_below,
-    image_item,
-    list_folder,
+from ssl_lib.data.archives import ARCHIVE_SUFFIXES
+from ssl_lib.data.contents import (
+    Contents,
+    advice_on_compression,
+    describe_ignored,
+    is_table,
+    open_archives,
+    sort_files,
 )
+from ssl_lib.data.files import ImageFile, Parts, as_text, files_below, suffix_of
+from ssl_lib.data.folders import list_folder, list_unlabelled
 from ssl_lib.data.imagenette import imagenette_folder
 from ssl_lib.data.items import Listing
+from ssl_lib.data.labels import FROM_FOLDERS, NO_LABELS, apply_table, find_tables
 from ssl_lib.data.parquet import has_images, list_parquet
 from ssl_lib.data.scenes.source import list_scenes
-from ssl_lib.errors import InputError
-from ssl_lib.io.addresses import info
+from ssl_lib.data.webdataset import list_shards
+from ssl_lib.errors import InputError, some
+from ssl_lib.io.addresses import full_address, info
+from ssl_lib.io.hashes import Hashes
 from ssl_lib.io.storage import Folder
 
 BUILT_IN = ("scenes", "imagenette")
+COLUMNS = ("path_column", "label_column", "group_column", "split_column")
 
 
-def list_source(data: Data, downloads: Folder) -> Listing:
+def hashes_of(data: Data, cache: Folder) -> Hashes:
+    source = full_address(data.source, "data.source")
+    return Hashes(cache / "hashes", source, data.unlabelled, data.image_column)
+
+
+def list_source(data: Data, downloads: Folder, hashes: Hashes) -> Listing:
     if data.source == "scenes":
         listing = list_scenes(data.seed, data.image_size)
-    elif data.source == "imagenette":
-        listing = list_path(imagenette_folder(downloads).path, "data.source", data)
+        annotate(listing, "scenes", Contents(), data)
     else:
-        listing = list_path(data.source, "data.source", data)
+        path = imagenette_folder(downloads).path if data.source == "imagenette" else data.source
+        listing = list_path(path, "data.source", data, hashes)
 
     if data.unlabelled:
         root = Folder.for_reading(data.unlabelled, "data.unlabelled")
+        more = list_path(root.path, "data.unlabelled", data, hashes, labelled=False)
+        listing.notes += [f"data.unlabelled: {note}" for note in more.notes]
         listing.items += [
             replace(item, name=f"{as_text(root.name)}/{item.name}", split="unlabelled", label=None)
-            for item in list_path(root.path, "data.unlabelled", data, labelled=False).items
+            for item in more.items
         ]
     return listing
 
 
-def list_path(path: str, key: str, data: Data, labelled: bool = True) -> Listing:
-    root = Folder.for_reading(path, key).path
-    columns, kind = (data.image_column, data.label_column if labelled else None), info(root).type
-    if kind == FileType.File and root.lower().endswith(".parquet"):
-        return list_parquet(os.path.dirname(root), [os.path.basename(root)], *columns)
-    if kind != FileType.Directory:
-        problem = (
-            "does not exist" if kind == FileType.NotFound else "is not a folder or a Parquet file"
-        )
-        raise InputError(f"{key}: {root} {problem}.")
-
-    def suffix(parts: Parts) -> str:
-        return os.path.splitext(parts[-1])[1].lower()
-
-    files = files_below(root)
-    images = {parts: files[parts] for parts in files if suffix(parts) in IMAGE_SUFFIXES}
-    tables = ["/".join(parts) for parts in files if suffix(parts) == ".parquet"]
+def list_path(path: str, key: str, data: Data, hashes: Hashes, labelled: bool = True) -> Listing:
+    """Unless they are `labelled`, it lists every image, and reads no label, group or split."""
+    source, repeated = Folder.for_reading(path, key).path, list[str]()
+    root, files = files_of(source, key, None if data.is_first_release else repeated)
+    contents = sort_files(files, data.is_first_release)
     # A data set's card may have a few pictures, and an image folder a table of metadata.
-    if tables and (not images or any(has_images(os.path.join(root, table)) for table in tables)):
-        listing = list_parquet(root, tables, *columns)
-        if images:
-            listing.notes.append(f"Read the Parquet files of {root}, not its {len(images)} images.")
-        return listing
-    if not images:
-        raise InputError(f"{key}: {root} holds no images and no Parquet files.")
-    if not labelled:
-        return Listing([image_item(root, *each, "unlabelled", None) for each in images.items()])
-    if data.label_column:
-        raise InputError(f"data.label_column is for Parquet, but {root} holds image files.")
-    return list_folder(root, images)
+    parquets = ["/".join(parts) for parts in files if suffix_of(parts[-1]) == ".parquet"]
+    parquets = [name for name in parquets if has_images(os.path.join(root, name))]
+    if not (parquets or data.is_first_release):
+        open_archives(contents, files, hashes, is_source=root != source)
+
+    # A table that is named takes the settings of the columns for itself.
+    has_table = data.labels not in (None, NO_LABELS, FROM_FOLDERS)
+    own = data.model_copy(update=dict.fromkeys(COLUMNS)) if has_table or not labelled else data
+    has_labels = labelled and data.labels in (None, FROM_FOLDERS)
+    if parquets:
+        listing = list_parquet(root, parquets, own, has_labels)
+        contents.others = {k: v for k, v in contents.others.items() if "/".join(k) not in parquets}
+    elif contents.shards:
+        listing = list_shards(root, contents.shards, own, has_labels)
+    elif not contents.images:
+        raise InputError(describe_lack(key, source, contents))
+    elif labelled:
+        listing = list_folder(source, contents.images, has_splits=not data.split_column)
+    else:
+        listing = list_unlabelled(contents.images)
+
+    if (parquets or contents.shards) and contents.images:
+        kind = "Parquet files" if parquets else "shards"
+        listing.notes.append(f"Read the {kind} of {root}, not its {len(contents.images)} images.")
+    if labelled:
+        annotate(listing, source, contents, data, has_columns=bool(parquets or contents.shards))
+    if ignored := describe_ignored([parts for parts in contents.others if not is_table(parts)]):
+        listing.notes.append(f"Files that are not read as images: {ignored}.")
+    if repeated:
+        listing.notes.append(f"Links to folders that are read already: {some(sorted(repeated))}.")
+    return listing
+
+
+def files_of(
+    source: str, key: str, repeated: list[str] | None
+) -> tuple[str, dict[Parts, ImageFile]]:
+    """The folder that the source's files are in, and those files."""
+    kind, (folder, name) = info(source).type, os.path.split(source)
+    if kind == FileType.Directory:
+        return source, files_below(source, repeated)
+    if kind == FileType.File and suffix_of(name) in (".parquet", *ARCHIVE_SUFFIXES):
+        return folder, {(name,): ImageFile(source)}
+    if kind == FileType.NotFound:
+        raise InputError(f"{key}: {source} does not exist.")
+    raise InputError(
+        f"{key}: {source} is not a folder or a Parquet file, a zip or a tar."
+        + advice_on_compression([name])
+    )
+
+
+def describe_lack(key: str, source: str, contents: Contents) -> str:
+    others = describe_ignored(list(contents.others))
+    return (
+        f"{key}: {source} holds no images and no Parquet files with a column of encoded images."
+        + f" Its files are {others}." * bool(others)
+        + advice_on_compression([parts[-1] for parts in contents.others])
+    )
+
+
+def annotate(
+    listing: Listing, source: str, contents: Contents, data: Data, has_columns: bool = False
+) -> None:
+    """Applies the tables, takes them out of `contents`, and names any that are not used."""
+    found = find_tables(source, contents.others, data)
+    tables = [table for table in found if table.is_named or not has_columns]
+    if not (tables or has_columns) and (given := [key for key in COLUMNS if getattr(data, key)]):
+        raise InputError(
+            f"data.{given[0]} is for Parquet or a table of labels, but {source} holds image files. "
+            "Name their table in data.labels."
+        )
+    for table in tables:
+        apply_table(listing, table, source)
+    if data.labels == NO_LABELS:
+        listing.items = [replace(item, label=None) for item in listing.items]
+
+    read = {table.name for table in tables}
+    contents.others = {k: v for k, v in contents.others.items() if as_text("/".join(k)) not in read}
+    listing.unused_tables += [as_text("/".join(x)) for x in contents.others if is_table(x)]

@@ -1,9 +1,11 @@
 """Which images are trained on, which choose between trials, and which are kept for the test."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from ssl_lib.config.settings import Data
+from ssl_lib.data.groups import check_groups_are_whole, hold_out_groups
 from ssl_lib.data.items import HELD_OUT, Item
 from ssl_lib.errors import InputError, some
 from ssl_lib.io.digests import digest
@@ -67,11 +69,16 @@ def limited(items: list[Item], limit: int | None, seed: int) -> list[Item]:
     ]
 
 
-def make_splits(items: list[Item], protocol: str, seed: int) -> Splits:
+def make_splits(items: list[Item], protocol: str, data: Data) -> Splits:
     """Splits by content and seed alone, so they do not change when files are renamed."""
 
     def shuffled(members: Iterable[Item]) -> list[Item]:
-        return stratified(members, lambda item: digest(seed, item.key))
+        return stratified(members, lambda item: digest(data.seed, item.content))
+
+    def hold_out(members: list[Item], *shares: float) -> list[list[Item]]:
+        if any(item.group for item in members):
+            return hold_out_groups(members, shares, data.seed)
+        return hold_out_images(shuffled(members), shares)
 
     notes = []
     classes = sorted({item.label for item in items if item.split == "train" and item.label})
@@ -96,6 +103,7 @@ def make_splits(items: list[Item], protocol: str, seed: int) -> Splits:
     if classes and unseen:
         raise InputError(f"These classes are held out but have no training image: {some(unseen)}.")
 
+    check_groups_are_whole({split: own[split] for split in ("train", *HELD_OUT)})
     held_out = [own[split] for split in HELD_OUT if own[split]]
     carved: list[Item] = []
     if len(held_out) == 2:
@@ -106,11 +114,18 @@ def make_splits(items: list[Item], protocol: str, seed: int) -> Splits:
         selection, test = held_out[0], []
     elif held_out:
         test = held_out[0]
-        (selection,) = hold_out_tenths(shuffled(without(own["train"], test)), 1)
+        (selection,) = hold_out(without(own["train"], test), data.selection_fraction)
         carved = selection
     else:
-        selection, test = hold_out_tenths(shuffled(own["train"]), 2)
+        selection, test = hold_out(own["train"], data.selection_fraction, data.test_fraction)
         carved = selection + test
+
+    groups = {item.group for item in selection + test if item.group}
+    if related := [item.name for item in own["unlabelled"] if item.group in groups]:
+        notes.append(
+            f"Not used, as they have no label and their group is held out: {some(related)}."
+        )
+        own["unlabelled"] = [item for item in own["unlabelled"] if item.group not in groups]
 
     offered = len(own["train"]) + len(own["unlabelled"]) + len(selection) - len(carved)
     train = shuffled(without(own["train"], selection + test))
@@ -121,6 +136,11 @@ def make_splits(items: list[Item], protocol: str, seed: int) -> Splits:
             f"Too few images: {len(train)} to train on and {len(selection)} to select on, "
             f"out of {len(items)}. Each class needs at least 3 that are not copies of one another."
         )
+    if groups and (untrained := sorted(set(classes) - {item.label for item in train})):
+        raise InputError(
+            f"data.group_column: holding out whole groups leaves no training image of "
+            f"{some(untrained)}. There are too few groups."
+        )
     copies = offered - len(train) - len(selection)
     return Splits(train, shuffled(selection), shuffled(test), classes, copies, notes)
 
@@ -130,12 +150,15 @@ def without(items: list[Item], held_out: list[Item]) -> list[Item]:
     return [item for item in items if item.key not in keys]
 
 
-def hold_out_tenths(items: list[Item], count: int) -> list[list[Item]]:
-    """`count` disjoint tenths of each class: at least one image each, if one is left to train."""
-    parts: list[list[Item]] = [[] for _ in range(count)]
+def hold_out_images(items: list[Item], shares: Sequence[float]) -> list[list[Item]]:
+    """These disjoint shares of each class: at least one image each, if one is left to train."""
+    parts: list[list[Item]] = [[] for _ in shares]
     distinct = {item.key: item for item in items}.values()
     for members in grouped(distinct, lambda item: item.label).values():
-        size = max(1, round(len(members) / 10)) if len(members) > count else 0
-        for index, part in enumerate(parts):
-            part += members[index * size : (index + 1) * size]
+        start, spare = 0, len(members) - len(shares)
+        for place, share in enumerate(shares if spare > 0 else ()):
+            size = max(1, round(round(len(members) * share, 6)))
+            end = min(start + size, spare + place)
+            parts[place] += members[start:end]
+            start = end
     return parts

@@ -27,6 +27,7 @@ class FinalEvaluator(Evaluator):
     def __init__(
         self, config: Config, dataset: Dataset, folder: Folder, device: torch.device
     ) -> None:
+        config = config.with_pixels(dataset.train.pixels)
         super().__init__(config, folder, device)
         backbone = make_backbone(config.model.architecture, InputLayout.of(config).channels)
         backbone.load_state_dict(backbone.from_stored(checkpoint.load(folder, BEST)[0]))

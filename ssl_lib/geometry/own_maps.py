@@ -10,8 +10,17 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ssl_lib.data.decode import TURNS, Unreadable, open_image, orientation_of, unit_range, upright
-from ssl_lib.data.folders import ImageFile, as_text, walk
+from ssl_lib.data.decode import (
+    TURNS,
+    Unreadable,
+    identify,
+    open_image,
+    orientation_of,
+    unit_range,
+    upright,
+)
+from ssl_lib.data.files import ImageFile, as_text, walk
+from ssl_lib.data.formats.reading import read_header, read_raster
 from ssl_lib.data.items import Item
 from ssl_lib.errors import InputError, some
 
@@ -29,7 +38,10 @@ class MapFile(ImageFile):
         """In [0, 1] and upright, at the map's own size."""
         values = read_values(self.read(), is_array=self.path.lower().endswith(".npy"))
         values = unit_range(values if larger_is_nearer else -values)
-        return turned_with(values, Image.open(io.BytesIO(self.photo.origin.read())))
+        content = self.photo.origin.read()
+        return (
+            turned_with(values, identify(content)) if read_header(content).is_ordinary else values
+        )
 
 
 def find_maps(root: Path, photos: list[Item]) -> list[MapFile]:
@@ -37,7 +49,7 @@ def find_maps(root: Path, photos: list[Item]) -> list[MapFile]:
     if not os.path.isdir(root):
         raise InputError(f"depth.source: {root} is not a folder. Allowed: dpt, scenes or a folder.")
     by_stem: dict[str, list[str]] = {}
-    for parts in walk(str(root)):
+    for parts in walk(str(root), repeated=[]):
         stem, suffix = posixpath.splitext(as_text("/".join(parts)))
         if suffix.lower() in MAP_SUFFIXES:
             by_stem.setdefault(stem, []).append(os.path.join(root, *parts))
@@ -67,7 +79,7 @@ def find_maps(root: Path, photos: list[Item]) -> list[MapFile]:
 
 def is_readable(photo: Item) -> bool:
     try:
-        open_image(photo.origin.read())
+        read_raster(photo.origin.read())
     except Unreadable:
         return False
     return True

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from ssl_lib.data.folders import IMAGE_SUFFIXES, as_text, walk
+from ssl_lib.data.files import IMAGE_SUFFIXES, as_text, walk
 from ssl_lib.data.items import Item
 from ssl_lib.errors import InputError, some
 
@@ -16,7 +16,7 @@ def find_views(root: Path, photos: list[Item]) -> dict[Item, list[str]]:
     if not os.path.isdir(root):
         raise InputError(f"views.folder: {root} is not a folder.")
     by_folder: dict[str, list[str]] = {}
-    for *folder, name in walk(str(root)):
+    for *folder, name in walk(str(root), repeated=[]):
         if os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES:
             path = os.path.join(root, *folder, name)
             by_folder.setdefault(as_text("/".join(folder)), []).append(path)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from stat import S_ISDIR, S_ISREG
 
 import pyarrow as pa
 from pyarrow import fs
@@ -96,10 +97,26 @@ def storage_errors(address: object) -> Iterator[None]:
         raise
 
 
+def regular(path: str) -> str:
+    """Refuses a pipe or a device, which would be waited on for ever."""
+    mode = os.stat(path).st_mode
+    if not (S_ISREG(mode) or S_ISDIR(mode)):
+        raise OSError(errno.EINVAL, "not a regular file", path)
+    return path
+
+
 @contextmanager
 def opened(address: str) -> Iterator[pa.NativeFile]:
-    with located(address) as (filesystem, path), filesystem.open_input_file(path) as file:
-        yield file
+    with located(address) as (filesystem, path):
+        checked = path if is_remote(address) else regular(path)
+        with filesystem.open_input_file(checked) as file:
+            yield file
+
+
+def read_file(address: str, size: int | None = None) -> bytes:
+    """All of it, or its first `size` bytes."""
+    with opened(address) if is_remote(address) else open(regular(address), "rb") as file:
+        return file.read(size)
 
 
 def info(address: str) -> fs.FileInfo:

@@ -4,14 +4,14 @@ import hashlib
 from collections.abc import Callable
 from typing import Any
 
-from ssl_lib.io.addresses import Stamp, is_remote, opened, stamp
+from ssl_lib.io.addresses import Stamp, is_remote, opened, regular, stamp
 from ssl_lib.io.digests import LENGTH, digest
 from ssl_lib.io.storage import Folder
 
 
 def hash_file(path: str) -> str:
     digested = hashlib.sha256()
-    with opened(path) if is_remote(path) else open(path, "rb") as file:
+    with opened(path) if is_remote(path) else open(regular(path), "rb") as file:
         while part := file.read(2**23):
             digested.update(part)
     return digested.hexdigest()[:LENGTH]
@@ -26,17 +26,25 @@ class Hashes:
         self._changed = False
 
     def of(
-        self, path: str, compute: Callable[[str], Any] = hash_file, listed: Stamp | None = None
+        self,
+        path: str,
+        compute: Callable[[str], Any] = hash_file,
+        listed: Stamp | None = None,
+        kind: str = "",
     ) -> Any:
-        """The file's hash.
+        """The file's hash, or whatever else of that `kind` is computed from it.
 
         `listed` is its stamp, if listing the folder has provided that already.
         """
-        now = [*(listed or stamp(path))]
-        if path not in self._known or self._known[path][0] != now:
-            self._known[path] = now, compute(path)
+        name = f"{kind}:{path}" if kind else path
+        return self.remember(name, [*(listed or stamp(path))], lambda: compute(path))
+
+    def remember(self, name: str, state: Any, compute: Callable[[], Any]) -> Any:
+        """A result that JSON can hold. It is computed again when `state` has changed."""
+        if name not in self._known or self._known[name][0] != state:
+            self._known[name] = state, compute()
             self._changed = True
-        return self._known[path][1]
+        return self._known[name][1]
 
     def save(self) -> None:
         if self._changed:

@@ -12,7 +12,6 @@ from torch.nn.functional import pixel_unshuffle
 
 from ssl_lib.augment.batch import Batch, in_full_precision
 from ssl_lib.config.declare import setting
-from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.errors import InputError
 from ssl_lib.methods.base import Method
 from ssl_lib.models.backbone import Backbone
@@ -50,7 +49,7 @@ class Mae(Method):
     def __init__(self, backbone: Backbone, width: int, options: Options) -> None:
         super().__init__()
         self.options, self.backbone, self.patch_size = options, backbone, backbone.size_multiple
-        self.decoder = Decoder(width, options, pixels=RGB.channels * self.patch_size**2)
+        self.decoder = Decoder(width, options, pixels=backbone.bands * self.patch_size**2)
 
     def forward(self, batch: Batch) -> Tensor:
         # A mixed view is an image like any other, and is its own target.
@@ -67,8 +66,8 @@ class Mae(Method):
         return (in_full_precision(predicted) - hidden).square().mean()
 
     def patches(self, view: Tensor) -> Tensor:
-        """The colours of each patch. Depth is only an input, since it may have been dropped."""
-        patches = pixel_unshuffle(view[:, : RGB.channels], self.patch_size).flatten(2).mT
+        """The bands of each patch. Depth is only an input, since it may have been dropped."""
+        patches = pixel_unshuffle(view[:, : self.backbone.bands], self.patch_size).flatten(2).mT
         if not self.options.normalize_pixels:
             return patches
         variance, mean = torch.var_mean(patches, dim=2, keepdim=True)

@@ -20,6 +20,11 @@ class LiveTeacher(nn.Module):
         super().__init__()
         if encoder.channels != RGB.channels:
             raise InputError("A live teacher takes RGB alone. Export this one with --rgb.")
+        if student.bands != RGB.channels:
+            raise InputError(
+                f"A live teacher takes RGB, and the views have {student.bands} bands. With "
+                "ssl.options.teacher_mode=cached it is given the first three."
+            )
         stored, self.size = encoder.read(), encoder.preprocessing.crop_size
         with torch.random.fork_rng([]):  # so that the student's head is that of a cached trial
             self.network = make_backbone(encoder.architecture, RGB.channels)

@@ -51,6 +51,7 @@ class Backbone(nn.Module):
     stored_keys: ClassVar[Mapping[str, str]] = {}  # its keys in a file, where they differ
     classifier_keys: ClassVar[tuple[str, ...]] = ()  # the starts of keys that a file has besides
 
+    bands: int = RGB.channels  # how many of its channels are the image's own, and not depth
     frozen_layers: tuple[str, ...] = ()  # these stay in evaluation mode
 
     def blocks(self) -> list[nn.Module]:
@@ -121,18 +122,21 @@ class Backbone(nn.Module):
 
     @classmethod
     def with_channels(cls, network: nn.Module, channels: int) -> Any:
-        """Widens the network's stem in place, and returns the network."""
+        """Gives the network's stem this many channels, in place, and returns the network."""
         if channels == RGB.channels:
             return network
         if cls.stem is None:
             raise InputError(
-                "depth.channel widens the convolution that reads the pixels, and model.backbone "
-                "does not start with a plain one."
+                "depth.channel and data.bands change the convolution that reads the pixels, and "
+                "model.backbone does not start with a plain one."
             )
         stem: Any = network.get_submodule(cls.stem)
-        shape = stem.out_channels, channels - stem.in_channels, *stem.kernel_size
-        added = nn.init.kaiming_normal_(torch.empty(shape), mode="fan_out")
-        stem.weight = nn.Parameter(torch.cat([stem.weight.detach(), added], dim=1))
+        weight = stem.weight.detach()[:, :channels]
+        if channels > stem.in_channels:
+            shape = stem.out_channels, channels - stem.in_channels, *stem.kernel_size
+            added = nn.init.kaiming_normal_(torch.empty(shape), mode="fan_out")
+            weight = torch.cat([weight, added], dim=1)
+        stem.weight = nn.Parameter(weight.contiguous())
         stem.in_channels = channels
         return network
 
@@ -144,10 +148,11 @@ def as_sequential(network: nn.Module) -> list[str]:
     return [numbers.get(child, child) + dot + rest for child, dot, rest in parts]
 
 
-def make_backbone(architecture: Architecture, channels: int) -> Backbone:
+def make_backbone(architecture: Architecture, channels: int, bands: int = RGB.channels) -> Backbone:
     """A seed gives the same weights, here and in the heads, whatever channels are added."""
     kind = architecture.load()
     backbone = kind()
+    backbone.bands = bands
     with torch.random.fork_rng([]):
         kind.with_channels(backbone, channels)
     # Moves torch's generator on by one channel's weights, which is where the heads' draws begin.

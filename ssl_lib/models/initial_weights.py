@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from torch import Tensor
+from torch import Tensor, cat
 from torch.nn.functional import pad
 
+from ssl_lib.config.pixel_format import PixelFormat
 from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.errors import InputError, error_context, some
 from ssl_lib.io.addresses import Stamp, local_path, stamp
+from ssl_lib.io.checkpoint import read_metadata
 from ssl_lib.io.encoder_files import encoder_file
 from ssl_lib.io.hashes import hash_file
 from ssl_lib.io.hub import hub_weights, is_hub_name
@@ -52,11 +54,9 @@ class InitialWeights:
         """The backbone's state, and a note if one of several networks was chosen unasked."""
         ours, stem = backbone.state_dict(), f"{backbone.stem}.weight"
         theirs, note = self._network_in(tensors, backbone)
-        if stem in theirs and theirs[stem].ndim == 4 and theirs[stem].shape[1] >= RGB.channels:
-            lacking = ours[stem].shape[1] - theirs[stem].shape[1]
-            if lacking < 0 and not drop_depth:
-                raise InputError(f"{self.name} has a depth channel; set depth.channel.")
-            theirs[stem] = pad(theirs[stem], (0, 0, 0, 0, 0, lacking))
+        if stem in theirs and theirs[stem].ndim == 4:
+            channels = backbone.bands if drop_depth else ours[stem].shape[1]
+            theirs[stem] = self._adapted(theirs[stem], backbone.bands, channels, drop_depth)
         # Files differ in which counters and tables of indices they keep. None of those is learnt.
         theirs = {k: v for k, v in theirs.items() if k in ours or v.is_floating_point()}
         theirs = {k: v for k, v in ours.items() if not v.is_floating_point()} | theirs
@@ -67,6 +67,25 @@ class InitialWeights:
                 f"another shape: {some(different, 3)}."
             )
         return theirs, note
+
+    def _adapted(self, stem: Tensor, bands: int, channels: int, drop_depth: bool) -> Tensor:
+        """An RGB stem is repeated over other bands, as timm does it. Depth starts at zero."""
+        from timm.models import adapt_input_conv
+
+        own, metadata = stem.shape[1], read_metadata(str(self.path))
+        if metadata:
+            own = PixelFormat.from_json(metadata.get("pixels")).channels
+        elif own == RGB.channels + 1 != bands:  # RGB and depth
+            own = RGB.channels
+        for_bands, for_depth = stem[:, :own], stem[:, own:]
+        if for_depth.shape[1] > channels - bands and not drop_depth:
+            raise InputError(f"{self.name} has a depth channel; set depth.channel.")
+        if own == RGB.channels != bands:
+            for_bands = adapt_input_conv(bands, for_bands)
+        elif own != bands:
+            raise InputError(f"{self.name} takes {own} bands, and these images give {bands}.")
+        stem = cat([for_bands, for_depth], dim=1)
+        return pad(stem, (0, 0, 0, 0, 0, channels - stem.shape[1]))
 
     def _network_in(
         self, tensors: dict[str, Tensor], backbone: Backbone

@@ -2,26 +2,30 @@
 
 import logging
 import os
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import islice, repeat
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from numpy.random import default_rng
 from numpy.typing import ArrayLike
 from PIL import Image
 from torch import Tensor, nn
 
 from ssl_lib.augment.evaluation_views import centre_view
-from ssl_lib.config.settings import Depth
-from ssl_lib.data.decode import Unreadable, as_shown, decode, resize_map, unit_range
-from ssl_lib.data.folders import ImageFile
-from ssl_lib.data.inputs.rgb import RGB
+from ssl_lib.config.pixel_format import PixelFormat
+from ssl_lib.config.settings import Data, Depth
+from ssl_lib.data.decode import Unreadable, resize_map, unit_range
+from ssl_lib.data.formats.reading import Picture, read_header
+from ssl_lib.data.survey import Surveyed, measure
 from ssl_lib.device.precision import autocast
-from ssl_lib.errors import InputError
+from ssl_lib.errors import InputError, StorageError
 from ssl_lib.geometry.dpt_weights import DptWeights, find_weights
-from ssl_lib.io.addresses import full_address, local_path
+from ssl_lib.io.addresses import full_address, local_path, read_file
 from ssl_lib.pretrained.frozen import read_encoder
 from ssl_lib.pretrained.preprocessing import Prepared
 from ssl_lib.pretrained.stored import StoredEncoder
@@ -70,7 +74,7 @@ class Encoder(nn.Module):
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """(N, channels, H, W) → (N, width). RGB is standardised, and depth is in [0, 1]."""
+        """(N, channels, H, W) → (N, width). Bands are standardised, and depth is in [0, 1]."""
         if pixels.ndim != 4 or pixels.shape[1] != self.channels:
             raise InputError(
                 f"This encoder takes (N, {self.channels}, H, W), not {tuple(pixels.shape)}. Its "
@@ -90,15 +94,25 @@ class Encoder(nn.Module):
         maps = None if depth is None else [*map(checked_map, depth)]
         if maps is not None and len(maps) != len(sources):
             raise InputError(f"There are {len(sources)} images, but {len(maps)} depth maps.")
-        pairs = zip(sources, maps or repeat(None), strict=False)
+        pairs, seen = zip(sources, maps or repeat(None), strict=False), self._preprocessing
         features = [torch.empty(0, self.width)]
-        while batch := [self.prepare(opened(x), its) for x, its in islice(pairs, AT_ONCE)]:
+        while some := list(islice(pairs, AT_ONCE)):
+            batch = []
+            for source, disparity in some:
+                with naming(source):
+                    picture = opened(source)
+                    if not (seen.pixels.low or read_header(picture).is_8_bit):
+                        seen = replace(seen, pixels=scale_of(sources, seen.pixels))
+                    batch.append(seen(picture, disparity, self._dpt_size))
             features.append(self.of_prepared(batch))
         return torch.cat(features)
 
-    def prepare(self, image: Image.Image, disparity: np.ndarray | None) -> Prepared:
-        dpt_size = self._depth.input_size if self._has_depth else None
-        return self._preprocessing(image, disparity, dpt_size)
+    def prepare(self, picture: Picture, disparity: np.ndarray | None) -> Prepared:
+        return self._preprocessing(picture, disparity, self._dpt_size)
+
+    @property
+    def _dpt_size(self) -> int | None:
+        return self._depth.input_size if self._has_depth else None
 
     @torch.no_grad()
     def of_prepared(self, prepared: list[Prepared]) -> Tensor:
@@ -112,7 +126,7 @@ class Encoder(nn.Module):
             self.train(was_training)
 
     def _centres(self, batch: dict[str, np.ndarray]) -> Tensor:
-        images = torch.from_numpy(batch["rgb"]).permute(0, 3, 1, 2) / RGB.max_value
+        images = torch.from_numpy(batch["bands"].astype("f4")) / np.iinfo(batch["bands"].dtype).max
         if "for_dpt" in batch:
             maps = map(unit_range, self._estimator(self.device)(batch["for_dpt"]))
             batch["depth"] = np.stack([resize_map(each, images.shape[-1]) for each in maps])
@@ -143,15 +157,40 @@ class Encoder(nn.Module):
         return self._dpt
 
 
-def opened(source: Source) -> Image.Image:
+def opened(source: Source) -> Picture:
     if isinstance(source, Image.Image):
-        return as_shown(source)
+        return source
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"An image is a path or a PIL image, not a {type(source).__name__}.")
+    return read_file(full_address(source, "images"))
+
+
+@contextmanager
+def naming(source: Source) -> Iterator[None]:
     try:
-        return decode(ImageFile(full_address(source, "images")).read())
-    except (Unreadable, FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        yield
+    except StorageError:
+        raise
+    except (Unreadable, OSError) as error:
         raise InputError(f"{source}: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def scale_of(sources: Sequence[Source], pixels: PixelFormat) -> PixelFormat:
+    """For an encoder that has stored none, since it has only seen 8-bit images."""
+    images = []
+    for source in sources:
+        with naming(source):
+            header = read_header(opened(source))
+        images.append(Surveyed(str(source), header, partial(opened, source)))
+    found, _ = measure(
+        pixels, [images[at] for at in default_rng(0).permutation(len(images))], Data()
+    )
+    log.warning(
+        "This encoder has no scale for images of more than 8 bits, so these are read as %s. "
+        "Features from another call may be on another scale.",
+        found,
+    )
+    return found
 
 
 def checked_map(depth: ArrayLike) -> np.ndarray:

@@ -24,9 +24,8 @@ def config_files(encoder: StoredEncoder) -> dict[str, Json]:
     if encoder.architecture.library != "transformers":
         return {CONFIG: timm_config(encoder)}
     config = json.loads(encoder.architecture.arguments) | {"num_channels": encoder.inputs.channels}
-    return {CONFIG: config | {"depth": depth_of(encoder)} if encoder.has_depth else config} | {
-        PREPROCESSOR: image_processor(encoder)
-    }
+    config |= {"depth": depth_of(encoder)} if encoder.has_depth else {}
+    return {CONFIG: config | pixels_of(encoder), PREPROCESSOR: image_processor(encoder)}
 
 
 def timm_config(encoder: StoredEncoder) -> Json:
@@ -48,6 +47,7 @@ def timm_config(encoder: StoredEncoder) -> Json:
             **(seen.makers["timm"] if seen.makers else {}),
         },
         "depth": depth_of(encoder),
+        **pixels_of(encoder),
     }
 
 
@@ -61,9 +61,15 @@ def image_processor(encoder: StoredEncoder) -> Json:
         "size": {"shortest_edge": round(seen.crop_size / seen.crop_fraction)},
         "crop_size": {"height": seen.crop_size, "width": seen.crop_size},
         "resample": Image.Resampling.BILINEAR,
-        "image_mean": inputs.mean[: inputs.colour_channels],
-        "image_std": inputs.std[: inputs.colour_channels],
+        "image_mean": inputs.mean[: inputs.bands],
+        "image_std": inputs.std[: inputs.bands],
     }
+
+
+def pixels_of(encoder: StoredEncoder) -> Json:
+    """The bands and the scale, which no other library knows to apply."""
+    pixels = encoder.preprocessing.pixels.as_json()
+    return {"pixels": pixels} if pixels else {}
 
 
 def depth_of(encoder: StoredEncoder) -> Json | None:

@@ -10,6 +10,7 @@ from typing import Any, Self
 import torch
 
 from ssl_lib.config.architecture import Architecture
+from ssl_lib.config.pixel_format import PHOTOS, PixelFormat
 from ssl_lib.config.settings import Config
 from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.device.seeding import seeded
@@ -50,13 +51,12 @@ class FrozenEncoder:
 
     @classmethod
     def at_start_of(cls, config: Config, weights: InitialWeights | None) -> Self:
-        """A trial's backbone before any training, which sees RGB images as that trial does."""
+        """A trial's backbone before any training, which sees images as it does, but no depth."""
         architecture, data, seed = config.model.architecture, config.data, config.train.seed
         seen = Preprocessing(data.image_size, data.crop_size, config.eval.crop_fraction)
-        metadata = seen.as_metadata(metadata_of(architecture, seed))
-        if weights:
-            return cls(architecture, metadata, weights.name, weights.digest)
-        return cls(architecture, metadata, None, digest("untrained", seed))
+        metadata = replace(seen, pixels=data.pixels).as_metadata(metadata_of(architecture, seed))
+        name, key = (weights.name, weights.digest) if weights else (None, digest("untrained", seed))
+        return cls(architecture, metadata, name, key, channels=data.pixels.channels)
 
     @property
     def preprocessing(self) -> Preprocessing:
@@ -65,10 +65,24 @@ class FrozenEncoder:
     def seeing(self, preprocessing: Preprocessing) -> Self:
         return replace(self, metadata=preprocessing.as_metadata(self.metadata))
 
+    @property
+    def bands(self) -> int:
+        return self.preprocessing.pixels.channels
+
+    @property
+    def has_depth(self) -> bool:
+        return self.channels > self.bands
+
+    def as_scored_on(self, pixels: PixelFormat) -> Self:
+        """Unless it has a format of its own, it has seen the RGB of images in this one."""
+        seen = self.preprocessing
+        rgb = replace(pixels.in_rgb(), bits=8)
+        return self.seeing(replace(seen, pixels=rgb)) if seen.pixels == PHOTOS != pixels else self
+
     def with_estimated_depth(self) -> Self:
         """As it embeds new images unaided: with DPT's depth if it learnt from that, or else 0."""
         has_dpt = self.metadata["settings"].get("depth.source") == "dpt"
-        return self if has_dpt else replace(self, channels=RGB.channels)
+        return self if has_dpt else replace(self, channels=self.bands)
 
     @property
     def name(self) -> str:
@@ -79,7 +93,8 @@ class FrozenEncoder:
     def identity(self) -> dict[str, Any]:
         """All that its features depend on."""
         network = self.architecture.name.rpartition(":")[2], stored_form(self.architecture)
-        of_images = {"preprocessing": vars(self.preprocessing), "channels": self.channels}
+        seen = vars(self.preprocessing) | {"pixels": self.preprocessing.pixels.as_json()}
+        of_images = {"preprocessing": seen, "channels": self.channels}
         return {"weights": self.digest, "network": digest(network), **of_images}
 
     def as_json(self) -> dict[str, Any]:
@@ -90,16 +105,17 @@ class FrozenEncoder:
         """`address` is where that was kept."""
         own = Architecture.named(backbone) if backbone else None
         metadata = with_architecture(stored["metadata"], own) if own else stored["metadata"]
-        return cls(own or stored_architecture(metadata, address), **stored | {"metadata": metadata})
+        fields: dict[str, Any] = stored | {"metadata": metadata}
+        return cls(own or stored_architecture(metadata, address), **fields)
 
     def read(self) -> StoredEncoder:
         if self.is_ours and self.weights:
             stored = read_checkpoint(self.weights, self.architecture)
             self._check_unchanged(stored.digest)
-            stored = stored.without_depth() if self.channels == RGB.channels else stored
+            stored = stored if self.has_depth else stored.without_depth()
             return replace(stored, metadata=self.metadata)
         with seeded(self.metadata["settings"]["train.seed"], torch.device("cpu")):
-            backbone = make_backbone(self.architecture, self.channels)
+            backbone = make_backbone(self.architecture, self.channels, self.bands)
         if self.weights:
             weights = find_initial_weights(self.weights, "ENCODER")
             self._check_unchanged(weights.digest)

@@ -10,7 +10,10 @@ import numpy as np
 from PIL import Image
 
 from ssl_lib.config.corruptions import CROP_FRACTION, SIDE
+from ssl_lib.config.pixel_format import PHOTOS, PixelFormat
 from ssl_lib.data.decode import resize_map, square, unit_range
+from ssl_lib.data.formats.reading import Picture
+from ssl_lib.data.pixels import read_rgb, read_square
 from ssl_lib.errors import InputError
 
 TIMM_KEYS = ("input_size", "interpolation", "mean", "std", "crop_pct", "crop_mode")
@@ -26,18 +29,21 @@ class Preprocessing:
     crop_fraction: float
     # A download's own, which replaces the above: {"timm": its arguments} or {"transformers": …}.
     makers: Json | None = None
+    pixels: PixelFormat = PHOTOS  # that of the images that it was trained or scored on
 
     @classmethod
     def in_metadata(cls, metadata: Json) -> Self:
         keys = "data.image_size", "data.crop_size", "eval.crop_fraction"
         image_size, crop_size, fraction = (metadata["settings"][key] for key in keys)
-        return cls(image_size, crop_size, fraction, metadata.get("preprocessing"))
+        pixels = PixelFormat.from_json(metadata.get("pixels"))
+        return cls(image_size, crop_size, fraction, metadata.get("preprocessing"), pixels)
 
     def as_metadata(self, metadata: Json) -> Json:
         """That metadata, with this preprocessing in place of its own."""
         sizes = {"data.image_size": self.image_size, "data.crop_size": self.crop_size}
         settings = metadata["settings"] | sizes | {"eval.crop_fraction": self.crop_fraction}
-        return metadata | {"settings": settings, "preprocessing": self.makers}
+        own = {"preprocessing": self.makers, "pixels": self.pixels.as_json()}
+        return metadata | {"settings": settings, **own}
 
     @classmethod
     def of_makers(cls, makers: Json) -> Self:
@@ -62,17 +68,22 @@ class Preprocessing:
         return type(self)(self.crop_size if self.makers else cached, self.crop_size, 1.0)
 
     def __call__(
-        self, image: Image.Image, disparity: np.ndarray | None = None, dpt_size: int | None = None
+        self, picture: Picture, disparity: np.ndarray | None = None, dpt_size: int | None = None
     ) -> Prepared:
         """With a `disparity` map, or if there is none, with what DPT needs at `dpt_size`."""
         if self.makers:
-            return {"pixels": makers_transform(json.dumps(self.makers))(image)}
-        size = self.image_size
-        prepared = {"rgb": np.asarray(square(image, size)), "aspect": image.width / image.height}
+            transform = makers_transform(json.dumps(self.makers))
+            return {"pixels": transform(read_rgb(picture, self.pixels))}
+        size, pixels = self.image_size, self.pixels
+        if pixels.is_8_bit_rgb:  # it is then decoded only once, even with DPT
+            picture, pixels = read_rgb(picture, pixels), PHOTOS
+        bands, width, height = read_square(picture, pixels, size)
+        bands = np.broadcast_to(bands, (pixels.channels, size, size))
+        prepared = {"bands": bands, "aspect": width / height}
         if disparity is not None:
             prepared["depth"] = resize_map(unit_range(disparity), size)
         elif dpt_size:
-            prepared["for_dpt"] = np.asarray(square(image, dpt_size))
+            prepared["for_dpt"] = np.asarray(square(read_rgb(picture, pixels), dpt_size))
         return prepared
 
 

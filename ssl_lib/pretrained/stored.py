@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ssl_lib.config.architecture import Architecture
 from ssl_lib.config.keys import nest
+from ssl_lib.config.pixel_format import PixelFormat
 from ssl_lib.config.settings import Depth
 from ssl_lib.data.inputs.base import InputLayout
 from ssl_lib.data.inputs.depth import DEPTH
@@ -55,7 +56,7 @@ class StoredEncoder:
     @property
     def inputs(self) -> InputLayout:
         channels = self.tensors[self._stem].shape[1] if self.backbone.stem else RGB.channels
-        layout = InputLayout.with_channels(channels)
+        layout = InputLayout.with_channels(channels, self.preprocessing.pixels)
         return layout.with_colour_statistics(self.backbone.normalization)
 
     @property
@@ -82,8 +83,12 @@ class StoredEncoder:
         """The same encoder with its depth set to 0, which then adds nothing in the stem."""
         if not self.has_depth:
             return self
-        for_colour = self.tensors[self._stem][:, : self.inputs.colour_channels].contiguous()
-        return replace(self, tensors=self.tensors | {self._stem: for_colour})
+        for_bands = self.tensors[self._stem][:, : self.inputs.bands].contiguous()
+        return replace(self, tensors=self.tensors | {self._stem: for_bands})
+
+    def reading(self, pixels: PixelFormat) -> "StoredEncoder":
+        seen = replace(self.preprocessing, pixels=pixels)
+        return replace(self, metadata=seen.as_metadata(self.metadata))
 
     def network(self) -> nn.Module:
         network = self.backbone.for_inference(self.inputs.channels)

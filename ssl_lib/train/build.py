@@ -22,7 +22,8 @@ from ssl_lib.train.schedule import Schedule
 def make_method(config: Config, weights: InitialWeights | None = None) -> Method:
     """On the CPU, with its first weights drawn from `train.seed`."""
     with seeded(config.train.seed, torch.device("cpu")):
-        backbone = make_backbone(config.model.architecture, InputLayout.of(config).channels)
+        inputs = InputLayout.of(config)
+        backbone = make_backbone(config.model.architecture, inputs.channels, inputs.bands)
         if weights:
             weights.load_into(backbone)
         backbone.freeze(config.model.trainable_blocks, config.model.freeze_bn)

@@ -1,7 +1,9 @@
 """Contact sheets of a few images, taken through the same caches and code as in training."""
 
+import unicodedata
 from dataclasses import replace
 from string import ascii_lowercase
+from textwrap import wrap
 
 import numpy as np
 import torch
@@ -13,6 +15,7 @@ from ssl_lib.caches.catalog import Catalog
 from ssl_lib.caches.corruption_arrays import CorruptedImages
 from ssl_lib.caches.device_arrays import DeviceDataset
 from ssl_lib.config.corruptions import SIDE
+from ssl_lib.config.pixel_format import PixelFormat
 from ssl_lib.config.settings import Config
 from ssl_lib.data.decode import decode, square, to_png
 from ssl_lib.data.inputs.base import InputLayout
@@ -24,12 +27,14 @@ from ssl_lib.train.schedule import Schedule
 
 PHOTOS, STEPS, SMALL_CROPS_SHOWN = 8, 2, 2
 TILE, GAP, HEADING, SHEET_COLUMNS = 128, 4, 22, 7
+PHOTOS_IN_BANDS, BANDS_SHOWN = 3, 16
+CAPTION_WIDTH, LETTERS = 168, 21  # in pixels, and in a line
 CPU = torch.device("cpu")
 
 
 def preview_png(catalog: Catalog, config: Config, count: int = PHOTOS) -> bytes:
     """A row for each photo: as cached, as evaluated, in 3D, and as the queries of two steps."""
-    photos = cache_a_few(catalog, count)
+    photos, config = cache_a_few(catalog, count), config.with_pixels(catalog.pixels)
     split, indices = (
         DeviceDataset(catalog.images_of(photos, []).load(), CPU),
         np.arange(len(photos)),
@@ -55,13 +60,57 @@ def preview_png(catalog: Catalog, config: Config, count: int = PHOTOS) -> bytes:
                 None,
             )
 
-    strips = []
+    strips = [captions(photos)]
     for heading, (batch, shapes) in columns.items():
-        strips.append(strip(heading, batch[:, inputs.slice_of(RGB)], shapes))
+        first_three = [place % inputs.bands for place in range(RGB.channels)]
+        strips.append(strip(heading, batch[:, first_three], shapes))
         if config.depth.channel:
-            grey = batch[:, inputs.slice_of(DEPTH)].expand(-1, RGB.channels, -1, -1)
-            strips.append(strip("its depth", grey, shapes))
-    return to_png(Image.fromarray(np.hstack(strips)))
+            strips.append(strip("its depth", in_grey(batch[:, inputs.slice_of(DEPTH)]), shapes))
+    sheets = [np.hstack(strips)]
+    if not catalog.pixels.is_rgb:
+        sheets.append(every_band(images[:, : inputs.bands], aspects, photos, catalog.pixels))
+    width = max(sheet.shape[1] for sheet in sheets)
+    margins = [[(0, 0), (0, width - sheet.shape[1]), (0, 0)] for sheet in sheets]
+    padded = [np.pad(*each, constant_values=255) for each in zip(sheets, margins, strict=True)]
+    return to_png(Image.fromarray(np.vstack(padded)))
+
+
+def every_band(
+    images: Tensor, aspects: np.ndarray, photos: list[Item], pixels: PixelFormat
+) -> np.ndarray:
+    """The first few images again, with a grey tile for each of their first bands."""
+    images, numbers = images[:PHOTOS_IN_BANDS], pixels.numbers[:BANDS_SHOWN]
+    strips = [strip(f"band {n}", in_grey(images[:, [at]]), aspects) for at, n in enumerate(numbers)]
+    return np.hstack([captions(photos[:PHOTOS_IN_BANDS]), *strips])
+
+
+def in_grey(channel: Tensor) -> Tensor:
+    return channel.expand(-1, RGB.channels, -1, -1)
+
+
+def captions(photos: list[Item]) -> np.ndarray:
+    """A column with each row's label, group and path."""
+    pitch, font = TILE + GAP, ImageFont.load_default(13)
+    column = Image.new("RGB", (CAPTION_WIDTH, HEADING + pitch * len(photos)), "white")
+    for row, photo in enumerate(photos):
+        group = [f"group {photo.group}"] if photo.group else []
+        texts = photo.label or "no label", *group, photo.name
+        lines = [
+            (line, "black" if place == 0 else "dimgrey")
+            for place, text in enumerate(map(drawable, texts))
+            for line in wrap(text[-3 * LETTERS :], LETTERS, max_lines=4)
+        ]
+        for number, (line, colour) in enumerate(lines[:7]):
+            ImageDraw.Draw(column).text(
+                (4, HEADING + row * pitch + 17 * number), line, colour, font
+            )
+    return np.asarray(column)
+
+
+def drawable(text: str) -> str:
+    """Pillow's own font has little beyond ASCII, so accents are dropped and the rest is escaped."""
+    letters = (x for x in unicodedata.normalize("NFD", text) if not unicodedata.combining(x))
+    return "".join(letters).encode("unicode_escape").decode()
 
 
 def corruptions_png(sets: list[CorruptedImages]) -> bytes:

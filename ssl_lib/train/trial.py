@@ -52,6 +52,7 @@ class Trial:
         device: torch.device,
         distributed: DistributedContext = SINGLE_PROCESS,
     ) -> None:
+        config = config.with_pixels(dataset.train.pixels)
         self.config, self.folder, self.metric = config, folder, metric
         self.searched = {metric.name, *dataset.searched_metrics}
         check_view_sizes(config)
@@ -74,6 +75,7 @@ class Trial:
             "init": weights and weights.digest,
             "depth_revision": dataset.depth_revision,
             "architecture": stored_form(config.model.architecture),
+            "pixels": config.data.pixels.as_json(),
         }
         self.epoch = 0
         self.history: list[Evaluation] = []

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ssl_lib.config.architecture import Architecture
+from ssl_lib.config.pixel_format import PixelFormat
 from ssl_lib.config.settings import Train, Transfer
 from ssl_lib.errors import InputError
 from ssl_lib.io.addresses import local_path
@@ -50,9 +51,11 @@ def make_transfer_spec(task: str, source: str, settings: Transfer) -> TransferSp
     return TransferSpec(task, source, settings.limit, recipe, data, empty)
 
 
-def check_backbone(architecture: Architecture) -> None:
+def check_backbone(architecture: Architecture, pixels: PixelFormat) -> None:
     from ssl_lib.models.resnet import ResNet
 
+    if not pixels.is_rgb:
+        raise InputError(f"Transfer reads RGB images, and this encoder takes {pixels.kind}.")
     if not issubclass(kind := architecture.load(), ResNet) or kind.normalization:
         raise InputError(
             "Transfer builds its networks from a built-in ResNet with ImageNet's normalisation, "

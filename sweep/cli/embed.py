@@ -4,7 +4,9 @@ from typing import Annotated
 
 from ssl_lib.caches.catalog import describe_skipped
 from ssl_lib.caches.shards import open_cache
+from ssl_lib.config.pixel_format import PHOTOS
 from ssl_lib.config.settings import Data
+from ssl_lib.data.sources import COLUMNS
 from ssl_lib.errors import InputError
 from ssl_lib.io.addresses import local_path
 from ssl_lib.io.storage import Folder
@@ -16,18 +18,19 @@ from sweep.cli.options import (
     option,
     sections_of,
 )
-from sweep.planning.briefing import describe_depth
+from sweep.planning.data_briefing import describe_depth
 from sweep.terminal import count, note, say, show_progress
 
 ALLOWED_KEYS = (
     *("depth.source", "depth.model", "depth.input_size", "depth.larger_is_nearer"),
-    *("data.max_skipped", "data.image_column", "model.backbone"),
+    *("data.max_skipped", "data.image_column", "data.bands", "data.range", "model.backbone"),
+    *(f"data.{name}" for name in ("labels", *COLUMNS)),
 )
 
 
 def embed(
     encoder: EncoderFile,
-    data: Annotated[str, option("--data", "PATH", "An image, a folder or a Parquet data set")],
+    data: Annotated[str, option("--data", "PATH", "An image, or any source of a sweep")],
     to: Annotated[str, option("--to", "FILE", "The Parquet file to write")],
     cache: CacheOption = None,
     overrides: SetOption = None,
@@ -51,9 +54,16 @@ def embed(
     source = "scenes" if data == stored.depth().source == "scenes" else "dpt"
     depth = stored.depth(**{"source": source} | given.get("depth", {}))
     like_training = {"image_size": stored.settings["data.image_size"], "source": data}
-    images = Data(seed=stored.settings["data.seed"], **like_training, **given.get("data", {}))
+    if data == stored.settings.get("data.source"):
+        tables = ("image_column", "labels", *COLUMNS)
+        like_training |= {name: stored.settings.get(f"data.{name}") for name in tables}
+    images = Data(seed=stored.settings["data.seed"], **like_training | given.get("data", {}))
     embedding = Embedding(stored, images, depth, open_cache(cache))
     say("Encoder", stored.path)
+    if embedding.pixels != PHOTOS:
+        say("Pixels", str(embedding.pixels))
+    for text in embedding.notes:
+        note(text)
     if used := embedding.metadata["depth"]:
         say("Depth", describe_depth(used))
     show_progress("images", embedding.write(path), len(embedding.items), "Embedding")

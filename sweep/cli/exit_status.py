@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import typer
 
-from ssl_lib.errors import Diverged, InputError, StorageError
+from ssl_lib.errors import Diverged, InputError, StorageError, printable
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -33,5 +33,5 @@ def exit_statuses() -> Iterator[None]:
 
 
 def leave(status: int, message: str) -> typer.Exit:
-    typer.echo(message, err=True)
+    typer.echo("\n".join(map(printable, message.split("\n"))), err=True)
     return typer.Exit(status)

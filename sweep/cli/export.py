@@ -5,6 +5,7 @@ from typing import Annotated
 import yaml
 
 from ssl_lib.config.keys import nest
+from ssl_lib.config.pixel_format import PHOTOS
 from ssl_lib.errors import InputError, some
 from ssl_lib.io.encoder_files import BEST, EXPORTED
 from ssl_lib.io.storage import Folder
@@ -60,6 +61,8 @@ def export(
         note("The search has not finished, so its best trial may still change.")
     if trial is None and sweep.best and name != sweep.best.trial:
         note(f"No trial has beaten this reference. --trial {sweep.best.trial} exports the best.")
-    inputs = "RGB and depth (--rgb drops the depth)" if encoder.has_depth else "RGB"
+    pixels = encoder.preprocessing.pixels
+    inputs = "RGB" if pixels == PHOTOS else pixels.kind
+    inputs += " and depth (--rgb drops the depth)" * encoder.has_depth
     say("Encoder", f"{sweep.title_of(name)}: {encoder.architecture.name} on {inputs}")
     say("Files", f"{target} ({', '.join(files)})", "bold green")

@@ -40,7 +40,7 @@ def transfer(
     if not (chosen := match_choice(task, TASKS)):
         raise InputError(f"--task: {task!r} is not allowed. Allowed: {' or '.join(TASKS)}.")
     given, stored = sections_of(overrides, ALLOWED_KEYS), read_encoder(encoder)
-    check_backbone(stored.architecture)
+    check_backbone(stored.architecture, stored.preprocessing.pixels)
     train = Train(**given.get("train", {}))
     place = Folder.for_writing(out, "--out") if out else None
     briefing.print_checking([data])

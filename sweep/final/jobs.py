@@ -24,7 +24,7 @@ class FinalJobs:
         self.plan, self.candidates = plan, candidates
         self.runs = {run.folder: run for candidate in candidates for run in candidate.runs}
         finalists = [plan.space.config(x.settings) for x in candidates if not x.is_baseline]
-        finalists = finalists or plan.space.corner_configs[:1]
+        finalists = [*map(plan.data.with_pixels, finalists or plan.space.corner_configs[:1])]
         self.config, self.references = finalists[0], choose_references(plan, finalists)
         self.catalog = plan.data.catalog_for(self.config)  # the references' images
         self._data: dict[Catalog, tuple[Dataset, TestSets]] = {}
@@ -47,7 +47,8 @@ class FinalJobs:
 
     @cached_property
     def timing(self) -> TimingJob:
-        networks = {each.name: Network.of_trial(each.runs[0].config) for each in self.candidates}
+        configs = {x.name: self.plan.data.with_pixels(x.runs[0].config) for x in self.candidates}
+        networks = {name: Network.of_trial(config) for name, config in configs.items()}
         networks |= {x.name: Network.of_encoder(x.encoder) for x in self.references if x.encoder}
         return TimingJob(self.config, self.plan.out, networks if self.references else {})
 

@@ -96,12 +96,12 @@ def answer_of(final: FinalJobs, predicted: list[Predicted], metric: str) -> dict
 
 
 def describe_reference(reference: Reference, final: FinalJobs) -> dict[str, Any]:
-    result = final.of_references[reference.name].scoring.result
+    result, encoder = final.of_references[reference.name].scoring.result, reference.encoder
     return {
         "trial": reference.name,
         "kind": reference.kind,
         "folder": final.folder_of(reference),
-        "encoder": reference.encoder and reference.encoder.as_json(),
+        "encoder": encoder and encoder.as_scored_on(final.catalog.pixels).as_json(),
         **describe_scoring(result),
     }
 

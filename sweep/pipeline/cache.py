@@ -3,9 +3,9 @@
 from sweep.pipeline.dry_run import dry_run
 from sweep.pipeline.execute import Summary
 from sweep.pipeline.executors import start_ray
-from sweep.planning import briefing
 from sweep.planning.checks import check_plan
 from sweep.planning.claim import claim_folder
+from sweep.planning.data_briefing import print_data
 from sweep.planning.data_summary import summarize_data
 from sweep.planning.plan import make_plan
 from sweep.planning.request import Request
@@ -26,7 +26,7 @@ def build_caches(request: Request) -> Summary:
         if plan.has_finals("cache"):
             executor.fill_caches(plan.data.final_needs(plan.final_configs))
         records, data = load_records(plan.out), summarize_data(plan.data.catalog)
-        briefing.print_data(data)
+        print_data(data)
         write_splits(plan.out, plan.data.catalog.split()[0])
         say("Files", plan.out.path_of("summary.json"))
         status = search_status(records, plan.metric) if records else "complete"

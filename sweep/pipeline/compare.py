@@ -8,9 +8,9 @@ from ssl_lib.errors import InputError
 from sweep.final.evaluation import FinalEvaluation
 from sweep.pipeline.execute import Summary
 from sweep.pipeline.executors import LocalExecutor
-from sweep.planning import briefing
 from sweep.planning.checks import check_plan
 from sweep.planning.claim import claim_folder
+from sweep.planning.data_briefing import print_data
 from sweep.planning.data_summary import summarize_data
 from sweep.planning.plan import make_plan
 from sweep.planning.request import Request
@@ -40,7 +40,7 @@ def compare_encoders(encoders: Sequence[str], request: Request) -> Summary:
     executor, status = LocalExecutor(plan.data), "interrupted"
     with claim_folder(plan):
         executor.compute(plan.search_needs("compare"))
-        briefing.print_data(data := summarize_data(plan.data.catalog))
+        print_data(data := summarize_data(plan.data.catalog))
         write_splits(plan.out, plan.data.catalog.split()[0])
         write_tables(plan, [])
         try:

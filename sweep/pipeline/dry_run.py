@@ -5,6 +5,7 @@ from ssl_lib.data.imagenette import is_downloaded
 from sweep.cluster.briefing import print_resources
 from sweep.planning import briefing
 from sweep.planning.checks import check_plan
+from sweep.planning.data_briefing import print_data
 from sweep.planning.data_summary import summarize_data
 from sweep.planning.plan import Plan
 from sweep.planning.request import Scope
@@ -17,7 +18,7 @@ def dry_run(plan: Plan, address: str | None, scope: Scope) -> None:
         say("Data", "imagenette would be downloaded first; it is checked and costed after that")
         return
     total = check_plan(plan, scope)
-    briefing.print_data(summarize_data(plan.data.catalog))
+    print_data(summarize_data(plan.data.catalog))
     briefing.print_cost(plan, total)
     if scope != "cache":
         print_resources(plan.space, address)

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
-from ssl_lib.caches.catalog import MAX_SELECTION, describe_skipped
+from ssl_lib.caches.catalog import MAX_SELECTION
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import some
 from ssl_lib.evaluate.metrics.base import standard_error
@@ -74,44 +73,6 @@ def print_finals(space: Space, trial: str | None = None) -> None:
         say("", f"{tests}no corruptions (--set eval.corruptions=all adds them).")
     if references := space.strategy.references:
         say("References", f"{some(references, 8)}, as they are")
-
-
-def describe_splits(data: dict[str, Any]) -> str:
-    labels = f"{len(data['classes'])} classes" if data["classes"] else "no labels"
-    if data["classes"] and data["unlabelled"]:
-        labels += f", {data['unlabelled']:,} unlabelled"
-    sizes = ", ".join(f"{data[split]:,} {split}" for split in ("train", "selection", "test"))
-    return f"{data['source']}: {sizes}; {labels}"
-
-
-def describe_depth(depth: dict[str, Any], with_revision: bool = False) -> str:
-    if depth["source"] != "dpt":
-        return {"scenes": "exact, from the scenes", "given": "your own maps"}[depth["source"]]
-    revision = f", revision {depth['revision']}" if with_revision else ""
-    return f"{depth['model']} at {depth['input_size']} px{revision}"
-
-
-def print_data(data: dict[str, Any]) -> None:
-    say("Data", describe_splits(data))
-    if data["classes"]:
-        say("Classes", some(data["classes"]))
-    if depth := data["depth"]:
-        say("Depth", describe_depth(depth))
-    if views := data["views"]:
-        say("3D views", describe_views(views))
-    if data["protocol"] == "paper":
-        note("eval.protocol is paper: trials are chosen on the held-out folder.")
-    if data["copies"]:
-        note(f"Left out as copies of held-out images: {data['copies']:,}.")
-    if skipped := data["skipped"]:
-        note(f"Skipped {count(len(skipped), 'unreadable image')}: {describe_skipped(skipped)}.")
-
-
-def describe_views(views: dict[str, Any]) -> str:
-    name, origin = views["synthesizer"], views.get("checkpoint") or views.get("folder")
-    parts = [f"{name}, from {origin}" if origin else name]
-    parts += [count(views["planes"], "plane")] if "planes" in views else []
-    return f"{', '.join(parts)}; {views['mode']}"
 
 
 def print_if_finals_dominate(total: cost.Cost) -> None:

@@ -1,39 +1,48 @@
 """Refuses what cannot work, before any costly work."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from ssl_lib.caches.needs import SeenItems
 from ssl_lib.config.corruptions import FOR_TUNING
+from ssl_lib.config.pixel_format import PHOTOS
 from ssl_lib.config.settings import Config
+from ssl_lib.data.survey import check_fit
 from ssl_lib.errors import InputError, error_context
 from ssl_lib.evaluate.metrics.base import Metric, default_metric
 from ssl_lib.transfer.spec import check_backbone
 from sweep.planning import briefing, cost
-from sweep.planning.notes import notes_on
+from sweep.planning.notes import notes_on, on_unused_tables
 from sweep.planning.plan import Plan
 from sweep.planning.request import Scope
 from sweep.planning.resuming import check_same_sweep
-from sweep.planning.weights import SweepWeights
 from sweep.space.space import Space
 from sweep.terminal import note
 
+if TYPE_CHECKING:
+    from ssl_lib.pretrained.frozen import FrozenEncoder
+
 KNN_KEYS = {"eval.knn_k", "eval.knn_temperature"}
 WITHOUT_LABELS = (
-    " Only labels can, and these images have none. Sort a few hundred into a folder for each "
-    "class, and name the rest in data.unlabelled. Or train without comparing anything: fix one "
-    "ssl.method and one model.init with --set, and add --set metric=rankme."
+    " Only labels can, and these images have none. Label a few hundred in a table (data.labels), "
+    "or sort them into a folder for each class and name the rest in data.unlabelled. Or train "
+    "without comparing anything: fix one ssl.method and one model.init with --set, and add "
+    "--set metric=rankme."
 )
 
 
 def check_plan(plan: Plan, scope: Scope) -> cost.Cost:
     """Refuses what cannot work, and returns what the rest will cost."""
-    if scope == "compare":
-        check_comparable(plan)
     if scope != "cache":
         wandb_mode()
-        check_metrics(plan.space, plan.metrics, plan.data.has_labels)
-        check_labels(plan)
-        check_models(plan.space, plan.weights)
+        with naming_unused_tables(plan):
+            if scope == "compare":
+                check_comparable(plan)
+            check_metrics(plan.space, plan.metrics, plan.data.has_labels)
+            check_labels(plan)
+        check_models(plan)
     check_same_sweep(plan)
     finals = plan.final_configs if plan.has_finals(scope) else []
     generated = [*(finals[0].eval.generated if finals else ())]
@@ -46,9 +55,10 @@ def check_plan(plan: Plan, scope: Scope) -> cost.Cost:
     for name, reference in plan.weights.references.items() if has_references else ():
         with error_context(f"references: {name}"):
             reference.read().network()
+            check_reads_the_images(reference, plan)
     if finals and scope != "cache" and (sources := finals[0].transfer.sources):
         for config in plan.space.all_configs:
-            check_backbone(config.model.architecture)
+            check_backbone(config.model.architecture, plan.data.catalog_for(config).pixels)
         briefing.print_checking(sources.values())
         for spec in plan.transfer_specs:
             briefing.print_transfer(spec)
@@ -67,6 +77,26 @@ def check_plan(plan: Plan, scope: Scope) -> cost.Cost:
     ):
         note(text)
     return total
+
+
+@contextmanager
+def naming_unused_tables(plan: Plan) -> Iterator[None]:
+    """Someone who is told that their images have no labels probably has them in that table."""
+    advice = "" if plan.data.has_labels else on_unused_tables(plan.data.catalog)
+    try:
+        yield
+    except InputError as error:
+        raise InputError("\n".join(filter(None, [str(error), advice]))) from None
+
+
+def check_reads_the_images(encoder: "FrozenEncoder", plan: Plan) -> None:
+    """An encoder of ours that has its own bands and scale reads the files for itself."""
+    if (pixels := encoder.preprocessing.pixels) == PHOTOS:
+        return
+    catalog = plan.data.catalog
+    check_fit(pixels, catalog.headers)
+    if catalog.config.eval.corruption_names and not pixels.is_rgb:
+        raise InputError(f"It takes {pixels.kind}, and eval.corruptions are defined on RGB.")
 
 
 def check_comparable(plan: Plan) -> None:
@@ -125,9 +155,11 @@ def check_labels(plan: Plan) -> None:
         raise InputError(f"{min(idle)} is swept, but has no effect without labels.")
 
 
-def check_models(space: Space, weights: SweepWeights) -> None:
+def check_models(plan: Plan) -> None:
     """Builds whatever might fail to build, so that no caches are paid for in vain."""
     from ssl_lib.train.build import check_model, check_view_sizes, view_sizes
+
+    space, weights = plan.space, plan.weights
 
     def teachers_of(config: Config) -> list[str]:
         options = config.ssl.options
@@ -138,10 +170,13 @@ def check_models(space: Space, weights: SweepWeights) -> None:
         check_view_sizes(config)
     workers = space.strategy.resources.workers_per_trial
     distinct = {
-        (c.ssl.code, c.model, c.depth.channel, *teachers_of(c), min(view_sizes(c))): c
+        (c.ssl.code, c.model, c.depth.channel, c.data.bands, *teachers_of(c), min(view_sizes(c))): c
         for c in space.all_configs
     }
-    for config in distinct.values():
+    for config in map(plan.data.with_pixels, distinct.values()):
+        for key, teacher in weights.teachers_of(config).items():
+            with error_context(key):
+                check_reads_the_images(teacher, plan)
         check_model(config, weights[config.model.init] if config.model.init else None, workers)
 
 

@@ -46,6 +46,9 @@ class DataPlan:
             self._other_catalogs[key] = Catalog(config, self.cache)
         return self._other_catalogs[key]
 
+    def with_pixels(self, config: Config) -> Config:
+        return config.with_pixels(self.catalog_for(config).pixels)
+
     def save_hashes(self) -> None:
         for catalog in (*self.catalogs.values(), *self._other_catalogs.values()):
             catalog.hashes.save()

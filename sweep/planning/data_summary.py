@@ -1,8 +1,11 @@
 """Describes a catalog's data, for the terminal and for `summary.json`."""
 
+from collections import Counter
 from typing import Any
 
 from ssl_lib.caches.catalog import Catalog
+from ssl_lib.caches.leaks import across_splits, under_two_labels
+from ssl_lib.data.splits import Splits
 
 
 def summarize_data(catalog: Catalog) -> dict[str, Any]:
@@ -11,6 +14,7 @@ def summarize_data(catalog: Catalog) -> dict[str, Any]:
     if catalog.depth:
         model = {"model": config.depth.model} if config.depth.source == "dpt" else {}
         depth = catalog.depth.shards.settings | model
+    counts = Counter(item.label for item in splits.train)
     return {
         "source": config.data.source,
         "protocol": config.eval.protocol,
@@ -20,10 +24,25 @@ def summarize_data(catalog: Catalog) -> dict[str, Any]:
         "unlabelled": sum(not (item.label and splits.classes) for item in splits.train),
         "copies": splits.copies,
         "classes": splits.classes,
+        "class_counts": {name: counts[name] for name in splits.classes},
+        "tables": catalog.tables,
+        "groups": summarize_groups(splits, config.data.group_column),
+        "pixels": catalog.pixels.as_json(),
         "skipped": skipped,
+        "under_two_labels": under_two_labels(catalog),
+        "near_copies": across_splits(catalog),
         "depth": depth,
         "views": summarize_views(catalog),
     }
+
+
+def summarize_groups(splits: Splits, column: str | None) -> dict[str, Any] | None:
+    if not column:
+        return None
+    parts = {"train": splits.train, "selection": splits.selection, "test": splits.test}
+    counts = {name: len({x.group for x in items if x.group}) for name, items in parts.items()}
+    without = sum(not item.group for item in splits.images(with_test=True))
+    return {"column": column, **counts, "images_without": without}
 
 
 def summarize_views(catalog: Catalog) -> dict[str, Any] | None:

@@ -1,8 +1,11 @@
 """What the user should know about a plan, although it can go ahead."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
+from ssl_lib.caches.catalog import Catalog
+from ssl_lib.data.items import HELD_OUT
 from ssl_lib.errors import some
 from sweep.planning.data import DataPlan
 from sweep.planning.plan import Plan
@@ -10,7 +13,8 @@ from sweep.space.space import Space
 
 SELECTION_KEYS = {  # the settings that change which images a trial is scored on
     *("data.source", "data.classes", "data.limit", "data.seed", "data.label_column"),
-    "eval.protocol",
+    *("data.labels", "data.group_column", "data.split_column", "data.selection_fraction"),
+    *("data.test_fraction", "eval.protocol"),
 }
 
 
@@ -68,12 +72,43 @@ def on_evaluation(plan: Plan) -> Iterator[str]:
 def on_data(space: Space, data: DataPlan) -> Iterator[str]:
     for catalog in data.catalogs.values():
         splits, _ = catalog.split()
-        yield from catalog.notes + splits.notes
+        yield from on_catalog(catalog)
+        yield from on_fractions(space, catalog)
         if max(config.train.batch_size for config in space.corner_configs) > len(splits.train):
             yield f"A batch is at most all {len(splits.train)} training images."
         for config in space.corner_configs:
             with config.ssl.code.error_context():
                 yield from [*config.ssl.code.load().plan_notes(config, len(splits.train))]
+
+
+def on_catalog(catalog: Catalog) -> Iterator[str]:
+    splits, _ = catalog.split()
+    yield from catalog.notes + splits.notes
+    yield from filter(None, [on_unused_tables(catalog)])
+    spellings = Counter(name.casefold() for name in splits.classes)
+    if alike := [name for name in splits.classes if spellings[name.casefold()] > 1]:
+        yield f"These are different classes, though only their letter case differs: {some(alike)}."
+    tested = {item.label for item in splits.for_final_figures}
+    if catalog.config.data.group_column and (lacking := sorted({*splits.classes} - tested)):
+        yield f"With whole groups held out, the test has no image of {some(lacking)}."
+
+
+def on_unused_tables(catalog: Catalog) -> str:
+    if not catalog.unused_tables:
+        return ""
+    return (
+        f"Tables among the images that are not used: {some(catalog.unused_tables)}. To take labels "
+        "from one, add --set data.labels=FILE, and perhaps data.label_column."
+    )
+
+
+def on_fractions(space: Space, catalog: Catalog) -> Iterator[str]:
+    held_out = len({item.split for item in catalog.items} & {*HELD_OUT})
+    is_paper = catalog.config.eval.protocol == "paper"
+    idle = {"data.selection_fraction": held_out > 1 or is_paper, "data.test_fraction": held_out}
+    for name in sorted(space.given & idle.keys()):
+        if idle[name]:
+            yield f"{name} has no effect, since the source has that split already."
 
 
 def on_search(space: Space) -> Iterator[str]:

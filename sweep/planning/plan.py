@@ -10,7 +10,7 @@ from ssl_lib.caches.catalog import Need
 from ssl_lib.caches.feature_catalog import FeatureCatalog
 from ssl_lib.caches.shards import STORAGE, open_cache
 from ssl_lib.config.settings import Config
-from ssl_lib.data.folders import CLUTTER
+from ssl_lib.data.files import CLUTTER
 from ssl_lib.data.sources import BUILT_IN
 from ssl_lib.errors import InputError, error_context
 from ssl_lib.evaluate.metrics.base import Metric, default_metric

@@ -64,8 +64,9 @@ def changed_images(plan: Plan) -> list[str]:
     kinds = {
         "added": {item.name for item in used} - before.keys(),
         "removed": before.keys() - items.keys(),
-        "edited": {name for name in kept if before[name]["key"] != items[name].key},
+        "edited": {name for name in kept if before[name]["key"] != items[name].content},
         "relabelled": {name for name in kept if before[name]["label"] != items[name].label},
+        "regrouped": {name for name in kept if before[name].get("group") != items[name].group},
     }
     return [
         f"its images have changed ({len(names)} {kind}: {some(sorted(names), 3)})"

@@ -14,6 +14,7 @@ from ssl_lib.errors import some
 from ssl_lib.evaluate.metrics.base import standard_error
 from sweep.final.intervals import Estimate
 from sweep.final.scores import Figure
+from sweep.planning.data_briefing import describe_leaks
 from sweep.records.trials import Record
 from sweep.report.stored import StoredSweep
 from sweep.space.loading import RECORDED
@@ -172,6 +173,7 @@ def cautions_of(sweep: StoredSweep) -> list[str]:
             "eval.protocol is paper: the images that give the final figures also chose the trials, "
             "the epochs and the probes' rates, which flatters those figures."
         )
+    cautions += [f"The data has {text}" for text in describe_leaks(sweep.data or {})]
     for name, candidate in sweep.candidates.items():
         for status in "diverged", "failed", "unfinished":
             if lost := sum(run["status"] == status for run in candidate["runs"]):

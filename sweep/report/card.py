@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ssl_lib.config.pixel_format import PHOTOS
 from ssl_lib.io.hub import CONFIG, PREPROCESSOR
 from ssl_lib.pretrained.stored import StoredEncoder
 from ssl_lib.registry import METRICS
@@ -83,6 +84,10 @@ TAKES_DEPTH = (
     "It takes RGB and, as a fourth channel, relative disparity scaled to [0, 1] for each image, "
     "larger being nearer."
 )
+LAST_IS_DEPTH = " Its last channel is relative disparity, scaled to [0, 1] for each image."
+OWN_PIXELS = """ `load_encoder` reads files in that way. In any other library, first take those
+bands, and map each from `low`–`high` to 0–1, as `pixels` in `config.json` gives them. Clip what
+lies outside. An 8-bit file's range is 0–255, and one band alone is repeated as grey RGB."""
 LOST_DEPTH = " It was trained with a depth channel, and this is that encoder with depth set to 0."
 
 
@@ -94,12 +99,18 @@ def introduction(title: str, origin: str, encoder: StoredEncoder, lost_depth: bo
         library=f"library_name: {library}\n" if library else "",
         title=as_markdown(title),
         origin=as_markdown(origin),
-        inputs=TAKES_DEPTH if encoder.has_depth else "It takes RGB." + LOST_DEPTH * lost_depth,
+        inputs=describe_inputs(encoder) + LOST_DEPTH * lost_depth,
         other_libraries=in_other_libraries(encoder),
         preparing=f"`{file}` has its makers' preprocessing, at {seen.crop_size} px."
         if seen.makers
         else OUR_PREPARING.format(file=file, **vars(seen)),
     )
+
+
+def describe_inputs(encoder: StoredEncoder) -> str:
+    if (pixels := encoder.preprocessing.pixels) == PHOTOS:
+        return TAKES_DEPTH if encoder.has_depth else "It takes RGB."
+    return f"It takes {pixels}." + LAST_IS_DEPTH * encoder.has_depth + OWN_PIXELS
 
 
 def reference_card(sweep: StoredSweep, name: str, encoder: StoredEncoder) -> str:
@@ -143,7 +154,8 @@ def in_other_libraries(encoder: StoredEncoder) -> str:
         return WITH_OWN_FUNCTION.format(function=as_markdown(encoder.architecture.name))
     text = WITH_TIMM if encoder.backbone.timm_name else ""
     if name := encoder.backbone.torchvision_name:
-        stem = WIDER_STEM.format(channels=encoder.inputs.channels) * encoder.has_depth
+        channels = encoder.inputs.channels
+        stem = WIDER_STEM.format(channels=channels) * (channels != PHOTOS.channels)
         text += WITH_TORCHVISION.format(name=name, stem=stem)
     return text
 

@@ -56,7 +56,8 @@ def costs(encoder: dict[str, Any]) -> list[str]:
 
 
 def accuracy_against_time(sweep: StoredSweep) -> list[Chart]:
-    figure, traces, floors = Figure(sweep.rival_metric), [], []
+    figure, floors = Figure(sweep.rival_metric), []
+    traces: list[dict[str, Any]] = []
     for name in shown(sweep):
         if (score := sweep.scores.of(name, figure)) is None:
             continue

@@ -7,7 +7,7 @@ from typing import Any, Self
 from ssl_lib.errors import DriverError, StorageError
 from sweep.caches.filling import Counts
 from sweep.final.evaluation import FinalEvaluation
-from sweep.planning import briefing
+from sweep.planning.data_briefing import print_data
 from sweep.planning.data_summary import summarize_data
 from sweep.planning.plan import Plan
 from sweep.records.throttle import Throttle
@@ -32,7 +32,7 @@ class Reporter:
         """`records` and `counts` are the live ones, which change as the sweep goes on."""
         self.plan, self.records, self.counts = plan, records, counts
         self.data = summarize_data(plan.data.catalog)
-        briefing.print_data(self.data)
+        print_data(self.data)
         write_splits(plan.out, plan.data.catalog.split()[0])
         self.table = TrialTable(plan.space, plan.metric, records)
         self.tracker = WandbTracker(plan.space.strategy, plan.metric, plan.out, sweep_id)

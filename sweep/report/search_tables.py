@@ -4,7 +4,14 @@ from collections import Counter
 from typing import Any
 
 from ssl_lib.errors import some
-from sweep.planning.briefing import describe_depth, describe_splits, describe_views
+from sweep.planning.data_briefing import (
+    describe_classes,
+    describe_depth,
+    describe_groups,
+    describe_pixels,
+    describe_splits,
+    describe_views,
+)
 from sweep.records.ranking import pareto_front
 from sweep.records.trials import Record
 from sweep.report.formats import Table
@@ -107,7 +114,11 @@ def what_ran(sweep: StoredSweep) -> list[Table]:
         ),
         "Probe": sweep.rows and space["config"]["eval"].get("probe", "sgd"),
         "Data": data and describe_splits(data),
-        "Classes": some(data.get("classes", []), 20),
+        "Classes": describe_classes(data["class_counts"])
+        if "class_counts" in data
+        else some(data.get("classes", []), 20),
+        "Groups": data.get("groups") and describe_groups(data["groups"]),
+        "Pixels": data.get("pixels") and describe_pixels(data["pixels"]),
         "Skipped": data.get("skipped") and count(len(data["skipped"]), "unreadable image"),
         "Protocol": data.get("protocol"),
         "Depth": data.get("depth") and describe_depth(data["depth"], with_revision=True),

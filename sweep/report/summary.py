@@ -18,9 +18,9 @@ from sweep.report.results import front_of
 
 def write_splits(out: Folder, splits: Splits) -> None:
     rows = [
-        {"path": item.name, "split": split, "label": item.label, "key": item.key}
+        {"path": x.name, "split": split, "label": x.label, "key": x.content, "group": x.group}
         for split in ("train", "selection", "test")
-        for item in getattr(splits, split)
+        for x in getattr(splits, split)
     ]
     schema = pa.schema(dict.fromkeys(rows[0], pa.string()))
     out.write_table(SPLITS, pa.Table.from_pylist(rows, schema))

@@ -19,7 +19,7 @@ from ssl_lib.config.defaults import XY, Defaults, Start
 from ssl_lib.config.keys import Key, keys_for, nest
 from ssl_lib.config.method_code import MethodCode
 from ssl_lib.config.recipes import PRETRAINED
-from ssl_lib.config.resolve import METHOD, all_settings, effective_settings, resolve
+from ssl_lib.config.resolve import METHOD, all_settings, effective_settings, resolve, with_values
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import InputError
 from ssl_lib.evaluate.metrics.base import Metric
@@ -124,7 +124,12 @@ class Space:
             unsuited |= self.defaulted & FOLLOWING_INIT
         settings = {k: v for k, v in self.fixed.items() if k not in unsuited} | params
         known = {k: v for k, v in settings.items() if k in keys_for(code)}
-        return resolve(known, partial(self.defaults_of, name), code, self._architecture)
+        config = resolve(known, partial(self.defaults_of, name), code, self._architecture)
+        return (
+            with_values(config, {"data.is_first_release": True})
+            if self.is_first_release
+            else config
+        )
 
     def _architecture(self, asked: str | None, default: str, init: str | None) -> Architecture:
         # In a sweep from before there were defaults for pretrained weights, nothing follows those.

@@ -46,9 +46,10 @@ class Transform:
     class Settings(Section):
         """Its own settings, which become `augment.*`. By default they must change no view."""
 
-    # `colour` is given the colour channels alone. `geometry` moves every channel alike, `values`
-    # changes any channel where it lies, and `mixing` does so in the queries but not in the keys.
-    effect: ClassVar[Literal["colour", "geometry", "values", "mixing"]]
+    # `colour` is given the colour channels alone, and `bands` all of the image's own, but no depth.
+    # `geometry` moves every channel alike, `values` changes any channel where it lies, and `mixing`
+    # does so in the queries but not in the keys.
+    effect: ClassVar[Literal["colour", "bands", "geometry", "values", "mixing"]]
 
     @staticmethod
     def draw(rng: np.random.Generator, settings: Any, view: ViewSpec) -> Any:

@@ -33,7 +33,7 @@ class GaussianBlur(Transform):
         blur_sigma_min: Sigma = setting(0.1, "Smallest σ of the blur, in pixels", gt=0, le=50)
         blur_sigma_max: Sigma = setting(2.0, "Largest σ of the blur, in pixels", gt=0, le=50)
 
-    effect = "colour"
+    effect = "bands"
 
     @staticmethod
     def draw(rng: np.random.Generator, s: Settings, view: ViewSpec) -> BlurParams | None:
@@ -43,5 +43,6 @@ class GaussianBlur(Transform):
         return None if chosen is None else BlurParams(chosen, sigmas, radius)
 
     @staticmethod
-    def apply(rgb: Tensor, params: BlurParams) -> Tensor:
-        return gaussian_blur(rgb, params.sigmas, params.radius).where(per_image(params.chosen), rgb)
+    def apply(images: Tensor, params: BlurParams) -> Tensor:
+        blurred = gaussian_blur(images, params.sigmas, params.radius)
+        return blurred.where(per_image(params.chosen), images)

@@ -1,4 +1,4 @@
-"""A horizontal flip."""
+"""Horizontal and vertical flips."""
 
 import numpy as np
 from torch import Tensor
@@ -21,3 +21,18 @@ class HorizontalFlip(Transform):
     @staticmethod
     def apply(images: Tensor, chosen: Tensor) -> Tensor:
         return images.flip(3).where(per_image(chosen), images)
+
+
+class VerticalFlip(Transform):
+    class Settings(Transform.Settings):
+        vflip_prob: float = probability(0.0, "Probability of a vertical flip")
+
+    effect = "geometry"
+
+    @staticmethod
+    def draw(rng: np.random.Generator, s: Settings, view: ViewSpec) -> Array | None:
+        return view.choose(rng, s.vflip_prob)
+
+    @staticmethod
+    def apply(images: Tensor, chosen: Tensor) -> Tensor:
+        return images.flip(2).where(per_image(chosen), images)

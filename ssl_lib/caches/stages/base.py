@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
+from PIL import Image
 
 from ssl_lib.caches.shards import Row, Shards
 from ssl_lib.data.decode import Unreadable, decode, square
 from ssl_lib.data.items import Item
+from ssl_lib.data.pixels import read_rgb
 from ssl_lib.data.scenes.source import GeneratedScene
 from ssl_lib.errors import InputError
 from ssl_lib.io.digests import digest_bytes
@@ -144,11 +146,17 @@ class DeviceStage(Stage):
 def read_verified(item: Item) -> bytes:
     """The item's bytes, checked so that no content is ever cached under another's key."""
     content = item.origin.read()
-    if not isinstance(item.origin, GeneratedScene) and digest_bytes(content) != item.key:
+    if not isinstance(item.origin, GeneratedScene) and digest_bytes(content) != item.content:
         raise OSError(f"{item.name} changed while it was being cached; run the command again.")
     return content
 
 
+def read_image(item: Item) -> Image.Image:
+    """In 8-bit RGB, at its full size."""
+    content = read_verified(item)
+    return read_rgb(content, item.pixels) if item.pixels else decode(content)
+
+
 def read_squares(items: list[Item], side: int) -> np.ndarray:
     """(N, side, side, 3) uint8, from the originals, since the image cache may be smaller."""
-    return np.stack([np.asarray(square(decode(read_verified(item)), side)) for item in items])
+    return np.stack([np.asarray(square(read_image(item), side)) for item in items])

@@ -9,6 +9,7 @@ import numpy as np
 from ssl_lib.caches.shards import Row, Shards
 from ssl_lib.caches.stages.dpt_depth import DptStage, depth_row
 from ssl_lib.data.decode import decode, resize_map, square, unit_range
+from ssl_lib.data.items import Inspection
 from ssl_lib.io.hashes import Hashes
 
 
@@ -23,8 +24,8 @@ class CachedCopy:
     def read(self) -> bytes:
         return next(self.shards.rows([self.row], [self.shard]))["image"]
 
-    def key(self, hashes: Hashes) -> str:
-        return self.row
+    def inspect(self, hashes: Hashes) -> Inspection:
+        return Inspection(self.row)
 
     def neighbourhood(self) -> str:
         return self.shard

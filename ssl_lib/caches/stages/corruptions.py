@@ -13,9 +13,9 @@ from PIL import Image
 from ssl_lib.caches.arrays import pixels
 from ssl_lib.caches.corruption_arrays import centre, centre_of_map
 from ssl_lib.caches.shards import Row, Shards
-from ssl_lib.caches.stages.base import Stage, StageCost, read_verified
+from ssl_lib.caches.stages.base import Stage, StageCost, read_image
 from ssl_lib.config.corruptions import SIDE
-from ssl_lib.data.decode import decode, unit_range
+from ssl_lib.data.decode import unit_range
 from ssl_lib.data.items import Item
 
 JPEG_QUALITY = 85  # ImageNet-C's own
@@ -69,7 +69,7 @@ class CorruptionStage(CorruptedImageStage):
         maps = {row["key"]: row for row in found}
         rows: dict[str, list[Row]] = defaultdict(list)
         for photo, group in groupby(items, lambda copy: copy.photo):
-            copies, image = list(group), decode(read_verified(photo))
+            copies, image = list(group), read_image(photo)
             key, disparity = max(copy.depth_key for copy in copies), None
             if key:
                 shown = centre_of_map(pixels(maps[key]), image.width / image.height, SIDE)

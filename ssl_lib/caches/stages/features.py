@@ -1,19 +1,21 @@
 """A frozen encoder's features of each image: a teacher's, or a reference's."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from ssl_lib.caches.stages.base import read_verified
+from ssl_lib.caches.stages.base import read_image, read_verified
 from ssl_lib.caches.stages.corrupted_depth import CachedCopy, read_copies
 from ssl_lib.caches.stages.dpt_depth import FLOPS_PER_PIXEL
 from ssl_lib.caches.stages.method_stage import MethodStage
+from ssl_lib.config.pixel_format import PHOTOS
 from ssl_lib.config.settings import Config
-from ssl_lib.data.decode import decode
-from ssl_lib.data.inputs.rgb import RGB
+from ssl_lib.data.decode import Unreadable
+from ssl_lib.data.formats.reading import Picture
 from ssl_lib.data.items import Item
-from ssl_lib.errors import error_context
+from ssl_lib.errors import InputError, error_context
 from ssl_lib.io.storage import Folder
 
 if TYPE_CHECKING:
@@ -59,13 +61,24 @@ class FeatureStage(MethodStage):
     @property
     def item_bytes(self) -> float:
         seen = self.encoder.preprocessing
-        return 4 * RGB.channels * max(seen.image_size, dpt_size(self.encoder) or 0) ** 2
+        return 4 * seen.pixels.channels * max(seen.image_size, dpt_size(self.encoder) or 0) ** 2
 
     def inputs(self, items: list[Item]) -> Any:
-        are_copies = isinstance(items[0].origin, CachedCopy)
-        contents = read_copies(items) if are_copies else map(read_verified, items)
         prepare, for_dpt = self.encoder.preprocessing, dpt_size(self.encoder)
-        return [prepare(decode(content), dpt_size=for_dpt) for content in contents]
+        pictures: Iterable[Picture]
+        if isinstance(items[0].origin, CachedCopy):
+            pictures = read_copies(items)
+        else:  # an encoder with no pixel format of its own sees the RGB of the data set's
+            pictures = map(read_image if prepare.pixels == PHOTOS else read_verified, items)
+        prepared = []
+        for item, picture in zip(items, pictures, strict=True):
+            try:
+                prepared.append(prepare(picture, dpt_size=for_dpt))
+            except Unreadable as error:
+                raise InputError(
+                    f"{self.encoder.weights} cannot read {item.name}: {error}."
+                ) from None
+        return prepared
 
     def load(self, device: "torch.device") -> Any:
         from ssl_lib.device.precision import choose_precision
@@ -88,5 +101,4 @@ def teacher_of(config: Config) -> "FrozenEncoder":
 
 
 def dpt_size(encoder: "FrozenEncoder") -> int | None:
-    has_depth = encoder.channels > RGB.channels
-    return encoder.metadata["settings"]["depth.input_size"] if has_depth else None
+    return encoder.metadata["settings"]["depth.input_size"] if encoder.has_depth else None

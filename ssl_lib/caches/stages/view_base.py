@@ -13,10 +13,10 @@ from PIL import Image
 
 from ssl_lib.caches.arrays import pixels
 from ssl_lib.caches.shards import Shards
-from ssl_lib.caches.stages.base import PNG, PNG_RATIO, DeviceStage, Stage, StageCost, read_verified
+from ssl_lib.caches.stages.base import PNG, PNG_RATIO, DeviceStage, Stage, StageCost, read_image
 from ssl_lib.caches.view_arrays import CachedViews, ViewSet
 from ssl_lib.config.settings import CameraRange
-from ssl_lib.data.decode import decode, resize_map, unit_range
+from ssl_lib.data.decode import resize_map, unit_range
 from ssl_lib.data.inputs.depth import DEPTH
 from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.data.items import Item
@@ -145,7 +145,7 @@ class SynthesisStage(DeviceStage):
             rgb = np.asarray(photo.resize((width, height), Image.Resampling.BICUBIC), "f4") / 255
             return np.stack([*rgb.transpose(2, 0, 1), unit_range(resize_map(depth, height, width))])
 
-        photos = (decode(read_verified(view_item.photo)) for view_item in items)
+        photos = (read_image(view_item.photo) for view_item in items)
         return [
             [rgbd(photo, pixels(maps[key]), *shape) for shape in self.shapes]
             for photo, key in zip(photos, keys, strict=True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ssl_lib.config.architecture import Normalization
 from ssl_lib.config.keys import declared_keys
+from ssl_lib.config.pixel_format import PHOTOS, PixelFormat
 from ssl_lib.config.settings import Config
 from ssl_lib.registry import INPUTS
 
@@ -52,12 +53,12 @@ class InputLayout:
         def is_used(each: Input) -> bool:
             return not each.enabled_by or declared_keys()[each.enabled_by].value_in(config)
 
-        return cls(tuple(filter(is_used, INPUTS.values())))
+        return cls(tuple(filter(is_used, every_input(config.data.pixels))))
 
     @classmethod
-    def with_channels(cls, channels: int) -> "InputLayout":
+    def with_channels(cls, channels: int, pixels: PixelFormat = PHOTOS) -> "InputLayout":
         """The layout of a stored network, whose first layer takes this many channels."""
-        inputs = tuple(INPUTS.values())
+        inputs = every_input(pixels)
         totals = list(accumulate(each.channels for each in inputs))
         return cls(inputs[: totals.index(channels) + 1])
 
@@ -77,6 +78,11 @@ class InputLayout:
         return sum(each.channels for each in self.inputs if each.is_colour)
 
     @property
+    def bands(self) -> int:
+        """The channels that the image itself gives, which come before depth."""
+        return sum(each.channels for each in self.inputs if not each.enabled_by)
+
+    @property
     def mean(self) -> tuple[float, ...]:
         return tuple(value for each in self.inputs for value in each.mean)
 
@@ -92,6 +98,22 @@ class InputLayout:
     def slice_of(self, wanted: Input) -> slice:
         """An empty slice if this layout does not have that input."""
         return next((place for x, place in self.slices() if x.name == wanted.name), slice(0, 0))
+
+
+def every_input(pixels: PixelFormat) -> tuple[Input, ...]:
+    _, *others = INPUTS.values()
+    return *image_inputs(pixels), *others
+
+
+def image_inputs(pixels: PixelFormat) -> tuple[Input, ...]:
+    """The image's colours, if it has any, and then its other bands."""
+    rgb = replace(INPUTS["rgb"], dtype=f"u{pixels.bits // 8}", max_value=2**pixels.bits - 1)
+    if pixels.is_rgb:
+        return (rgb,)
+    first = rgb.channels * pixels.has_colour
+    mean, std = pixels.mean or (0.0,) * pixels.count, pixels.std or (1.0,) * pixels.count
+    others = replace(rgb, name="bands", mean=mean[first:], std=std[first:], is_colour=False)
+    return (rgb, others) if pixels.has_colour else (others,)
 
 
 def standardize(images: "Tensor", means: Sequence[float], stds: Sequence[float]) -> "Tensor":

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from ssl_lib.data.decode import to_png
-from ssl_lib.data.items import Item, Listing
+from ssl_lib.data.items import Inspection, Item, Listing
 from ssl_lib.data.scenes.scene import SHAPES, Scene
 from ssl_lib.io.digests import digest
 from ssl_lib.io.hashes import Hashes
@@ -30,15 +30,15 @@ class GeneratedScene:
         rgb = self.scene.draw(2 * self.size).rgb  # four rays a pixel, for smooth edges
         return to_png(Image.fromarray((rgb * 255).round().astype(np.uint8)).reduce(2))
 
-    def key(self, hashes: Hashes) -> str:
-        return digest("scenes", VERSION, *astuple(self))
+    def inspect(self, hashes: Hashes) -> Inspection:
+        return Inspection(digest("scenes", VERSION, *astuple(self)))
 
     def neighbourhood(self) -> str:
         return str(self.number)
 
 
 def list_scenes(seed: int, size: int) -> Listing:
-    shapes, listing = list(SHAPES), Listing()
+    shapes, listing = list(SHAPES), Listing(has_splits=True)
     splits = (split for split, count in COUNTS.items() for _ in range(count))
     for number, split in enumerate(splits):
         shape = shapes[number % len(shapes)]

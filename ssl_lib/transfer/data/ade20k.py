@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ssl_lib.data.folders import IMAGE_SUFFIXES
+from ssl_lib.data.files import IMAGE_SUFFIXES
 from ssl_lib.transfer.data.benchmark import (
     VOID,
     Benchmark,

@@ -13,6 +13,7 @@ from faster_coco_eval import mask as rle
 from PIL import Image, UnidentifiedImageError
 
 from ssl_lib.data.decode import Unreadable, as_rgb, open_image, upright
+from ssl_lib.data.formats.reading import read_header
 from ssl_lib.errors import InputError, some
 
 VOID = 255  # a pixel that is neither learned from nor scored
@@ -78,7 +79,9 @@ class Photo:
     def image(self) -> Image.Image:
         """Upright, unless only its shape before its EXIF turn fits the annotations."""
         with reading(self.path):
-            stored = open_image(self.content())
+            stored = open_image(content := self.content())
+            if not read_header(content).is_ordinary and loses_contrast(stored):
+                raise Unreadable("transfer reads images at 8 bits, which would spoil this one")
         size, shown = self.size(), upright(stored)
         if size not in (None, shown.size, stored.size):
             raise InputError(
@@ -86,6 +89,13 @@ class Photo:
                 "{} × {}.".format(*size or ())
             )
         return as_rgb(shown if size in (None, shown.size) else stored)
+
+
+def loses_contrast(image: Image.Image) -> bool:
+    """Whether taking the top 8 of its 16 bits would leave fewer than 32 levels."""
+    values = np.asarray(image)
+    most = 255 if values.dtype == np.uint8 else 2**16 - 1
+    return image.mode != "F" and np.ptp(values) < most / 8
 
 
 @dataclass(frozen=True)

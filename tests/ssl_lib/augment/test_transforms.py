@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from torch.utils._pytree import tree_flatten
+from torchvision.transforms.v2 import functional
 
 from ssl_lib.augment.augmenter import SHARING_A_GENERATOR, augment
 from ssl_lib.augment.transforms.base import Transform
@@ -17,7 +18,9 @@ COUNT, SIDE = 12, 16
 TURNED_ON_BY = {  # a transform's own `*_prob` settings are found without being listed here
     "masking": {"extra": "random_erasing"},
     "mixing": {"extra": "cutmix"},
+    "rotation": {"rotation": 30},
 }
+REACH = {"colour": 3, "bands": 3}
 ALWAYS_ON = ("crop", "normalize")
 
 
@@ -46,7 +49,8 @@ def images(device="cpu"):
 
 def applied(name, params, device="cpu"):
     """The key and the query that this transform alone makes."""
-    return augment(images(device), [(TRANSFORMS[name], upload(params, torch.device(device)))], 3)
+    steps = [(TRANSFORMS[name], upload(params, torch.device(device)))]
+    return augment(images(device), steps, REACH)
 
 
 def is_same(first, second):
@@ -59,7 +63,7 @@ def test_it_has_the_effect_that_it_declares(name):
     effect, original = TRANSFORMS[name].effect, images()
     assert query.shape == original.shape and not torch.allclose(query, original)
     assert torch.equal(key, original if effect == "mixing" else query)
-    if effect == "colour":
+    if effect in ("colour", "bands"):
         assert torch.equal(query[:, 3], original[:, 3])
         assert query.min() >= 0 and query.max() <= 1 + 1e-6
     if effect == "geometry":
@@ -86,7 +90,8 @@ def test_stored_sweeps_do_not_get_it_unless_they_always_have(name):
 
 def test_only_a_colour_transform_skips_the_images_that_base_prob_exempts(name):
     params = drawn(augmenter_with(name, 1), recoloured=np.zeros(COUNT, bool))[0][name]
-    assert torch.equal(applied(name, params)[1], images()) == (TRANSFORMS[name].effect == "colour")
+    is_skipped = TRANSFORMS[name].effect in ("colour", "bands")
+    assert torch.equal(applied(name, params)[1], images()) == is_skipped
 
 
 def test_no_other_part_declares_its_settings(name):
@@ -101,7 +106,7 @@ def test_a_cuda_graph_can_replay_it(name, simulated):
     source = images(gpu)
 
     def apply(params):
-        return augment(source.clone(), [(TRANSFORMS[name], params.unpack())], 3)[1]
+        return augment(source.clone(), [(TRANSFORMS[name], params.unpack())], REACH)[1]
 
     graph = CudaGraphStep(apply, first)
     assert graph.fits(second)
@@ -114,7 +119,7 @@ def test_torch_compile_traces_it_whole(name):
     ]
     torch._dynamo.reset()
     traced = torch.compile(augment.__wrapped__, backend="eager", fullgraph=True, dynamic=False)
-    torch.testing.assert_close(traced(images(), steps, 3), augment(images(), steps, 3))
+    torch.testing.assert_close(traced(images(), steps, REACH), augment(images(), steps, REACH))
 
 
 def test_a_new_transform_leaves_todays_draws_alone(monkeypatch):
@@ -129,3 +134,15 @@ def test_a_new_transform_leaves_todays_draws_alone(monkeypatch):
     after = drawn(augmenter)
     own = [view.pop(name)[0][0] for view in after for name in "ab"]
     assert is_same(before, after) and len(set(own)) == 4
+
+
+def test_flips_turns_and_rotations_are_torchvisions():
+    original, turns = images(), np.arange(COUNT) % 4
+    assert torch.equal(applied("vflip", np.ones(COUNT, bool))[0], functional.vflip(original))
+    expected = [torch.rot90(x, int(k), (1, 2)) for x, k in zip(original, turns, strict=True)]
+    assert torch.equal(applied("rotate90", turns)[0], torch.stack(expected))
+
+    ours = applied("rotation", np.full(COUNT, np.radians(25)))[0]
+    theirs = functional.rotate(original, 25, functional.InterpolationMode.BILINEAR)
+    torch.testing.assert_close(ours[..., 4:12, 4:12], theirs[..., 4:12, 4:12], atol=1e-4, rtol=0)
+    assert ours.min() > 0  # the corners are not blank

@@ -98,7 +98,11 @@ def test_clutter_is_ignored(photos, cache):
     (photos / "train/empty").mkdir()
     (photos / "train/cat/loop").symlink_to(photos / "train")
     catalog = catalog_of(photos, cache)
-    assert catalog.fingerprint == before and catalog.notes == []
+    assert catalog.fingerprint == before
+    assert catalog.notes == [
+        "Files that are not read as images: 1 .txt.",
+        "Links to folders that are read already: train/cat/loop.",
+    ]
 
 
 def test_a_class_missing_from_the_held_out_folder_shifts_no_label(photos, cache):

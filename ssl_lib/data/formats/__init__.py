@@ -1,0 +1,1 @@
+"""Reads image files with their own bands and values, with a file for each family of formats."""

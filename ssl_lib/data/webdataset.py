@@ -1,0 +1,84 @@
+"""WebDataset shards: tar files in which `KEY.jpg` is an image, and `KEY.cls` its class."""
+
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from ssl_lib.config.settings import Data
+from ssl_lib.data.archives import Member
+from ssl_lib.data.columns import choose_column, class_of, split_of, text_of
+from ssl_lib.data.files import Parts, as_text
+from ssl_lib.data.items import Item, Listing, splits_of_files
+from ssl_lib.errors import InputError, error_context, some
+
+Sample = dict[str, Member]  # by extension
+
+
+def is_shard_name(name: str) -> bool:
+    return bool(re.search(r"(^|[-_./])\d+\.tar$", name, re.IGNORECASE))
+
+
+def is_shard(name: str, members: Mapping[Parts, Member]) -> bool:
+    """Any other tar is a folder in a box, like one of ImageNet's for each class."""
+    if not name.lower().endswith(".tar"):
+        return False
+    has_classes = any(parts[-1].endswith(".cls") for parts in members)
+    return has_classes or (is_shard_name(name) and len({x[:-1] for x in members}) == 1)
+
+
+def list_shards(
+    root: str, shards: Mapping[str, Mapping[Parts, Member]], data: Data, labelled: bool
+) -> Listing:
+    splits = splits_of_files(root, list(shards))
+    listing = Listing(has_splits=any(splits.values()) or bool(data.split_column))
+    without_image = []
+    for shard, members in shards.items():
+        for key, sample in samples_in(members).items():
+            if not (images := [extension for extension, x in sample.items() if x.is_image]):
+                without_image.append(as_text(f"{shard}/{key}"))
+                continue
+            with error_context(f"{os.path.join(root, shard)}: {key}"):
+                chosen = choose_column("it", "data.image_column", data.image_column, images, images)
+                label, group, split = annotations(sample, data, labelled)
+            name = as_text(f"{shard}/{key}.{chosen}")
+            split = split or splits[shard] or "train"
+            label = None if split == "unlabelled" else label
+            listing.items.append(Item(name, split, label, sample[str(chosen)], group=group))
+    if without_image:
+        listing.notes.append(f"Not used, as they have no image: {some(without_image, 3)}.")
+    return listing
+
+
+def samples_in(members: Mapping[Parts, Member]) -> dict[str, Sample]:
+    samples: dict[str, Sample] = defaultdict(dict)
+    for (*folders, name), member in members.items():
+        key, _, extension = name.partition(".")
+        samples["/".join([*folders, key])][extension] = member
+    return samples
+
+
+def annotations(
+    sample: Sample, data: Data, labelled: bool
+) -> tuple[str | None, str | None, str | None]:
+    """Its label, group and split. A column is a member's extension, or a field of `KEY.json`."""
+    label = (data.label_column or ("cls" if "cls" in sample else "label")) if labelled else ""
+    wanted = set(filter(None, (label, data.group_column, data.split_column)))
+    fields = json_fields(sample["json"]) if "json" in sample and wanted - sample.keys() else {}
+    for name in sample.keys() & wanted:
+        text = sample[name].known if name == "cls" else None
+        fields[name] = text or sample[name].read().decode(errors="backslashreplace")
+    for key in "label_column", "group_column", "split_column":
+        choose_column("it", f"data.{key}", getattr(data, key), [], sorted({*fields, *sample}))
+    group, split = (text_of(fields.get(x or "")) for x in (data.group_column, data.split_column))
+    return class_of(fields.get(label)), group, split_of(split) if data.split_column else None
+
+
+def json_fields(member: Member) -> dict[str, Any]:
+    try:
+        fields = json.loads(member.read())
+    except ValueError as error:
+        raise InputError(f"{member.name} is not JSON: {error}.") from None
+    return fields if isinstance(fields, dict) else {}
