@@ -1,7 +1,7 @@
 """A convolution layer that picks the fastest way to compute on its input."""
 
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import linear, pad
 
 from ssl_lib.models.kernels import winograd
 
@@ -25,3 +25,18 @@ class FastConv2d(nn.Conv2d):
         taps = self.weight[:, :, centre : centre + x.shape[2], centre : centre + x.shape[3]]
         pixels, taps = (each.permute(0, 2, 3, 1).flatten(1) for each in (x, taps))
         return linear(pixels, taps, self.bias)[:, :, None, None]
+
+
+def guard_strided_convolutions(network: nn.Module) -> None:
+    """Keeps a network from another library clear of that same fault of oneDNN."""
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d) and layer.padding_mode == "zeros" and min(layer.stride) > 1:
+            is_centred = tuple(side // 2 for side in layer.kernel_size) == layer.padding
+            if is_centred and all(side % 2 for side in layer.kernel_size):
+                layer.register_forward_pre_hook(widen_one_pixel)
+
+
+def widen_one_pixel(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    """With zeros that the layer's own padding would have added, so its output is the same."""
+    (x,) = inputs
+    return pad(x, (0, 1, 0, 1)) if x.shape[2:] == (1, 1) else x

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ssl_lib.config.architecture import Architecture
 from ssl_lib.models.backbone import Backbone, as_sequential
+from ssl_lib.models.kernels.convolution import guard_strided_convolutions
 
 
 class WrappedBackbone(Backbone):
@@ -19,6 +20,7 @@ class WrappedBackbone(Backbone):
     def __init__(self) -> None:
         super().__init__()
         self.network = self.build()
+        guard_strided_convolutions(self.network)
 
     def build(self) -> nn.Module:
         raise NotImplementedError

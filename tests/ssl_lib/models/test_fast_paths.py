@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+import timm
 import torch
 import torchvision
 from torch.nn.functional import conv2d
@@ -113,3 +114,20 @@ def test_a_backbone_is_torchvisions_where_its_maps_are_one_pixel(side, device):
         features.square().mean().backward()
         results.append([features, *(each.grad for each in network.parameters())])
     torch.testing.assert_close(*results)
+
+
+def test_a_timm_backbone_has_its_true_gradients_in_bf16_where_its_maps_are_one_pixel():
+    torch.manual_seed(0)
+    ours = make_backbone(Architecture("test_resnet"), 3).eval()
+    theirs = timm.create_model("test_resnet", num_classes=0).eval()
+    for parameter in ours.parameters():  # a block's last scale starts at 0, which hides the block
+        parameter.data += 0.1 * (parameter.dim() == 1)
+    theirs.load_state_dict(ours.stored_state())
+    images = torch.randn(6, 3, 16, 16).contiguous(memory_format=torch.channels_last)
+    torch.testing.assert_close(ours(images), theirs(images))
+    with torch.autocast("cpu", torch.bfloat16):
+        features = ours.to(memory_format=torch.channels_last)(images)
+    features.sum().backward()
+    theirs(images).sum().backward()
+    for own, other in zip(ours.parameters(), theirs.parameters(), strict=True):
+        assert (own.grad - other.grad).norm() <= 0.2 * other.grad.norm() + 1e-6
