@@ -2,22 +2,18 @@
 
 import json
 import shlex
-from typing import Any
-
-from rich import box
-from rich.table import Table
-from rich.text import Text
 
 from ssl_lib.caches.catalog import MAX_SELECTION
 from ssl_lib.evaluate.metrics.base import standard_error
 from ssl_lib.train.history import BEST
 from sweep.records.ranking import ranked, ranked_groups
 from sweep.records.trials import trial_folder
-from sweep.report import final_tables, formats, search_tables, transfer_tables
+from sweep.report import final_tables, search_tables, transfer_tables
 from sweep.report.answer import command_line
 from sweep.report.page import PAGE, Report
+from sweep.report.terminal_tables import print_table
 from sweep.report.trial_table import MAX_ROWS
-from sweep.terminal import console, count, note, say, show_params
+from sweep.terminal import count, note, say, show_params
 
 
 def print_conclusion(report: Report) -> None:
@@ -27,7 +23,7 @@ def print_conclusion(report: Report) -> None:
     finalists = final_tables.finalists(stored)[:1] if others else []
     front, transfers = search_tables.front(stored), transfer_tables.tables(stored)
     for table in (*front, *finalists, *report.headline, *transfers):
-        console.print(Text(f"\n{table.title}", "bold"), for_terminal(table))
+        print_table(table)
     for record in [record for record in records if record.reason][:5]:
         say(f"Trial {record.trial}", f"{record.status}: {record.reason}", "red")
     if any(record.is_retryable for record in records):
@@ -70,17 +66,3 @@ def print_conclusion(report: Report) -> None:
     files = "final.parquet, predictions.parquet" if stored.is_comparison else files
     say("Files", f"{out} (summary.json, {files})")
     say("Report", out.path_of(PAGE), "bold green")
-
-
-def for_terminal(table: formats.Table) -> Table:
-    shown = Table(box=box.SIMPLE_HEAD, caption=Text(table.note, "dim"), caption_justify="left")
-    shown.pad_edge, shown.collapse_padding = False, True
-    names = min(max(len(row[0]) for row in [table.headings, *table.rows]), console.width // 3)
-    for number, heading in enumerate(table.headings):
-        side: Any = "left" if number < table.text_columns else "right"
-        # Neither the names nor the words of a heading are what is squeezed.
-        width = max(map(len, heading.split()), default=0) if number else names
-        shown.add_column(Text(heading), justify=side, overflow="fold", min_width=width)
-    for row in table.rows[:MAX_ROWS]:
-        shown.add_row(*map(Text, row))
-    return shown
