@@ -76,7 +76,7 @@ def describe_leaks(data: dict[str, Any]) -> list[str]:
         examples = "; ".join(" and ".join(each) for each in near["examples"][:3])
         found.append(
             f"{count(near['count'], 'held-out image')} with a near copy in another split, which "
-            f"flatters the scores, such as {examples}."
+            f"can flatter the scores, such as {examples}."
         )
     return found
 

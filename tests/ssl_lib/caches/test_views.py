@@ -324,7 +324,7 @@ class TestSpaces:
     def test_the_preview_shows_the_views(self, tmp_path):
         folders = "--cache", tmp_path, "--out", tmp_path
         assert invoke("preview", "view_range", "--demo", *folders).exit_code == 0
-        sheet = np.asarray(Image.open(tmp_path / "preview.png"))[22:]
+        sheet = np.asarray(Image.open(tmp_path / "preview.png"))[22:, 168:]  # without its captions
         columns = np.split(sheet, 10, axis=1)  # photo, evaluation, then 4 × (3D view, its crop)
         differences = [np.abs(each.astype(int) - columns[0]).mean() for each in columns[2::2]]
         assert len(set(differences)) == 4 and min(differences) > 5

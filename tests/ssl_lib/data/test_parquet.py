@@ -94,7 +94,10 @@ def test_refusals(tmp_path, cache):
             catalog_of(source, cache)
 
     refused(write(tmp_path / "cut.parquet", b"PAR1"), "cannot be read as Parquet")
-    refused(write_table(tmp_path / "text.parquet", {"text": ["a"]}), "no Parquet files with a column of encoded images")
+    refused(
+        write_table(tmp_path / "text.parquet", {"text": ["a"]}),
+        "no Parquet files with a column of encoded images",
+    )
     refused(write_table(tmp_path / "l.parquet", {"image": images(1), "labels": [[1]]}), "one class")
     beyond = write_table(tmp_path / "b.parquet", {"image": images(1), "label": [2]}, ["a", "b"])
     refused(beyond, "label 2 is not one of its 2 classes")

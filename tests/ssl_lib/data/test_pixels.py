@@ -98,9 +98,7 @@ GREY = {
         RescaleSlope=2 / (1 + n % 2),
         RescaleIntercept=-200 * n / (1 + n % 2),
     ),
-    "padded": lambda n: dicom(
-        padded(n), 16, PixelPaddingValue=-2000
-    ),
+    "padded": lambda n: dicom(padded(n), 16, PixelPaddingValue=-2000),
     "JPEG-LS": lambda n: dicom(counts(n), syntax=(uid.JPEGLSLossless, imagecodecs.jpegls_encode)),
     "lossless JPEG": lambda n: dicom(counts(n), syntax=(uid.JPEGLosslessSV1, lossless_jpeg)),
     "one class in DICOM": lambda n: dicom(counts(n)) if n % 2 else png(grey(n)),

@@ -183,7 +183,8 @@ def test_preview_shows_depth_kept_or_dropped(tmp_path):
         folders = ["--out", tmp_path, "--cache", tmp_path / "cache"]
         result = invoke("preview", "dropout", "--demo", *folders, "--set", f"depth.dropout={p}")
         assert result.exit_code == 0, result.output
-        tiles = np.asarray(Image.open(tmp_path / "preview.png"))[22:].reshape(8, 132, 12, 132, 3)
+        sheet = np.asarray(Image.open(tmp_path / "preview.png"))[22:, 168:]  # without its captions
+        tiles = sheet.reshape(8, 132, 12, 132, 3)
         return tiles[:, :128, 1::2, :128].any(axis=(0, 1, 3, 4)).tolist()
 
     assert depth_columns(0) == [True] * 6
