@@ -420,6 +420,13 @@ class Transfer(Section):
     size: Annotated[int | None, NO_EFFECT_ON_TRIALS] = setting(
         None, "The shorter side that a test image is resized to, in pixels", ge=32, le=4096
     )
+    regions: Annotated[int | None, NO_EFFECT_ON_TRIALS] = setting(
+        None,
+        "The regions of an image that an R-CNN learns from, which are most of its cost; "
+        "it is tested on twice as many",
+        ge=4,
+        le=4096,
+    )
     limit: Annotated[int | None, NO_EFFECT_ON_TRIALS] = setting(
         None, "At most this many training images, and as many test images", ge=1
     )

@@ -66,6 +66,8 @@ FOR_REGIONS = {
 def recipe_for(task: str, kind: str, settings: Transfer) -> Recipe:
     """Unless it is set, the rate follows the batch size."""
     usual: Recipe = FOR_REGIONS[kind] if task == "semantic" else FOR_THINGS[kind]
+    if isinstance(usual, RcnnRecipe) and (regions := settings.regions):
+        usual = replace(usual, regions=regions, proposals=(4 * regions, 2 * regions))
     batch = settings.batch_size or usual.batch_size
     return replace(
         usual,
