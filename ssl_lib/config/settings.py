@@ -30,6 +30,7 @@ from ssl_lib.config.method_code import MethodCode, method_name
 from ssl_lib.config.pixel_format import PHOTOS, PixelFormat
 from ssl_lib.registry import BACKBONES, METHODS, OPTIMIZERS, TRANSFORMS
 
+NO_LABELS, FROM_FOLDERS = "none", "folders"  # values of data.labels
 MAX_BANDS = 512
 
 
@@ -140,6 +141,10 @@ class Data(Section):
     # These two follow from the data and from the sweep's age, and are not settings themselves.
     pixels: InstanceOf[PixelFormat] = Field(default=PHOTOS, exclude=True)
     is_first_release: bool = Field(default=False, exclude=True)  # it reads as 0.1.0 did
+
+    @property
+    def names_a_table(self) -> bool:
+        return self.labels not in (None, NO_LABELS, FROM_FOLDERS)
 
 
 class Depth(Section):

@@ -74,7 +74,7 @@ class Archive:
                 f"{name}/{inside}", "test", label, ImageFile(os.path.join(by_class[label], *parts))
             )
             for label in by_class.keys() & classes
-            for parts in walk(str(by_class[label]), repeated=[])
+            for parts in walk(str(by_class[label])).files
             if os.path.splitext(parts[-1])[1].lower() in IMAGE_SUFFIXES
         }
         if lacking := sorted({*classes} - {item.label for item in images.values()}):

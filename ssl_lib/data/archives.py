@@ -26,6 +26,7 @@ NEIGHBOURS = 64  # members that go into a shard of the cache together
 DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError)
 
 Entry = tuple[str, int, int, Callable[[], bytes]]  # a name, its offset and size, and its reader
+Archives = dict[Parts, dict[Parts, "Member"]]  # the members of each
 ZIP_LOCK = threading.Lock()
 
 

@@ -9,6 +9,17 @@ from ssl_lib.data.items import SPLIT_NAMES
 from ssl_lib.errors import InputError, some
 
 LABEL_COLUMNS = ("label", "labels")
+MISSING = (
+    "NA",
+    "N/A",
+    "#N/A",
+    "<NA>",
+    "NaN",
+    "nan",
+    "NULL",
+    "null",
+)  # R's, Excel's, pandas', SQL's
+NO_CLASS = ("-1", "-1.0")  # as on Hugging Face
 SPLIT_VALUES = SPLIT_NAMES | {"selection": "val", "dev": "val"}
 MULTI_LABEL = (
     "its labels are lists, and scoring needs one class for each image. To pretrain on these "
@@ -34,11 +45,14 @@ def text_of(value: Any) -> str | None:
     return None if value is None else unicodedata.normalize("NFC", str(value)).strip() or None
 
 
+def value_of(value: Any) -> str | None:
+    return None if (text := text_of(value)) in MISSING else text
+
+
 def class_of(value: Any) -> str | None:
-    """−1 means unlabelled, as it does on Hugging Face."""
     if isinstance(value, list | dict):
         raise InputError(MULTI_LABEL)
-    return None if (label := text_of(value)) == "-1" else label
+    return None if (label := value_of(value)) in NO_CLASS else label
 
 
 def split_of(value: str | None) -> str:

@@ -3,11 +3,11 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from ssl_lib.data.archives import ARCHIVE_SUFFIXES, COMPRESSED_TARS, Member, members_of
+from ssl_lib.data.archives import ARCHIVE_SUFFIXES, COMPRESSED_TARS, Archives, Member, members_of
 from ssl_lib.data.files import (
     IMAGE_SUFFIXES,
     PHOTO_SUFFIXES,
@@ -19,15 +19,17 @@ from ssl_lib.data.files import (
 )
 from ssl_lib.data.items import SPLIT_NAMES, Origin
 from ssl_lib.data.tables import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
-from ssl_lib.data.webdataset import is_shard, is_shard_name
-from ssl_lib.errors import some
+from ssl_lib.data.webdataset import is_shard_name, shards_among
+from ssl_lib.errors import InputError, some
 from ssl_lib.io.hashes import Hashes
+from ssl_lib.io.storage import REQUESTS
 
 NOT_DATA = re.compile(
     r"(readme|licen[cs]e|copying|citation|dicomdir).*|.*\.(md|rst|db|ini|ya?ml|py|ipynb|sh|log)",
     re.IGNORECASE,
 )
 ARCHIVES_AT_ONCE = 8
+ILLUSTRATIONS = 3  # so few loose images beside archives belong to the data set's description
 
 
 @dataclass
@@ -35,57 +37,72 @@ class Contents:
     images: dict[Parts, Origin] = field(default_factory=dict)
     shards: dict[str, Mapping[Parts, Member]] = field(default_factory=dict)  # of a WebDataset
     others: dict[Parts, Origin] = field(default_factory=dict)
+    wrappers: set[str] = field(default_factory=set)  # folders left out of the members' names
+    notes: list[str] = field(default_factory=list)
 
 
 def sort_files(files: Mapping[Parts, ImageFile], is_first_release: bool) -> Contents:
-    contents = Contents()
+    contents, suffixes = Contents(), PHOTO_SUFFIXES if is_first_release else IMAGE_SUFFIXES
+    unknown = [] if is_first_release else [parts for parts in files if may_be_dicom(parts[-1])]
+    with ThreadPoolExecutor(REQUESTS) as pool:
+        is_dicom = dict(zip(unknown, pool.map(lambda x: files[x].is_dicom(), unknown), strict=True))
     for parts, file in files.items():
-        is_image = suffix_of(parts[-1]) in (PHOTO_SUFFIXES if is_first_release else IMAGE_SUFFIXES)
-        is_image |= not is_first_release and may_be_dicom(parts[-1]) and file.is_dicom()
+        is_image = suffix_of(parts[-1]) in suffixes or is_dicom.get(parts)
         (contents.images if is_image else contents.others)[parts] = file
     return contents
 
 
-def open_archives(
-    contents: Contents, files: Mapping[Parts, ImageFile], hashes: Hashes, is_source: bool
-) -> None:
-    """An archive stands for a folder of its name, or for the source if it is the only one.
-
-    Beside loose images only shards are read, since any other archive is probably their download.
-    """
-    archives = [parts for parts in files if suffix_of(parts[-1]) in ARCHIVE_SUFFIXES]
-    if contents.images:
-        archives = [parts for parts in archives if is_shard_name(parts[-1])]
+def open_archives(contents: Contents, files: Mapping[Parts, ImageFile], hashes: Hashes) -> None:
+    """Beside loose images only shards are read, since another archive is likely their download."""
+    has_loose_images = len(contents.images) > ILLUSTRATIONS
+    names = [parts for parts in files if suffix_of(parts[-1]) in ARCHIVE_SUFFIXES]
+    names = [parts for parts in names if is_shard_name(parts[-1]) or not has_loose_images]
     with ThreadPoolExecutor(ARCHIVES_AT_ONCE) as pool:
-        listed = list(pool.map(lambda parts: members_of(files[parts], hashes), archives))
-    has_loose_images = bool(contents.images)
-    for parts, members in zip(archives, listed, strict=True):
-        if not any(member.is_image for member in members.values()):
-            continue
-        if is_shard(parts[-1], members):
-            contents.shards["/".join(parts)] = members
-        elif has_loose_images:
-            continue
-        else:
-            folder = (*parts[:-1], os.path.splitext(parts[-1])[0])
-            is_whole = is_source or (len(archives) == 1 and len(parts) == 1)
-            for place, member in sorted(placed(members, folder, is_whole), key=lambda x: x[0]):
-                (contents.images if member.is_image else contents.others)[place] = member
-        del contents.others[parts]
+        listed = zip(names, pool.map(lambda x: members_of(files[x], hashes), names), strict=True)
+    archives = {name: x for name, x in listed if any(member.is_image for member in x.values())}
+    for name in shards_among(archives):
+        contents.shards["/".join(name)] = archives.pop(name)
+        del contents.others[name]
+    if archives and not has_loose_images:
+        if loose := [as_text("/".join(parts)) for parts in contents.images]:
+            contents.notes.append(f"Read the archives, and not {some(loose)} beside them.")
+        contents.images.clear()
+        unpack(archives, contents)
 
 
-def placed(
-    members: Mapping[Parts, Member], folder: Parts, is_whole: bool
-) -> Iterator[tuple[Parts, Member]]:
-    """Without the one folder that an archive usually wraps its images in."""
+def unpack(archives: Archives, contents: Contents) -> None:
+    """Each archive stands for a folder, and if all stand for one, that is the source itself."""
+    wrappers = {name: wrapper_of(members) for name, members in archives.items()}
+    folders = {name: folder_for(name, wrapper) for name, wrapper in wrappers.items()}
+    only, *more = set(folders.values())
+    if not more and len(only) == 1 and only[0].lower() not in SPLIT_NAMES:
+        folders = dict.fromkeys(folders, ())
+    contents.wrappers = {as_text(wrapper) for wrapper in wrappers.values() if wrapper}
+    for name, members in archives.items():
+        del contents.others[name]
+        for parts in sorted(members):
+            place = (*folders[name], *(parts[1:] if parts[0] == wrappers[name] else parts))
+            if isinstance(other := contents.images.get(place), Member):
+                raise InputError(
+                    f"{other.archive} and {members[parts].archive} both hold "
+                    f"{as_text('/'.join(place))}. Move one of them away, or unpack them apart."
+                )
+            (contents.images if members[parts].is_image else contents.others)[place] = members[
+                parts
+            ]
+
+
+def wrapper_of(members: Mapping[Parts, Member]) -> str:
+    """The one folder that an archive usually wraps its images in, or "" if it has none."""
     tops = {parts[0] if len(parts) > 1 else "" for parts, x in members.items() if x.is_image}
-    wrapper = tops.pop() if len(tops) == 1 else ""
-    if wrapper.lower() in SPLIT_NAMES:
-        folder, wrapper = folder[:-1], ""
-    elif is_whole and folder[-1].lower() not in SPLIT_NAMES:
-        folder = ()
-    for parts, member in members.items():
-        yield (*folder, *(parts[1:] if parts[0] == wrapper else parts)), member
+    return tops.pop() if len(tops) == 1 else ""
+
+
+def folder_for(archive: Parts, wrapper: str) -> Parts:
+    """It has the archive's name, unless that is a split or a numbered part of its wrapper."""
+    stem = os.path.splitext(archive[-1])[0]
+    is_part = wrapper and re.fullmatch(rf"{re.escape(wrapper)}[-_ .]+(part.?)?\d.*", stem, re.I)
+    return *archive[:-1], wrapper if is_part or wrapper.lower() in SPLIT_NAMES else stem
 
 
 def is_table(parts: Parts) -> bool:

@@ -1,13 +1,14 @@
 """Finds the files below a folder or a bucket's prefix, and reads them."""
 
+import heapq
 import os
 import unicodedata
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ssl_lib.data.formats import dicom
-from ssl_lib.data.items import Inspection, inspected
+from ssl_lib.data.items import SPLIT_NAMES, Inspection, inspected
 from ssl_lib.errors import InputError
 from ssl_lib.io.addresses import Stamp, is_remote, read_file, stamp_of
 from ssl_lib.io.hashes import Hashes
@@ -40,7 +41,8 @@ class ImageFile:
         return Inspection.of(stored)
 
     def is_dicom(self) -> bool:
-        return os.path.isfile(self.path) and dicom.matches(read_file(self.path, dicom.PREAMBLE))
+        is_file = is_remote(self.path) or os.path.isfile(self.path)
+        return is_file and dicom.matches(read_file(self.path, dicom.PREAMBLE))
 
     def neighbourhood(self) -> str:
         return self.path
@@ -60,41 +62,45 @@ def is_clutter(parts: Parts) -> bool:
     return any(part.startswith(CLUTTER) for part in parts)
 
 
-def files_below(root: str, repeated: list[str] | None) -> dict[Parts, ImageFile]:
-    """`repeated` is as for `walk`."""
+class Tree(NamedTuple):
+    files: dict[Parts, ImageFile]
+    repeated: tuple[str, ...] = ()  # links to folders whose files are listed under another name
+
+
+def files_below(root: str, each_folder_once: bool = True) -> Tree:
+    """Every file that is not clutter."""
     if not is_remote(root):
-        return {parts: ImageFile(os.path.join(root, *parts)) for parts in walk(root, repeated)}
+        return walk(root, each_folder_once)
     found = {tuple(name.split("/")): each for name, each in Folder(root).entries(True).items()}
-    return {
-        parts: ImageFile(os.path.join(root, *parts), stamp=stamp_of(found[parts]))
-        for parts in sorted(found)
-        if found[parts].is_file and not is_clutter(parts)
-    }
+    kept = (parts for parts in sorted(found) if found[parts].is_file and not is_clutter(parts))
+    return Tree({x: ImageFile(os.path.join(root, *x), stamp=stamp_of(found[x])) for x in kept})
 
 
-def walk(root: str, repeated: list[str] | None) -> list[Parts]:
-    """Every file below a folder that is not clutter, following links.
+def walk(root: str, each_folder_once: bool = True) -> Tree:
+    """It follows every link that makes no circle.
 
-    Each folder is visited once, under its own name if it has one here, and the links that lead to
-    it again are added to `repeated`. With None, every link is followed that makes no circle.
+    A folder with several names is listed under one in a split's folder if there is one, since
+    splits are often made of links, and then under the name with the fewest links.
     """
-    files: list[Parts] = []
-    folders: deque[tuple[Parts, Parts]] = deque([((), ())])  # each with its parents' real paths
-    seen: set[str] = set()
+    files, repeated, seen = list[Parts](), list[str](), set[str]()
+    # Whether it is outside the splits, the links on its way, its name, and its parents' real paths.
+    folders: list[tuple[bool, int, Parts, Parts]] = [(False, 0, (), ())]
     while folders:
-        parts, parents = folders.popleft()
+        _, links, parts, parents = heapq.heappop(folders)
         real = os.path.realpath(folder := os.path.join(root, *parts))
-        if repeated is not None and real in seen:
+        if each_folder_once and real in seen:
             repeated.append(as_text("/".join(parts)))
         elif real not in parents:
             seen.add(real)
             for entry in entries_of(folder):
-                if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):
-                    files.append((*parts, entry.name))
+                name, is_link = (*parts, entry.name), entry.is_symlink()
+                if os.path.isdir(entry) if is_link else entry.is_dir():
+                    is_outside = name[0].lower() not in SPLIT_NAMES
+                    heapq.heappush(folders, (is_outside, links + is_link, name, (*parents, real)))
                 else:
-                    add = folders.append if entry.is_symlink() else folders.appendleft
-                    add(((*parts, entry.name), (*parents, real)))
-    return sorted(files)
+                    files.append(name)
+    found = {parts: ImageFile(os.path.join(root, *parts)) for parts in sorted(files)}
+    return Tree(found, tuple(sorted(repeated)))
 
 
 def entries_of(folder: str) -> Iterator[os.DirEntry[str]]:

@@ -28,21 +28,19 @@ def list_folder(root: str, images: Files, has_splits: bool = True) -> Listing:
         splits = {parts[0]: "train" for parts in images if parts[0].lower() in SPLIT_NAMES}
     if has_splits and not splits:
         check_no_splits_are_overlooked(root, images)
-    listing, outside = Listing(has_splits=bool(splits)), []
+    listing = Listing(has_splits=bool(splits))
     for parts, origin in images.items():
         if len(parts) > 1 and parts[0] in splits:
             split, inside = splits[parts[0]], parts[1:]
         elif not (splits and has_splits):
             split, inside = "train", parts
         else:
-            outside.append(as_text("/".join(parts)))
+            listing.left_out.append(as_text("/".join(parts)))
             continue
         label = inside[0] if len(inside) > 1 else None
         if split == "unlabelled" or (label and SPLIT_NAMES.get(label.lower()) == "unlabelled"):
             label = None
         listing.items.append(image_item(parts, origin, split, label))
-    if outside:
-        listing.notes.append(f"Not used, as they are outside the split folders: {some(outside)}.")
     listing.items = without_false_classes(listing.items)
     return listing
 

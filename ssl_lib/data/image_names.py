@@ -11,9 +11,12 @@ from ssl_lib.data.files import IMAGE_SUFFIXES, suffix_of
 
 
 class ImageNames:
-    def __init__(self, names: Iterable[str], root: str, folder: str) -> None:
-        """`names` are within the source `root`. The table lies in its `folder`, which may be ""."""
-        self._names, self._root, self._folder = set(names), posixpath.basename(root), folder
+    def __init__(self, names: Iterable[str], roots: set[str], folder: str) -> None:
+        """`names` are within the source, which is called any of `roots`.
+
+        The table lies in the source's `folder`, which may be "".
+        """
+        self._names, self._roots, self._folder = set(names), roots, folder
 
     def matches(self, cell: str) -> list[str]:
         """Several if the cell is ambiguous."""
@@ -33,8 +36,8 @@ class ImageNames:
         """A path that starts above the source, perhaps on another machine, without that start."""
         parts = path.split("/")
         tails = [(parts[at - 1], "/".join(parts[at:])) for at in range(1, len(parts))]
-        is_absolute = re.match(r"/|[A-Za-z]:/", path) and self._root not in parts
-        return [tail for before, tail in tails if is_absolute or before == self._root]
+        is_absolute = re.match(r"/|[A-Za-z]:/", path) and self._roots.isdisjoint(parts)
+        return [tail for before, tail in tails if is_absolute or before in self._roots]
 
     @cached_property
     def _whole(self) -> dict[str, list[str]]:

@@ -1,5 +1,6 @@
 """Hashes a listing's images and reads their headers, from which their pixel format follows."""
 
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -45,12 +46,10 @@ class InspectedImages:
         self, pixels: PixelFormat, items: list[Item], data: Data
     ) -> tuple[PixelFormat, list[str]]:
         """The format with a scale from a sample of these, and notes on it."""
-        known = {item.key: item for item in items if item.name in self.headers}
-        sample = [known[key] for key in sorted(known)]  # in no order that the source has
+        known = {item.key for item in items if item.name in self.headers}
 
         def compute() -> list[object]:
-            images = [Surveyed(x.name, self.headers[x.name], x.origin.read) for x in sample]
-            found, notes = measure(pixels, images, data)
+            found, notes = measure(pixels, surveyed(items, self.headers), data)
             return [found.as_json(), notes]
 
         name = f"pixels:{digest(pixels.as_json(), data.range)}"
@@ -66,6 +65,13 @@ class InspectedImages:
             return item if header.is_ordinary and not pixels.bands else item.read_as(pixels)
 
         return [*map(marked, self.items)]
+
+
+def surveyed(items: list[Item], headers: Mapping[str, Header]) -> list[Surveyed]:
+    """Each content once, and in no order that the source has."""
+    known = {item.key: item for item in items if item.name in headers}
+    sample = (known[key] for key in sorted(known))
+    return [Surveyed(item.name, headers[item.name], item.origin.read) for item in sample]
 
 
 def inspect_remote_files(items: list[Item], hashes: Hashes) -> None:

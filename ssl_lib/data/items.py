@@ -107,6 +107,7 @@ class Listing:
     has_splits: bool = False  # whether the source names any; if not, every image's is `train`
     tables: list[str] = field(default_factory=list)  # those that gave labels, groups or splits
     unused_tables: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # images outside the split folders
 
 
 def in_reading_order(items: list[Item]) -> list[Item]:

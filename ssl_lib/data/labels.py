@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ssl_lib.config.settings import Data
-from ssl_lib.data.columns import class_of, split_of, text_of
+from ssl_lib.config.settings import FROM_FOLDERS, NO_LABELS, Data
+from ssl_lib.data.columns import class_of, split_of, text_of, value_of
 from ssl_lib.data.files import ImageFile, Parts, as_text, suffix_of
 from ssl_lib.data.image_names import ImageNames
 from ssl_lib.data.items import HELD_OUT, SPLIT_NAMES, Item, Listing, Origin
@@ -16,7 +16,6 @@ from ssl_lib.data.tables import TABLE_SUFFIXES, read_table
 from ssl_lib.errors import InputError, StorageError, error_context, some
 from ssl_lib.io.addresses import full_address, info
 
-NO_LABELS, FROM_FOLDERS = "none", "folders"  # values of data.labels
 LIKE_GROUPS = re.compile(r"group|patient|subject|slide|scene|video|lesion|study|site|module", re.I)
 LIKE_SPLITS = re.compile(r"split|subset|partition|^(data.?)?set$", re.I)
 
@@ -29,6 +28,11 @@ class LabelTable:
     data: Data  # the settings of its columns
     is_named: bool = False
 
+    @property
+    def start(self) -> str:
+        """How the names of the images that it covers begin."""
+        return "" if self.is_named or not self.folder else f"{self.folder}/"
+
 
 class Annotation(NamedTuple):
     label: str | None
@@ -38,7 +42,7 @@ class Annotation(NamedTuple):
 
 def find_tables(root: str, files: Mapping[Parts, Origin], data: Data) -> list[LabelTable]:
     """The one that `data.labels` names, or else those that are found unasked."""
-    if data.labels not in (None, NO_LABELS, FROM_FOLDERS):
+    if data.names_a_table:
         return [named_table(root, files, data)]
     has_columns = data.group_column or data.split_column
     if data.is_first_release or (data.labels and not has_columns):
@@ -79,10 +83,27 @@ def named_table(root: str, files: Mapping[Parts, Origin], data: Data) -> LabelTa
     return LabelTable(address, ImageFile(address), "", data, is_named=True)
 
 
-def apply_table(listing: Listing, table: LabelTable, root: str) -> None:
-    start = "" if table.is_named or not table.folder else f"{table.folder}/"
+def apply_tables(listing: Listing, tables: list[LabelTable], roots: set[str]) -> None:
+    """`roots` are names that a table's paths may have for the source itself."""
+    starts = tuple(table.start for table in tables if apply_table(listing, table, roots))
+    labelled = [item for item in listing.items if item.label]
+    stated = {item.label for item in labelled if item.name.startswith(starts)}
+    folders = {str(item.label) for item in labelled if not item.name.startswith(starts)}
+    if stated and folders and stated.isdisjoint(folders):
+        listing.items = [
+            x if x.name.startswith(starts) else replace(x, label=None) for x in listing.items
+        ]
+        listing.notes.append(
+            f"The images in {some(sorted(folders))} count as unlabelled, since no table covers "
+            "them and their folders are not among the tables' classes."
+        )
+
+
+def apply_table(listing: Listing, table: LabelTable, roots: set[str]) -> bool:
+    """Returns whether it has labels."""
+    start = table.start
     covered = [item.name for item in listing.items if item.name.startswith(start)]
-    names, data = ImageNames(covered, root, table.folder), table.data
+    names, data = ImageNames(covered, roots, table.folder), table.data
     with error_context(table.name):
         try:
             content = table.origin.read()
@@ -97,12 +118,13 @@ def apply_table(listing: Listing, table: LabelTable, root: str) -> None:
         found, notes = annotations_in(layout, names)
     if (layout.label, layout.group, layout.split) == (None, None, None):
         listing.unused_tables.append(f"{table.name} (it has {some(layout.unused)}, but no label)")
-        return
+        return False
 
     def annotated(item: Item) -> Item:
         label, group, split = found.get(item.name, (None, None, None))
-        if layout.split is not None:
-            split = split or "unlabelled"
+        if layout.split is not None:  # what has no row must not leave a held-out folder
+            top = item.name.partition("/")[0]
+            split = split or (SPLIT_NAMES[top.lower()] if is_held_out(top) else "unlabelled")
         split, label = split or item.split, item.label if layout.label is None else label
         label = None if split == "unlabelled" else label
         return replace(item, label=label, split=split, group=group or item.group)
@@ -114,11 +136,12 @@ def apply_table(listing: Listing, table: LabelTable, root: str) -> None:
         effect = ", and so no label" * (layout.label is not None or layout.split is not None)
         notes.append(f"images with no row{effect}: {len(lacking):,} ({some(lacking, 3)})")
     listing.notes += [f"{table.name}: {note}." for note in (*notes, *hints(layout))]
+    return layout.label is not None
 
 
 def annotations_in(layout: Layout, names: ImageNames) -> tuple[dict[str, Annotation], list[str]]:
     found: dict[str, Annotation] = {}
-    missing, labels_of, minus_ones = [], dict[str, set[str]](), 0
+    missing, labels_of, markers = [], dict[str, set[str]](), list[str]()
     for row in layout.rows:
         cell = text_of(row[layout.path]) or ""
         if len(images := names.matches(cell)) > 1:
@@ -129,10 +152,10 @@ def annotations_in(layout: Layout, names: ImageNames) -> tuple[dict[str, Annotat
         label, group, split = (
             None if at is None else row[at] for at in (layout.label, layout.group, layout.split)
         )
-        minus_ones += text_of(label) == "-1"
         with error_context(f"the row of {cell}"):
             split = None if layout.split is None else split_of(text_of(split))
-            own = Annotation(class_of(label), text_of(group), split)
+            own = Annotation(class_of(label), value_of(group), split)
+        markers += [x for x in [text_of(label)] if x and own.label is None]
         first = found.setdefault(images[0], own)
         if first[1:] != own[1:]:
             raise InputError(f"{images[0]} has two rows, which differ in their group or split.")
@@ -142,10 +165,11 @@ def annotations_in(layout: Layout, names: ImageNames) -> tuple[dict[str, Annotat
     for name, labels in labels_of.items():
         found[name] = found[name]._replace(label=min(labels) if len(labels) == 1 else None)
     torn = [f"{name} ({' and '.join(sorted(x))})" for name, x in labels_of.items() if len(x) > 1]
+    spellings = some(sorted({*markers}))
     notes = {
         f"rows with no image: {len(missing):,} ({some(missing, 3)})": missing,
         f"images under two labels, which count as unlabelled: {some(torn, 3)}": torn,
-        f"labels of -1, which count as unlabelled: {minus_ones:,}": minus_ones,
+        f"labels of {spellings}, which count as unlabelled: {len(markers):,}": markers,
     }
     return found, [note for note, applies in notes.items() if applies]
 

@@ -12,6 +12,7 @@ from ssl_lib.data.pixels import chosen_bands
 VALUES_PER_BAND = 2**14  # of each image
 TAIL = 0.001  # the share of the values, at either end, that may be outliers
 FLAT = 1 / 256  # of the range; an image that spans less is one shade of grey at 8 bits
+MANY_LEVELS = 64  # images with fewer distinct values are masks or charts
 SIXTEEN_BITS = 2**16 - 1
 
 
@@ -77,13 +78,33 @@ def with_statistics(pixels: PixelFormat, samples: list[Sample]) -> PixelFormat:
     return replace(pixels, mean=mean, std=tuple(round(float(x.std()), 4) or 1.0 for x in bands))
 
 
+def clipped_share(pixels: PixelFormat, samples: list[Sample]) -> float:
+    bands = [band for x in samples if x.dtype != np.uint8 for band in x.scaled(pixels)]
+    outside = sum(int(((band < 0) | (band > 1)).sum()) for band in bands)
+    return outside / max(1, sum(map(len, bands)))
+
+
+def lone_extreme(samples: list[Sample]) -> float | None:
+    """A least or greatest value that lies so far from all others that it may mean no data."""
+    bands = [band for each in samples if each.dtype != np.uint8 for band in each.bands]
+    if len(values := np.unique(np.concatenate([[], *bands]))) > MANY_LEVELS:
+        for extreme, nearest, farthest in values[[0, 1, -1]], values[[-1, -2, 0]]:
+            if abs(extreme - nearest) > abs(nearest - farthest):
+                return float(extreme)
+    return None
+
+
 def notes_on_scale(pixels: PixelFormat, samples: list[Sample]) -> Iterable[str]:
     scaled = {x.name: x.scaled(pixels) for x in samples if x.dtype != np.uint8}
-    bands = [band for each in scaled.values() for band in each]
-    if outside := sum(int(((band < 0) | (band > 1)).sum()) for band in bands):
+    if share := clipped_share(pixels, samples):
         yield (
-            f"In a sample of the images, {100 * outside / sum(map(len, bands)):.2g}% of the values "
+            f"In a sample of the images, {100 * share:.2g}% of the values "
             "lie outside the scale, and are clipped. data.range sets the scale."
+        )
+    if (extreme := lone_extreme(samples)) in (*pixels.low, *pixels.high):
+        yield (
+            f"The scale reaches to {extreme:g}, which is far from every other value and may stand "
+            "for no data. If it does, data.range sets a scale without it."
         )
     flat = [name for name, each in scaled.items() if max(map(spread, each)) < FLAT]
     if len(flat) > len(scaled) / 5:

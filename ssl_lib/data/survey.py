@@ -12,16 +12,18 @@ import numpy as np
 
 from ssl_lib.config.pixel_format import COLOURS, PixelFormat
 from ssl_lib.config.settings import MAX_BANDS, Data
-from ssl_lib.data.decode import Unreadable
+from ssl_lib.data.decode import Unreadable, identify
 from ssl_lib.data.formats.raster import Header, Raster
 from ssl_lib.data.formats.reading import Picture, read_raster
 from ssl_lib.data.pixels import count_bands, why_not_readable
-from ssl_lib.data.scale import Sample, notes_on_scale, with_scale, with_statistics
+from ssl_lib.data.scale import Sample, clipped_share, notes_on_scale, with_scale, with_statistics
 from ssl_lib.errors import InputError, some
 
-SAMPLED, SAMPLED_FOR_ALPHA = 200, 16  # images
+SAMPLED, SAMPLED_FOR_ALPHA, SAMPLED_FOR_CLIPPING = 200, 16, 32  # images
 STRAY = 0.01  # up to this share of deeper files does not make a data set of photos 16-bit
 PARTLY_TRANSPARENT = 0.5  # with more such pixels than this, an alpha band looks like data
+MOST_FOR_ALPHA = 2**24  # pixels; a larger image is not decoded only for that note
+NOTED, REFUSED = 0.01, 0.9  # shares of new images' values that a stored scale clips
 
 Result = TypeVar("Result")
 
@@ -120,12 +122,21 @@ def notes_on_alpha(images: Iterable[Surveyed]) -> Iterator[str]:
         return name if np.mean(is_partial) > PARTLY_TRANSPARENT else None
 
     with_alpha = list(islice((each for each in images if each.header.has_alpha), SAMPLED_FOR_ALPHA))
+    with_alpha = [each for each in with_alpha if not is_large(each)]
     if names := [*filter(None, of_readable(with_alpha, len(with_alpha), looks_like_data))]:
         yield (
             f"The last band of images such as {names[0]} is marked as transparency, so they are "
             "laid on white, but it looks like data. If it is, --set data.bands=all reads it as a "
             'band, and --set "data.bands=[1, 2, 3]" leaves it out.'
         )
+
+
+def is_large(image: Surveyed) -> bool:
+    if not image.header.is_ordinary:
+        return False  # it is decoded whole in any case
+    picture = image.read()
+    width, height = (identify(picture) if isinstance(picture, bytes) else picture).size
+    return width * height > MOST_FOR_ALPHA
 
 
 def notes_on_frames(headers: Mapping[str, Header]) -> Iterator[str]:
@@ -139,3 +150,23 @@ def check_fit(pixels: PixelFormat, headers: Mapping[str, Header]) -> None:
     if misfits and all(misfits.values()):
         name, reason = next(iter(misfits.items()))
         raise InputError(f"This encoder takes {pixels.kind}, but {name} has {reason}.")
+
+
+def share_outside(pixels: PixelFormat, images: list[Surveyed]) -> float:
+    deep = [each for each in images if not each.header.is_8_bit]
+    samples = of_readable(deep, SAMPLED_FOR_CLIPPING, partial(Sample.of, pixels=pixels))
+    return clipped_share(pixels, samples)
+
+
+def describe_clipping(pixels: PixelFormat, share: float) -> str:
+    return (
+        f"This encoder reads images as {pixels}, and in a sample of these {share:.0%} of the "
+        "values lie outside that scale. If their units differ, embed takes a scale in data.range."
+    )
+
+
+def check_scale(pixels: PixelFormat, images: list[Surveyed]) -> list[str]:
+    """Refuses images that an encoder's stored scale would flatten. Returns any note."""
+    if (share := share_outside(pixels, images)) > REFUSED:
+        raise InputError(describe_clipping(pixels, share))
+    return [describe_clipping(pixels, share)] * (share > NOTED)

@@ -1,6 +1,7 @@
 """Finds a table's header, and its columns of file names, labels, groups and splits."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from ssl_lib.errors import InputError, did_you_mean, some
 
 PATH_COLUMN = re.compile(r"(image|img|file|photo)?.?(file)?.?(name|path|id)?s?")
 OTHER_LABEL_COLUMNS = ("class", "class_name", "category", "target")
+ROW_NUMBERS = ("", "index", "unnamed: 0")  # as pandas names them
 ROWS_TRIED = 20_000  # spread over the table, since it may list far more images than are here
 
 
@@ -37,7 +39,10 @@ def find_layout(table: Table, names: ImageNames, data: Data, is_named: bool) -> 
     found = images_by_column(rows[table.starts_with_header :], names)
     if not any(found):
         examples = some([repr(text_of(cell)) for cell in rows[-1]], 3) if rows else "nothing"
-        raise InputError(f"No cell of it names an image of the data. Its last row has {examples}.")
+        raise InputError(
+            f"No cell of it names an image of the data. Its last row has {examples}."
+            + " To leave it aside, add --set data.labels=folders." * (not is_named)
+        )
     at = 0 if table.starts_with_header else header_row(rows, found, names, data)
     header = [] if at is None else [text_of(cell) or "" for cell in rows[at]]
     given = data.label_column or data.group_column or data.split_column
@@ -51,13 +56,14 @@ def find_layout(table: Table, names: ImageNames, data: Data, is_named: bool) -> 
         return place_of(key, getattr(data, key), header, len(found))
 
     path, group, split = column("path_column"), column("group_column"), column("split_column")
-    path = path_column(header, found) if path is None else path
+    body = rows if at is None else rows[at + 1 :]
+    path = path_column(header, body, found) if path is None else path
     if not found[path]:
         raise InputError(f"data.path_column: no cell of {data.path_column!r} names an image.")
     if (label := column("label_column")) is None:
         others = [at for at, name in enumerate(header) if name and at not in (path, group, split)]
         label = label_column(header, others, takes_any=is_named and not given)
-    return Layout(header, rows if at is None else rows[at + 1 :], path, label, group, split)
+    return Layout(header, body, path, label, group, split)
 
 
 def images_by_column(rows: list[list[Any]], names: ImageNames) -> list[int]:
@@ -109,11 +115,19 @@ def naming_images(found: list[int]) -> list[int]:
     return [at for at, count in enumerate(found) if count > max(found) / 2]
 
 
-def path_column(header: list[str], found: list[int]) -> int:
-    likely = naming_images(found)
-    named = [at for at in likely if header and header[at].casefold() == "file_name"]
-    named = named or [x for x in likely if header and is_path_name(header[x])]
-    if len(places := named or likely) > 1:
+def path_column(header: list[str], rows: list[list[Any]], found: list[int]) -> int:
+    """`id` decides nothing, since it is as often the row's number as the image's."""
+    names = [name.casefold() for name in header] or [""] * len(found)
+    signs: list[Callable[[int], bool]] = [
+        lambda at: names[at] == "file_name",
+        lambda at: any(suffix_of(text_of(row[at]) or "") in IMAGE_SUFFIXES for row in rows[:100]),
+        lambda at: is_path_name(names[at]) and names[at] != "id",
+        lambda at: names[at] not in ROW_NUMBERS,
+    ]
+    places = naming_images(found)
+    for sign in signs:
+        places = [*filter(sign, places)] or places
+    if len(places) > 1:
         columns = some([header[at] if header and header[at] else str(at + 1) for at in places])
         raise InputError(f"Its columns {columns} all name images. Choose in data.path_column.")
     return places[0]

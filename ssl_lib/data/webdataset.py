@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ssl_lib.config.settings import Data
-from ssl_lib.data.archives import Member
-from ssl_lib.data.columns import choose_column, class_of, split_of, text_of
+from ssl_lib.data.archives import Archives, Member
+from ssl_lib.data.columns import choose_column, class_of, split_of, value_of
 from ssl_lib.data.files import Parts, as_text
 from ssl_lib.data.items import Item, Listing, splits_of_files
 from ssl_lib.errors import InputError, error_context, some
@@ -21,12 +21,21 @@ def is_shard_name(name: str) -> bool:
     return bool(re.search(r"(^|[-_./])\d+\.tar$", name, re.IGNORECASE))
 
 
-def is_shard(name: str, members: Mapping[Parts, Member]) -> bool:
-    """Any other tar is a folder in a box, like one of ImageNet's for each class."""
-    if not name.lower().endswith(".tar"):
-        return False
-    has_classes = any(parts[-1].endswith(".cls") for parts in members)
-    return has_classes or (is_shard_name(name) and len({x[:-1] for x in members}) == 1)
+def shards_among(archives: Archives) -> list[Parts]:
+    """Any other tar is a folder in a box, like `grade_0.tar` or one of ImageNet's for a class."""
+    tars = {name: x for name, x in archives.items() if name[-1].lower().endswith(".tar")}
+    are_padded = any(re.search(r"(?<!\d)0\d\d+\.tar$", name[-1], re.I) for name in tars)
+
+    def is_shard(name: Parts) -> bool:
+        if any(parts[-1].endswith(".cls") for parts in tars[name]):
+            return True
+        if not is_shard_name(name[-1]) or len({parts[:-1] for parts in tars[name]}) > 1:
+            return False
+        samples = samples_in(tars[name]).values()
+        with_images = [x.values() for x in samples if any(each.is_image for each in x.values())]
+        return are_padded or all(any(not each.is_image for each in x) for x in with_images)
+
+    return [*filter(is_shard, tars)]
 
 
 def list_shards(
@@ -49,13 +58,24 @@ def list_shards(
             listing.items.append(Item(name, split, label, sample[str(chosen)], group=group))
     if without_image:
         listing.notes.append(f"Not used, as they have no image: {some(without_image, 3)}.")
+    if labelled and not any(item.label for item in listing.items):
+        first = next(iter(samples_in(next(iter(shards.values()))).values()))
+        fields = [*json_fields(first["json"])] if "json" in first else []
+        offered = [
+            *fields,
+            *(name for name, x in first.items() if not x.is_image and name != "json"),
+        ]
+        advice = f" data.label_column could name {some(offered, 10)}." * bool(offered)
+        listing.notes.append(f"The tars are read as WebDataset shards, with no labels.{advice}")
     return listing
 
 
 def samples_in(members: Mapping[Parts, Member]) -> dict[str, Sample]:
+    """A key ends at its first dot, unless the `.cls` files show that keys have dots in them."""
     samples: dict[str, Sample] = defaultdict(dict)
+    has_dots = any(x[-1].endswith(".cls") and x[-1].count(".") > 1 for x in members)
     for (*folders, name), member in members.items():
-        key, _, extension = name.partition(".")
+        key, _, extension = name.rpartition(".") if has_dots else name.partition(".")
         samples["/".join([*folders, key])][extension] = member
     return samples
 
@@ -72,7 +92,7 @@ def annotations(
         fields[name] = text or sample[name].read().decode(errors="backslashreplace")
     for key in "label_column", "group_column", "split_column":
         choose_column("it", f"data.{key}", getattr(data, key), [], sorted({*fields, *sample}))
-    group, split = (text_of(fields.get(x or "")) for x in (data.group_column, data.split_column))
+    group, split = (value_of(fields.get(x or "")) for x in (data.group_column, data.split_column))
     return class_of(fields.get(label)), group, split_of(split) if data.split_column else None
 
 

@@ -21,10 +21,10 @@ from ssl_lib.data.decode import Unreadable
 from ssl_lib.data.files import IMAGE_SUFFIXES, ImageFile, suffix_of
 from ssl_lib.data.folders import list_unlabelled
 from ssl_lib.data.formats.reading import read_raster
-from ssl_lib.data.inspection import InspectedImages
+from ssl_lib.data.inspection import InspectedImages, surveyed
 from ssl_lib.data.items import Item, Listing, Skipped
 from ssl_lib.data.sources import BUILT_IN, COLUMNS, hashes_of, list_path, list_source
-from ssl_lib.data.survey import check_fit, choose_bands, notes_on_frames
+from ssl_lib.data.survey import check_fit, check_scale, choose_bands, notes_on_frames
 from ssl_lib.device.precision import default_device
 from ssl_lib.errors import InputError, StorageError
 from ssl_lib.geometry.own_maps import find_maps
@@ -78,6 +78,8 @@ class Embedding:
             pixels = replace(pixels, count=chosen.count)
         check_fit(pixels, images.headers)
         self.notes += notes_on_frames(images.headers)
+        if pixels.low and not data.range:
+            self.notes += check_scale(pixels, surveyed(images.items, images.headers))
         if images.are_photos or (pixels.low and not data.range):
             return pixels
         pixels, notes = images.measured(pixels, images.items, data)
@@ -164,8 +166,7 @@ def every_image(data: Data, cache: Folder, hashes: Hashes) -> Listing:
         every.notes.append(f"No labels or splits are written. {error}")
         return replace(every, has_splits=False)
     known = {item.name: item for item in labelled.items}
-    notes = [note for note in labelled.notes if not note.startswith("Not used")]
-    return replace(labelled, items=[known.get(x.name, x) for x in every.items], notes=notes)
+    return replace(labelled, items=[known.get(x.name, x) for x in every.items])
 
 
 def in_batches(items: list[Item]) -> list[list[Item]]:

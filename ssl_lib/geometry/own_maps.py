@@ -49,7 +49,7 @@ def find_maps(root: Path, photos: list[Item]) -> list[MapFile]:
     if not os.path.isdir(root):
         raise InputError(f"depth.source: {root} is not a folder. Allowed: dpt, scenes or a folder.")
     by_stem: dict[str, list[str]] = {}
-    for parts in walk(str(root), repeated=[]):
+    for parts in walk(str(root)).files:
         stem, suffix = posixpath.splitext(as_text("/".join(parts)))
         if suffix.lower() in MAP_SUFFIXES:
             by_stem.setdefault(stem, []).append(os.path.join(root, *parts))

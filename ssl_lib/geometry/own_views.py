@@ -16,7 +16,7 @@ def find_views(root: Path, photos: list[Item]) -> dict[Item, list[str]]:
     if not os.path.isdir(root):
         raise InputError(f"views.folder: {root} is not a folder.")
     by_folder: dict[str, list[str]] = {}
-    for *folder, name in walk(str(root), repeated=[]):
+    for *folder, name in walk(str(root)).files:
         if os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES:
             path = os.path.join(root, *folder, name)
             by_folder.setdefault(as_text("/".join(folder)), []).append(path)

@@ -21,7 +21,14 @@ from ssl_lib.config.pixel_format import PixelFormat
 from ssl_lib.config.settings import Data, Depth
 from ssl_lib.data.decode import Unreadable, resize_map, unit_range
 from ssl_lib.data.formats.reading import Picture, read_header
-from ssl_lib.data.survey import Surveyed, measure
+from ssl_lib.data.survey import (
+    NOTED,
+    Surveyed,
+    check_fit,
+    describe_clipping,
+    measure,
+    share_outside,
+)
 from ssl_lib.device.precision import autocast
 from ssl_lib.errors import InputError, StorageError
 from ssl_lib.geometry.dpt_weights import DptWeights, find_weights
@@ -34,6 +41,7 @@ if TYPE_CHECKING:
     from ssl_lib.geometry.dpt import Dpt
 
 AT_ONCE = 32
+SAMPLED = 4  # of each call's images, to see whether they fit the scale
 Source = str | os.PathLike[str] | Image.Image
 log = logging.getLogger(__name__)
 
@@ -95,6 +103,8 @@ class Encoder(nn.Module):
         if maps is not None and len(maps) != len(sources):
             raise InputError(f"There are {len(sources)} images, but {len(maps)} depth maps.")
         pairs, seen = zip(sources, maps or repeat(None), strict=False), self._preprocessing
+        if seen.pixels.low:
+            warn_of_clipping(sources, seen.pixels)
         features = [torch.empty(0, self.width)]
         while some := list(islice(pairs, AT_ONCE)):
             batch = []
@@ -175,16 +185,27 @@ def naming(source: Source) -> Iterator[None]:
         raise InputError(f"{source}: {getattr(error, 'strerror', None) or error}.") from None
 
 
-def scale_of(sources: Sequence[Source], pixels: PixelFormat) -> PixelFormat:
-    """For an encoder that has stored none, since it has only seen 8-bit images."""
+def surveyed(sources: Sequence[Source], most: int | None = None) -> list[Surveyed]:
+    """In a random order."""
     images = []
-    for source in sources:
+    for source in (sources[at] for at in default_rng(0).permutation(len(sources))[:most]):
         with naming(source):
             header = read_header(opened(source))
         images.append(Surveyed(str(source), header, partial(opened, source)))
-    found, _ = measure(
-        pixels, [images[at] for at in default_rng(0).permutation(len(images))], Data()
-    )
+    return images
+
+
+def warn_of_clipping(sources: Sequence[Source], pixels: PixelFormat) -> None:
+    """It refuses nothing, since a single image may rightly be all dark."""
+    if (share := share_outside(pixels, surveyed(sources, SAMPLED))) > NOTED:
+        log.warning("%s", describe_clipping(pixels, share))
+
+
+def scale_of(sources: Sequence[Source], pixels: PixelFormat) -> PixelFormat:
+    """For an encoder that has stored none, since it has only seen 8-bit images."""
+    images = surveyed(sources)
+    check_fit(pixels, {each.name: each.header for each in images})
+    found, _ = measure(pixels, images, Data())
     log.warning(
         "This encoder has no scale for images of more than 8 bits, so these are read as %s. "
         "Features from another call may be on another scale.",

@@ -8,7 +8,7 @@ from ssl_lib.config.pixel_format import PHOTOS
 from ssl_lib.config.settings import Data
 from ssl_lib.data.sources import COLUMNS
 from ssl_lib.errors import InputError
-from ssl_lib.io.addresses import local_path
+from ssl_lib.io.addresses import full_address, local_path
 from ssl_lib.io.storage import Folder
 from sweep.cli.options import (
     CacheOption,
@@ -54,7 +54,7 @@ def embed(
     source = "scenes" if data == stored.depth().source == "scenes" else "dpt"
     depth = stored.depth(**{"source": source} | given.get("depth", {}))
     like_training = {"image_size": stored.settings["data.image_size"], "source": data}
-    if data == stored.settings.get("data.source"):
+    if is_same_source(data, stored.settings.get("data.source")):
         tables = ("image_column", "labels", *COLUMNS)
         like_training |= {name: stored.settings.get(f"data.{name}") for name in tables}
     images = Data(seed=stored.settings["data.seed"], **like_training | given.get("data", {}))
@@ -71,3 +71,9 @@ def embed(
         note(f"Skipped {count(len(skipped), 'unreadable image')}: {describe_skipped(skipped)}.")
     rows = count(len(embedding.items) - len(skipped), "image")
     say("Files", f"{path} ({rows}, {embedding.encoder.width} features each)", "bold green")
+
+
+def is_same_source(given: str, trained_on: str | None) -> bool:
+    if trained_on is None or given == trained_on:
+        return trained_on is not None
+    return full_address(given, "--data") == full_address(trained_on, "data.source")

@@ -9,7 +9,8 @@ from ssl_lib.caches.needs import SeenItems
 from ssl_lib.config.corruptions import FOR_TUNING
 from ssl_lib.config.pixel_format import PHOTOS
 from ssl_lib.config.settings import Config
-from ssl_lib.data.survey import check_fit
+from ssl_lib.data.inspection import surveyed
+from ssl_lib.data.survey import check_fit, check_scale
 from ssl_lib.errors import InputError, error_context
 from ssl_lib.evaluate.metrics.base import Metric, default_metric
 from ssl_lib.transfer.spec import check_backbone
@@ -95,6 +96,9 @@ def check_reads_the_images(encoder: "FrozenEncoder", plan: Plan) -> None:
         return
     catalog = plan.data.catalog
     check_fit(pixels, catalog.headers)
+    if pixels.low and pixels != catalog.pixels:
+        for text in check_scale(pixels, surveyed(catalog.items, catalog.headers)):
+            note(text)
     if catalog.config.eval.corruption_names and not pixels.is_rgb:
         raise InputError(f"It takes {pixels.kind}, and eval.corruptions are defined on RGB.")
 

@@ -1,12 +1,13 @@
 """The formats that Pillow opens. It keeps only 8 bits of colour, so imagecodecs reads any more."""
 
 import io
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from ssl_lib.data.decode import identify, open_image, orientation_of, upright
+from ssl_lib.data.decode import Unreadable, identify, open_image, orientation_of, upright
 from ssl_lib.data.formats import tiff
 from ssl_lib.data.formats.raster import ORDINARY, Header, Raster, bands_first, reading
 
@@ -20,7 +21,7 @@ def header(content: bytes) -> Header:
         return ORDINARY
     image = identify(content)
     if not (bands := deep_bands(image, content)):
-        return header_of(image)
+        return header_of(image)._replace(frames=count_frames(image))
     return Header(bands, False, bands > 2, has_alpha=bands in (2, 4), is_ordinary=False)
 
 
@@ -28,6 +29,13 @@ def header_of(image: Image.Image) -> Header:
     if image.mode.startswith(("I", "F")):
         return Header(1, is_8_bit=False, is_rgb=False, is_ordinary=False)
     return Header(4, has_alpha=True) if image.has_transparency_data else ORDINARY
+
+
+def count_frames(image: Image.Image) -> int:
+    """Damage to a later frame is no reason to skip the first."""
+    with suppress(Unreadable), reading(str(image.format)):
+        return getattr(image, "n_frames", 1)
+    return 1
 
 
 def deep_bands(image: Any, content: bytes) -> int:

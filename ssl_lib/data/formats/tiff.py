@@ -40,9 +40,10 @@ def header(content: bytes) -> Header:
 
 def header_of(file: Any) -> Header:
     series, page = file.series[0], file.series[0].keyframe
-    sizes = dict(zip(series.axes, series.shape, strict=True))
+    sizes = dict(zip(axes_of(series), series.shape, strict=True))
     samples = math.prod(series.shape[axis] for axis in band_axes(series))
     frames = series.size // (samples * sizes.get("Y", 1) * sizes.get("X", 1))
+    frames += len(file.series) - 1
     has_alpha = bool(page.extrasamples) and page.extrasamples[-1] in ALPHAS
     is_8_bit = page.dtype.kind in "ub" and page.bitspersample <= 8
     of_colour = SAMPLES.get(page.photometric, 0)
@@ -57,20 +58,31 @@ def header_of(file: Any) -> Header:
     return Header(bands, is_8_bit, is_rgb, has_alpha and bands in (2, 4), False, frames)
 
 
+def axes_of(series: Any) -> str:
+    """tifffile saves an array of height × width × bands as a page for each of its rows."""
+    if series.kind == "shaped" and series.axes == "QYX":
+        height, width, bands = series.shape
+        if 4 * bands <= min(height, width) or height == width != bands:
+            return "YXS"
+    return series.axes
+
+
 def band_axes(series: Any) -> list[int]:
     """Samples and channels are bands, and so are grey pages that the file does not explain.
 
     Every other axis, such as time or a microscope's z, counts frames.
     """
-    names = "SC" if {*"SC"} & {*series.axes} else "QI"
-    return [axis for axis, name in enumerate(series.axes) if name in names]
+    axes = axes_of(series)
+    names = "SC" if {*"SC"} & {*axes} else "QI"
+    return [axis for axis, name in enumerate(axes) if name in names]
 
 
 def raster(content: bytes) -> Raster:
     with reading("TIFF"), tifffile.TiffFile(io.BytesIO(content)) as file:
         series, page, described = file.series[0], file.series[0].keyframe, header_of(file)
-        check_size(page.imagelength, page.imagewidth, described.bands * described.frames)
-        plane = [series.axes.index("Y"), series.axes.index("X")]
+        plane = [axes_of(series).index(name) for name in "YX"]
+        height, width = (series.shape[axis] for axis in plane)
+        check_size(height, width, series.size // max(height * width, 1))
         kept = band_axes(series) + plane
         values = np.moveaxis(series.asarray(maxworkers=1), kept, range(-len(kept), 0))
         values = values[(0,) * (values.ndim - len(kept))].reshape(-1, *values.shape[-2:])

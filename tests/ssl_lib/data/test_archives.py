@@ -52,6 +52,30 @@ LAYOUTS = {
         {"train.zip": zipped(folders("train/", TRAIN)), "val.zip": zipped(folders("", VAL))},
         WITH_VAL,
     ),
+    "numbered parts of a folder": (
+        {
+            "pets-1.zip": zipped(folders("pets/", TRAIN)),
+            "pets-2.zip": zipped(folders("pets/", VAL)),
+        },
+        EXPECTED,
+    ),
+    "zips that are named otherwise than their splits": (
+        {"a.zip": zipped(folders("train/", TRAIN)), "b.zip": zipped(folders("val/", VAL))},
+        WITH_VAL,
+    ),
+    "a table that names the zip's folder": (
+        {
+            "a.zip": zipped(
+                {f"pets/{name}": x for name, x in FLAT.items()}
+                | {"pets/metadata.csv": TABLE.replace("\n", "\npets/", 12)}
+            )
+        },
+        EXPECTED,
+    ),
+    "keys with dots": (
+        {"0.tar": tar({f"v1.2.{name}": x for name, x in samples(range(12)).items()})},
+        EXPECTED,
+    ),
     "a tar for each class": (
         {f"{CLASSES[n]}.tar": tar(dict([*FLAT.items()][n::2])) for n in (0, 1)},
         EXPECTED,
@@ -158,3 +182,31 @@ def test_parquet_rows_may_hold_only_a_path_and_name_their_group_and_split(tmp_pa
     columns = {"data.group_column": "slide", "data.split_column": "fold"}
     assert read(path, cache, columns) == WITH_VAL
     assert [x.group for x in catalog_of(path, cache, columns).items][2:5] == ["1", "1", "2"]
+
+
+def test_numbered_tars_of_plain_images_are_classes_and_not_shards(tmp_path, cache):
+    for grade in 0, 1:
+        write(tmp_path / f"set/grade_{grade}.tar", tar(dict([*FLAT.items()][grade::2])))
+    assert {x.label for x in catalog_of(tmp_path / "set", cache).items} == {"grade_0", "grade_1"}
+
+
+def test_a_picture_beside_an_archive_does_not_hide_it(tmp_path, cache):
+    write(tmp_path / "set/pets.zip", zipped(folders()))
+    write(tmp_path / "set/banner.png", png(picture(99)))
+    assert read(tmp_path / "set", cache) == EXPECTED
+    assert "not banner.png" in catalog_of(tmp_path / "set", cache).notes[0]
+
+
+def test_two_parts_that_hold_one_path_are_refused(tmp_path, cache):
+    for part in 1, 2:
+        write(tmp_path / f"set/pets-{part}.zip", zipped(folders("pets/")))
+    with pytest.raises(InputError, match=r"pets-2\.zip both hold cat/0\.png"):
+        catalog_of(tmp_path / "set", cache)
+
+
+def test_splits_that_are_links_into_the_source_keep_their_images(tmp_path, cache):
+    for name, content in (folders("all/a/", TRAIN) | folders("all/b/", VAL)).items():
+        write(tmp_path / "set" / name, content)
+    (tmp_path / "set/train").symlink_to("all/a")
+    (tmp_path / "set/val").symlink_to("all/b")
+    assert read(tmp_path / "set", cache) == WITH_VAL

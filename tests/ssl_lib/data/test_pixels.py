@@ -1,5 +1,6 @@
 """Scientific images reach training as their plain twins do, with all of their precision."""
 
+import io
 import subprocess
 import sys
 from pathlib import Path
@@ -167,7 +168,8 @@ def test_the_scale_comes_from_the_training_images_and_ignores_a_hot_pixel(tmp_pa
 
 def test_a_marker_of_no_data_that_is_not_tagged_is_noted(tmp_path, cache):
     root = write_set(tmp_path / "set", lambda n: tiff(with_gaps(n, -9999)), ".tif")
-    assert "nearly one shade" in catalog_of(root, cache).notes[0]
+    extreme, flat = catalog_of(root, cache).notes[-2:]
+    assert "reaches to -9999" in extreme and "nearly one shade" in flat
 
 
 def test_a_band_that_is_tagged_as_alpha_is_noted_or_read_untouched(tmp_path, cache):
@@ -267,3 +269,17 @@ def test_a_149_megapixel_image_with_alpha_decodes_in_under_a_gigabyte(tmp_path):
     command = [sys.executable, "-c", MEASURE, tmp_path / "x.png"]
     kilobytes, *colour = map(int, subprocess.check_output(command, cwd=ROOT).split())
     assert kilobytes * 1024 < 1e9 and colour == [204, 204, 255]
+
+
+@pytest.mark.parametrize("shape", [(64, 80, 13), (24, 24, 40)])
+def test_an_array_that_tifffile_saved_with_its_bands_last_keeps_them(shape):
+    values = np.random.default_rng(0).integers(0, 4096, shape, dtype=np.uint16)
+    assert read_header(tiff(values)).bands == shape[-1]
+    assert np.array_equal(read_raster(tiff(values)).values, planes(values))
+
+
+@pytest.mark.parametrize("kind", ["GIF", "TIFF"])
+def test_further_frames_are_counted(kind):
+    first, second = Image.fromarray(picture(0)), Image.fromarray(picture(1)).resize((9, 9))
+    first.save(file := io.BytesIO(), kind, save_all=True, append_images=[second])
+    assert read_header(file.getvalue()).frames == 2

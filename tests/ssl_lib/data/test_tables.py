@@ -164,3 +164,56 @@ def test_tiny_imagenets_validation_images_are_labelled_from_its_text_file(tmp_pa
     splits, _ = catalog_of(tmp_path / "set", cache).split()
     assert {x.name[-6:]: x.label for x in splits.test} == {"8.JPEG": "n01", "9.JPEG": "n00"}
     assert "held out but have no label: test/images/10.JPEG" in splits.notes[0]
+
+
+@pytest.mark.parametrize("marker", ["NA", "#N/A", "NULL", "-1.0"])
+def test_a_marker_of_a_missing_label_is_no_class(marker, root, cache):
+    labels, notes = labels_in(root, cache, text([HEADER, *([x, y or marker] for x, y in ROWS)]))
+    assert labels == LABELS
+    assert notes[0].endswith(f"labels of {marker}, which count as unlabelled: 3.")
+
+
+@pytest.mark.parametrize("numbers", ["", "id", "Unnamed: 0"])
+def test_row_numbers_are_not_taken_for_the_names_of_numbered_images(numbers, tmp_path, cache):
+    for number in range(6):
+        write(tmp_path / f"images/{number}.png", png(picture(number)))
+    rows = [[numbers, "scan", "label"], *([n, f"{5 - n}.png", f"c{5 - n}"] for n in range(6))]
+    labels, _ = labels_in(tmp_path / "images", cache, text(rows))
+    assert labels == {f"{n}.png": f"c{n}" for n in range(6)}
+
+
+def test_a_folder_that_no_table_covers_does_not_become_a_class(root, cache):
+    rows = [HEADER, *([name.split("/")[1], label] for name, label in ROWS[:4])]
+    write(root / "part 0/metadata.csv", text(rows).encode())
+    catalog = catalog_of(root, cache)
+    assert {item.label for item in catalog.items} == {"007", "naïve, tired", None}
+    assert "part 1, part 2 count as unlabelled" in catalog.notes[-1].replace(" and", ",", 1)
+
+
+def test_a_held_out_image_without_a_row_is_not_trained_on(tmp_path, cache):
+    names = [f"{split}/{n}.png" for split in ("train", "test") for n in range(3)]
+    for number, name in enumerate(names):
+        write(tmp_path / "set" / name, png(picture(number)))
+    rows = [[*HEADER, "part"], *([name, "a", name.split("/")[0]] for name in names[:-1])]
+    table = write(tmp_path / "labels.csv", text(rows).encode())
+    catalog = catalog_of(
+        tmp_path / "set", cache, {"data.labels": table, "data.split_column": "part"}
+    )
+    assert [(x.split, x.label) for x in catalog.items if x.name == names[-1]] == [("test", None)]
+
+
+@pytest.mark.parametrize("has_own_table", [False, True])
+def test_unlabelled_images_have_groups_too(has_own_table, root, tmp_path, cache):
+    for number in 0, 1:
+        write(tmp_path / f"more/x{number}.png", png(picture(50 + number)))
+    header, more = [*HEADER, "patient"], [["x0.png", "", "p0"]]
+    rows = [header, *([*row, f"p{n}"] for n, row in enumerate(ROWS))]
+    if has_own_table:
+        write(tmp_path / "more/metadata.csv", b"file_name,patient\nx0.png,p0\n")
+    settings = {"data.group_column": "patient", "data.unlabelled": tmp_path / "more"}
+    table = write(tmp_path / "labels.csv", text(rows + more * (not has_own_table)).encode())
+    catalog = catalog_of(
+        root, cache, settings | {"data.labels": table, "data.label_column": "label"}
+    )
+    assert [item.group for item in catalog.items if item.split == "unlabelled"] == ["p0", None]
+    assert "1 images have no patient (x1.png)" in catalog.notes[-1]

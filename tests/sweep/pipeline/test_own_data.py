@@ -176,3 +176,13 @@ def test_the_plan_describes_the_data_and_preview_shows_each_band(tmp_path):
     (tiles / "metadata.csv").rename(tiles / "labels.csv")
     result = invoke("run", space, *options, "--set", "metric=knn_top1", "--dry-run")
     assert result.exit_code == 2 and "not used: labels.csv" in result.output
+
+
+def test_images_in_other_units_are_not_flattened_in_silence(swept, tmp_path, caplog):
+    export = exported(swept, tmp_path / "export", "0000")
+    file = write(tmp_path / "new/0.tif", tile((bands_of(0) / 10_000).astype(np.float32)))
+    result = invoke("embed", export, "--data", file, "--to", tmp_path / "a.parquet")
+    assert result.exit_code == 2 and "100% of the values" in " ".join(result.output.split())
+    assert len(embedded(export, file, tmp_path / "a.parquet", "--set", "data.range=[0, 1]")) == 1
+    ssl_lib.load_encoder(export).embed(file)
+    assert "outside that scale" in caplog.text
