@@ -108,7 +108,9 @@ METHODS: "Registry[type[Method]]" = Registry(
 METRICS: "Registry[Metric]" = Registry(
     "ssl_lib.evaluate.metrics",
     knn_top1="knn_top1:KNN_TOP1",
+    knn_balanced="knn_balanced:KNN_BALANCED",
     linear_top1="linear_top1:LINEAR_TOP1",
+    linear_balanced="linear_balanced:LINEAR_BALANCED",
     robust_knn_top1="robust_knn_top1:ROBUST_KNN_TOP1",
     rankme="rankme:RANKME",
     embedding_std="embedding_std:EMBEDDING_STD",

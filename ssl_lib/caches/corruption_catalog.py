@@ -231,7 +231,9 @@ def official(catalog: Catalog, archive: Archive, names: list[str]) -> Corruption
     sets: dict[SetName, list[Item]] = {
         name: [hashed(images[each]) for each in inside] for name, images in listed.items()
     }
-    originals = [replace(held_out[ids[x]], label=x.label) if needs_originals else x for x in kept]
+    originals = [replace(x, group=held_out.get(ids[x], x).group) for x in kept]
+    if needs_originals:
+        originals = [replace(held_out[ids[x]], label=x.label) for x in kept]
     note = (
         f"{archive.setting}: {len(first) - len(unseen):,} of its {len(first):,} images of these "
         "classes are left out, as their originals are trained or selected on."

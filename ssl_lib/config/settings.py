@@ -51,6 +51,9 @@ Range = Annotated[tuple[float, float], AfterValidator(rising)]
 AS_A_SET = AfterValidator(lambda values: tuple(sorted(set(values))))
 Names = Annotated[tuple[str, ...], ONE_OR_MORE, AS_A_SET]
 Severities = Annotated[tuple[Annotated[int, Field(ge=1, le=5)], ...], ONE_OR_MORE, AS_A_SET]
+Shots = Annotated[
+    tuple[Annotated[int, Field(ge=1)], ...], ONE_OR_MORE, Field(max_length=16), AS_A_SET
+]
 Rates = Annotated[tuple[Annotated[float, Field(gt=0)], ...], ONE_OR_MORE]
 MethodName = Annotated[
     str, AfterValidator(method_name), Allowed(f"{', '.join(METHODS)} or FILE.py:CLASS")
@@ -325,8 +328,13 @@ class Eval(Section):
         "strict", "`strict` never chooses on the test split; `paper` selects on the held-out folder"
     )
     crop_fraction: float = fraction(0.875, "Centre crop's share of the shorter side")
-    knn_k: int = setting(200, "Neighbours that vote; at most the bank's mean class size", ge=1)
+    knn_k: int = setting(200, "Neighbours that vote; fewer where classes are small", ge=1)
     knn_temperature: float = setting(0.1, "A vote weighs exp(similarity / this)", gt=0)
+    class_weight: Literal["none", "balanced"] = setting(
+        "none",
+        "`balanced` makes every class weigh the same in the kNN vote and the probe's loss; "
+        "a search on a balanced metric has it by default",
+    )
     compare_by: Annotated[Names | None, NO_EFFECT_ON_TRIALS, Allowed("a list of swept keys")] = (
         setting(
             None, "Keys to compare, not optimise; by default `ssl.method` and `ssl.label_fraction`"
@@ -372,6 +380,16 @@ class Eval(Section):
     ] = setting(
         (0.2, 0.5, 0.8, 5.0), "The `sgd` probe's learning rates", min_length=1, max_length=32
     )
+    shots: Annotated[
+        Shots | None, NO_EFFECT_ON_TRIALS, Allowed("a list of up to 16 whole numbers from 1")
+    ] = setting((1, 5, 20), "Each encoder is also tested with only so many labels a class")
+    report_images: Annotated[bool, NO_EFFECT_ON_TRIALS] = setting(
+        True, "Whether the report, and W&B's copy of it, show any of your images"
+    )
+
+    @property
+    def is_balanced(self) -> bool:
+        return self.class_weight == "balanced"
 
     @property
     def corruption_names(self) -> list[str]:

@@ -14,8 +14,9 @@ from ssl_lib.caches.feature_catalog import Features
 from ssl_lib.caches.rows import Rows
 from ssl_lib.caches.shards import arrays_folder
 from ssl_lib.config.settings import Config
-from ssl_lib.encoders.evaluator import TOP, Evaluator, Predictions, TestImages
+from ssl_lib.encoders.evaluator import Evaluator, TestImages
 from ssl_lib.evaluate.feature_extractor import IMAGES_PER_PART
+from ssl_lib.evaluate.predictions import TOP, Predictions
 from ssl_lib.io.storage import Folder
 
 
@@ -64,4 +65,10 @@ class MajorityEvaluator(ReferenceEvaluator):
     def predict(self, images: TestImages, depth: str) -> Predictions:
         commonest = np.argsort(-np.bincount(self.train_labels), kind="stable")[:TOP]
         guesses = np.tile(commonest, (len(images.labels), 1))
-        return Predictions(guesses[:, 0], guesses)
+        return Predictions(guesses[:, 0], guesses, np.ones(len(guesses)))
+
+    def predict_from_shots(self, images: TestImages, shots: int, draw: int) -> Predictions:
+        return self.predict(images, self.depths[0])
+
+    def examples(self, images: TestImages, predicted: Predictions) -> dict[str, Any]:
+        return {}

@@ -14,6 +14,8 @@ from scipy.optimize import minimize
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from ssl_lib.evaluate.accuracy import accuracy, class_weights
+
 CS = (0.001, 0.01, 0.1, 1.0, 10.0)  # from the strongest penalty, so each starts from the last
 TOLERANCE, MAX_ITERATIONS = 1e-4, 2000  # the first is of the mean loss's gradient
 LEAST_SPREAD = 1e-6  # so that a collapsed encoder's rounding errors are not magnified
@@ -26,24 +28,34 @@ class Fit:
     has_converged: bool
 
 
-def best_fit(fits: Iterable[Fit], features: Tensor, labels: np.ndarray) -> tuple[Fit, list[float]]:
+def best_fit(
+    fits: Iterable[Fit], features: Tensor, labels: np.ndarray, balanced: bool = False
+) -> tuple[Fit, list[float]]:
     """The most accurate on these held-out images, or of equals the one with the least loss.
 
     Also returns each one's accuracy.
     """
     fits, targets = list(fits), torch.from_numpy(labels).to(features.device)
     logits = [fit.head(features) for fit in fits]
-    accuracies = [int((each.argmax(dim=1) == targets).sum()) / len(labels) for each in logits]
+    accuracies = [
+        accuracy(x.argmax(dim=1).cpu().numpy() == labels, labels, balanced) for x in logits
+    ]
     losses = [float(cross_entropy(each, targets)) for each in logits]
     return fits[min(range(len(fits)), key=lambda n: (-accuracies[n], losses[n]))], accuracies
 
 
 def fit_probes(
-    parts: Iterable[Tensor], labels: np.ndarray, device: torch.device, cs: Iterable[float] = CS
+    parts: Iterable[Tensor],
+    labels: np.ndarray,
+    device: torch.device,
+    cs: Iterable[float] = CS,
+    balanced: bool = False,
 ) -> Iterator[Fit]:
     """A fit for each C. `parts` is read at every iteration, and only one of them is held."""
     targets, classes = torch.from_numpy(labels).to(device), int(labels.max()) + 1
     mean, std = statistics(parts, device)
+    shares = class_weights(labels) if balanced else np.ones(len(labels))
+    image_weights = torch.from_numpy(shares).to(device)[:, None]
 
     def loss_and_gradient(flat: np.ndarray, c: float) -> tuple[float, np.ndarray]:
         theta = torch.from_numpy(flat).to(device).view(classes, -1)  # the weights, then the bias
@@ -52,10 +64,11 @@ def fit_probes(
         gradient[:, -1], start = 0, 0
         for part in parts:
             x, y = (part.to(device) - mean).div_(std), targets[start : start + len(part)]
+            w = image_weights[start : start + len(part)]
             start += len(part)
             log_p = torch.addmm(bias, x, weights.T).double().log_softmax(dim=1)
-            loss -= log_p.gather(1, y[:, None]).sum()
-            errors = log_p.exp().scatter_add_(1, y[:, None], log_p.new_full((len(y), 1), -1))
+            loss -= (w * log_p.gather(1, y[:, None])).sum()
+            errors = w * log_p.exp().scatter_add_(1, y[:, None], log_p.new_full((len(y), 1), -1))
             gradient += torch.cat([errors.T.float() @ x, errors.sum(dim=0)[:, None]], dim=1)
         return float(loss) / start, gradient.cpu().numpy().ravel() / start
 

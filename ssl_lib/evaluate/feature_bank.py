@@ -37,3 +37,11 @@ class FeatureBank:
             part = np.empty(shape, np.float32)
             self._file.readinto(part.data)
             yield torch.from_numpy(part)
+
+    def rows(self, places: np.ndarray) -> Tensor:
+        """The features at these places, which are in rising order."""
+        starts = np.cumsum([0, *(shape[0] for shape in self._shapes)])
+        within = np.split(places, np.searchsorted(places, starts[1:-1]))
+        return torch.cat(
+            [x[at - start] for x, at, start in zip(self, within, starts, strict=False)]
+        )

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from ssl_lib.evaluate.accuracy import accuracy
+
 MOMENTUM = 0.9
 
 
@@ -17,9 +19,14 @@ class Probes:
     """
 
     def __init__(
-        self, width: int, classes: int, lrs: Sequence[float], device: torch.device
+        self,
+        width: int,
+        classes: int,
+        lrs: Sequence[float],
+        device: torch.device,
+        class_weights: Tensor | None = None,
     ) -> None:
-        self.lrs = lrs
+        self.lrs, self.class_weights = lrs, class_weights
         self.heads = [nn.utils.skip_init(nn.Linear, width, classes, device=device) for _ in lrs]
         for head in self.heads:
             for parameter in head.parameters():
@@ -31,15 +38,18 @@ class Probes:
         """One step of each classifier, at `decay` times its learning rate."""
         for group, lr in zip(self.optimizer.param_groups, self.lrs, strict=True):
             group["lr"] = lr * decay
-        torch.stack([cross_entropy(head(features), labels) for head in self.heads]).sum().backward()
+        losses = [cross_entropy(head(features), labels, self.class_weights) for head in self.heads]
+        torch.stack(losses).sum().backward()
         self.optimizer.step()
         self.optimizer.zero_grad()
 
     @torch.no_grad()
-    def accuracy(self, features: Tensor, labels: np.ndarray, top: int) -> list[float]:
+    def accuracy(
+        self, features: Tensor, labels: np.ndarray, top: int, balanced: bool = False
+    ) -> list[float]:
         """Each classifier's share of labels that are among its `top` guesses."""
         guesses = (top_classes(head(features), top) for head in self.heads)
-        return [float((each == labels[:, None]).any(axis=1).mean()) for each in guesses]
+        return [accuracy((x == labels[:, None]).any(axis=1), labels, balanced) for x in guesses]
 
 
 def top_classes(logits: Tensor, top: int) -> np.ndarray:

@@ -11,10 +11,12 @@ from torch import Tensor, nn
 
 from ssl_lib.augment.augmenter import Augmenter
 from ssl_lib.caches.device_arrays import DeviceDataset
-from ssl_lib.config.settings import Eval
+from ssl_lib.config.settings import Config
 from ssl_lib.errors import Diverged
+from ssl_lib.evaluate.accuracy import accuracy
+from ssl_lib.evaluate.convex_probe import Fit, best_fit, fit_probes
 from ssl_lib.evaluate.feature_extractor import FeatureExtractor
-from ssl_lib.evaluate.knn import knn_accuracy
+from ssl_lib.evaluate.knn import knn_classes
 from ssl_lib.registry import METRICS
 
 MAX_BANK = 50_000  # training images that vote in the kNN
@@ -28,7 +30,7 @@ class SelectionFeatures:
     extractor: FeatureExtractor
     projector: nn.Module
     augmenter: Augmenter
-    settings: Eval
+    config: Config
     train: DeviceDataset
     selection: DeviceDataset
     corrupted: list[DeviceDataset]
@@ -71,8 +73,21 @@ class SelectionFeatures:
         whole = replace(self.extractor, crop_fraction=1)
         return ((whole.of_centres(images), images.labels) for images in self.corrupted)
 
+    @cached_property
+    def knn_predictions(self) -> np.ndarray:
+        return knn_classes(self.features, *self.bank, self.config)
+
     def knn_accuracy(self, features: Tensor, labels: np.ndarray) -> float:
-        return knn_accuracy(features, labels, *self.bank, self.settings)
+        return accuracy(knn_classes(features, *self.bank, self.config) == labels, labels)
+
+    @cached_property
+    def probes(self) -> list[Fit]:
+        """The convex probe, at each of its penalties."""
+        bank, labels = self.bank
+        return [*fit_probes([bank], labels, bank.device, balanced=self.config.eval.is_balanced)]
+
+    def probe_accuracy(self, balanced: bool = False) -> float:
+        return max(best_fit(self.probes, self.features, self.labels, balanced)[1])
 
 
 @torch.no_grad()

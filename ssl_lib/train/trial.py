@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Collection, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 
 import torch
 
@@ -38,6 +38,7 @@ STEPS_BETWEEN_CHECKS = 100  # reading the loss makes the host wait for the GPU
 # quarter of its schedule and this many steps. Spread is embedding_std × √D: about 1 when healthy.
 GRACE_STEPS, COLLAPSED_SPREAD = 500, 0.02
 NO_SPREAD = 1e-5  # at the last evaluation, this is collapse however short the trial
+NO_TRAINING = dict.fromkeys(("loss", "lr", "images_per_second"))
 
 log = logging.getLogger(__name__)
 
@@ -79,6 +80,7 @@ class Trial:
         }
         self.epoch = 0
         self.history: list[Evaluation] = []
+        self.initial: Evaluation | None = None  # of epoch 0, which is never a trial's best
         self.restart_reason: str | None = None  # why it starts again, if it has to
         try:
             if folder.has(LAST):
@@ -89,13 +91,19 @@ class Trial:
             if distributed.is_main:
                 folder.rename(LAST, f"{LAST}.damaged")
 
+    def evaluate_initial(self) -> None:
+        """Measures the weights that training starts from, unless it has started."""
+        if self.epoch == 0 < self.config.train.epochs:
+            with suppress(Diverged):  # untrained BatchNorm can overflow in float16
+                self.initial = {"epoch": 0, **NO_TRAINING, **self._measure(None)}
+
     def run(self, also_evaluate_at: Collection[int] = ()) -> Iterator[int]:
         """Trains to the end, yielding each epoch once its evaluation, if any, is stored."""
         epochs, every = self.config.train.epochs, self.config.eval.every
         if self.history:
             self._check_collapse()
         elif epochs == 0:
-            self._evaluate({"loss": None, "lr": None, "images_per_second": None})
+            self._evaluate(NO_TRAINING)
             yield 0
         while self.epoch < epochs:
             training = self.train_epoch()
@@ -127,18 +135,19 @@ class Trial:
         row = {"epoch": self.epoch, **training, **self._measure(training["loss"])}
         self.history.append(row)
         if self.trainer.distributed.is_main:
-            state = {"history": self.history, "scaler": self.trainer.state.scaler.state_dict()}
+            scaler = self.trainer.state.scaler.state_dict()
+            state = {"history": self.history, "initial": self.initial, "scaler": scaler}
             checkpoint.save(self.folder, LAST, self.trainer.state.tensors(), self.metadata | state)
             self._keep_if_best()
 
     def _measure(self, loss: float | None) -> dict[str, float | None]:
-        method, augmenter, settings = self.trainer.method, self.loader.augmenter, self.config.eval
+        method, augmenter = self.trainer.method, self.loader.augmenter
         extractor = FeatureExtractor.of(encoder_of(method), self.config, self.trainer.precision)
         splits = self.train, self.selection, self.corrupted
         method.eval()
         while True:
             try:
-                parts = extractor, projector_of(method), augmenter, settings
+                parts = extractor, projector_of(method), augmenter, self.config
                 metrics = measure_all(SelectionFeatures(*parts, *splits, loss), self.searched)
                 method.train()
                 return metrics
@@ -175,7 +184,7 @@ class Trial:
         if best_evaluation(stored["history"], self.metric) is not stored["history"][-1]:
             checkpoint.load(self.folder, BEST)  # to see that it is whole, as it cannot be remade
         self.trainer.state.restore(tensors, stored["scaler"])
-        self.history = stored["history"]
+        self.history, self.initial = stored["history"], stored.get("initial")
         self.epoch = self.history[-1]["epoch"]
         if self.trainer.distributed.is_main:
             self._keep_if_best()  # a crash may have come between the two files

@@ -23,6 +23,7 @@ class Metric:
     measure: Callable[["SelectionFeatures"], float | None]
     goal: Literal["maximize", "minimize"] = "maximize"
     is_accuracy: bool = False  # a fraction of the images, which is shown in percent
+    is_balanced: bool = False  # every class counts alike in it
     needs_labels: bool = False
     needs_training: bool = False  # it has no value when train.epochs is 0
     needs_corruptions: bool = False  # those are cached only for a search that names such a metric

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from ssl_lib.evaluate.accuracy import accuracy
 from ssl_lib.evaluate.metrics.base import Metric
 
 if TYPE_CHECKING:
@@ -9,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def knn_top1(selection: "SelectionFeatures") -> float:
-    return selection.knn_accuracy(selection.features, selection.labels)
+    return accuracy(selection.knn_predictions == selection.labels, selection.labels)
 
 
 KNN_TOP1 = Metric("knn_top1", knn_top1, is_accuracy=True, needs_labels=True, is_knn=True)

@@ -9,11 +9,7 @@ if TYPE_CHECKING:
 
 
 def linear_top1(selection: "SelectionFeatures") -> float:
-    from ssl_lib.evaluate.convex_probe import best_fit, fit_probes
-
-    bank, labels = selection.bank
-    fits = fit_probes([bank], labels, bank.device)
-    return max(best_fit(fits, selection.features, selection.labels)[1])
+    return selection.probe_accuracy()
 
 
 LINEAR_TOP1 = Metric(

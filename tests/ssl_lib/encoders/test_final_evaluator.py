@@ -15,6 +15,10 @@ from tests.support.samples import SCENES, cached, trial_of
 CPU = torch.device("cpu")
 
 
+def score(evaluator, images):
+    return {x: evaluator.predict(images, x).accuracies(images.labels) for x in evaluator.depths}
+
+
 def test_probes_trained_together_are_those_trained_alone():
     torch.manual_seed(0)
     lrs, steps = (
@@ -61,16 +65,16 @@ def test_the_rate_is_chosen_without_the_test_split(shared_cache, tmp_path, devic
     evaluator = FinalEvaluator(catalog.config, dataset, trial.folder, device)
     choice = evaluator.train_probe()
     assert choice["probe_lr"] == settings["eval.probe_lrs"][np.argmax(choice["selection_top1"])]
-    on_selection = evaluator.score(dataset.selection)["given"]
+    on_selection = score(evaluator, dataset.selection)["given"]
     assert on_selection["top1"] == max(choice["selection_top1"])
     assert on_selection["knn_top1"] == trial.history[0]["knn_top1"]
 
-    figures = evaluator.score(test)
+    figures = score(evaluator, test)
     assert figures["given"]["top1"] < figures["given"]["top5"]
     assert figures["zero"] != figures["given"]
     monkeypatch.setattr("ssl_lib.evaluate.feature_extractor.IMAGES_PER_PART", 40)
     monkeypatch.setattr("ssl_lib.evaluate.feature_bank.BYTES_IN_MEMORY", 1)
-    in_parts = FinalEvaluator(catalog.config, dataset, trial.folder, device).score(test)
+    in_parts = score(FinalEvaluator(catalog.config, dataset, trial.folder, device), test)
     assert in_parts["given"] == pytest.approx(figures["given"], abs=1.5 / len(test.labels))
 
     rgb_only = TinyResNet.unoptimized().to(device)

@@ -15,13 +15,14 @@ def clusters(seed, count=300):
     return torch.tensor(features, dtype=torch.float32), labels
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_it_finds_scikit_learns_solution_whatever_parts_the_features_come_in(seed, device):
+@pytest.mark.parametrize(("seed", "weight"), [(0, None), (1, None), (2, "balanced")])
+def test_it_finds_scikit_learns_solution_whatever_parts_the_features_come_in(seed, weight, device):
     features, labels = clusters(seed)
     centred = (features - features.mean(dim=0)).double().numpy()
     scaled = centred / np.sqrt(np.mean(centred**2))
-    for fit in fit_probes(features.split(128 + seed), labels, device):
-        theirs = LogisticRegression(C=fit.c, tol=1e-10, max_iter=10**4).fit(scaled, labels)
+    for fit in fit_probes(features.split(128 + seed), labels, device, balanced=bool(weight)):
+        theirs = LogisticRegression(C=fit.c, class_weight=weight, tol=1e-10, max_iter=10**4)
+        theirs.fit(scaled, labels)
         ours = fit.head(features.to(device)).softmax(dim=1).cpu().numpy()
         assert fit.has_converged
         np.testing.assert_allclose(ours, theirs.predict_proba(scaled), atol=0.02)

@@ -25,6 +25,24 @@ def test_k_is_clamped_to_the_mean_class_size():
     assert knn_predict(torch.tensor([[1, 0.0]]), bank, labels, 200, 0.1).tolist() == [0]
 
 
+def test_a_rare_class_can_win_a_vote():
+    # The two of class 1 are the nearest, and 100 of class 0 lie just behind them.
+    bank = torch.tensor([[1, 0.0]] * 2 + [[1, 0.1]] * 100)
+    labels, query = torch.tensor([1] * 2 + [0] * 100), torch.tensor([[1, 0.0]])
+    assert knn_predict(query, bank, labels, 200, 0.1).tolist() == [1]
+    assert knn_predict(query, bank, labels, 200, 0.1, caps_by_class=False).tolist() == [0]
+
+
+def test_a_balanced_vote_counts_the_share_of_each_class_that_is_near():
+    # Of the 9 nearest, 7 are of class 0, which has 100, and 2 of class 1, which has 4.
+    bank = torch.tensor([[1, 0.0]] * 7 + [[1, 0.1]] * 2 + [[0, 1]] * 95)
+    labels, query = torch.tensor([0] * 7 + [1] * 4 + [0] * 93), torch.tensor([[1, 0.0]])
+    votes = [
+        knn_predict(query, bank, labels, 9, 0.1, balanced).item() for balanced in (False, True)
+    ]
+    assert votes == [0, 1]
+
+
 def test_a_tiny_temperature_gives_the_nearest_neighbour():
     bank, labels = torch.tensor([[1, 0.1], [1, 0.1], [1, 0], [0, 1]]), torch.tensor([0, 0, 1, 1])
     assert knn_predict(torch.tensor([[1, 0.0]]), bank, labels, 2, 1e-4).tolist() == [1]
