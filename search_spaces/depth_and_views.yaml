@@ -12,3 +12,4 @@ parameters:
 recipe: imagenette
 config:
   eval: {protocol: paper, finalists: all, seeds: 0, corruptions: all, probe: sgd}
+baseline: {depth.channel: false, views.mode: none}

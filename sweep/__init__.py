@@ -8,7 +8,7 @@ __all__ = ["run_sweep"]
 
 
 def run_sweep(
-    space: str | os.PathLike[str],
+    space: str | os.PathLike[str] | Mapping[str, Any],
     *,
     data: str | os.PathLike[str] | None = None,
     out: str | os.PathLike[str] | None = None,
@@ -19,8 +19,8 @@ def run_sweep(
 ) -> dict[str, Any]:
     """Does what `ssl-sweep run` does, and returns the contents of `summary.json`.
 
-    `settings` takes what `--set` does. Call it from the main thread. Bad input raises
-    `ssl_lib.InputError`.
+    `space` is a file, a shipped space's name, or a dict of what such a file holds. `settings` takes
+    what `--set` does. Call it from the main thread. Bad input raises `ssl_lib.InputError`.
     """
     # Imported here, because each of Ray's workers imports this package, and needs none of that.
     from sweep.pipeline.execute import execute_sweep

@@ -1,6 +1,7 @@
 """`ssl-sweep export`."""
 
-from typing import Annotated
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
 
 import yaml
 
@@ -10,9 +11,13 @@ from ssl_lib.errors import InputError, some
 from ssl_lib.io.encoder_files import BEST, EXPORTED
 from ssl_lib.io.storage import Folder
 from sweep.cli.options import OverwriteOption, SetOption, SweepFolder, option, sections_of
+from sweep.final.names import BASELINE, REFERENCE
 from sweep.records.ranking import finished_trial
-from sweep.records.trials import trial_folder
+from sweep.records.trials import Record, read_record, trial_folder
 from sweep.terminal import note, say
+
+if TYPE_CHECKING:
+    from sweep.report.stored import StoredSweep
 
 CARD, SETTINGS = "README.md", "settings.yaml"
 
@@ -21,7 +26,7 @@ def export(
     out: SweepFolder,
     to: Annotated[str, option("--to", "DIR", "The folder to write")],
     trial: Annotated[
-        str | None, option("--trial", "ID", "This trial or reference:NAME, and not the answer")
+        str | None, option("--trial", "ID", "A trial, baseline or reference:NAME; not the answer")
     ] = None,
     rgb: Annotated[bool, option("--rgb", None, "Drop the depth channel")] = False,
     overwrite: OverwriteOption = False,
@@ -30,7 +35,6 @@ def export(
     """Write the encoder to take, for its own library, with a model card."""
     from ssl_lib.pretrained.export import config_files, write_export
     from ssl_lib.pretrained.frozen import read_encoder
-    from sweep.final.references import REFERENCE
     from sweep.report.card import model_card, reference_card
     from sweep.report.stored import StoredSweep
 
@@ -42,8 +46,8 @@ def export(
         encoder = encoder.without_depth() if rgb else encoder
         card, settings = reference_card(sweep, name, encoder), encoder.settings
     else:
-        record = finished_trial(sweep.out, sweep.records, sweep.metric, name)
-        encoder = read_encoder(trial_folder(sweep.out, record.trial).path_of(BEST), backbone)
+        record, folder = trained_encoder(sweep, name)
+        encoder = read_encoder(folder.path_of(BEST), backbone)
         encoder = encoder.without_depth() if rgb else encoder
         name, card, settings = record.trial, model_card(sweep, record, encoder), record.settings
 
@@ -60,9 +64,21 @@ def export(
     if trial is None and not sweep.is_complete:
         note("The search has not finished, so its best trial may still change.")
     if trial is None and sweep.best and name != sweep.best.trial:
-        note(f"No trial has beaten this reference. --trial {sweep.best.trial} exports the best.")
+        note(f"No trial has beaten this encoder. --trial {sweep.best.trial} exports the best.")
     pixels = encoder.preprocessing.pixels
     inputs = "RGB" if pixels == PHOTOS else pixels.kind
     inputs += " and depth (--rgb drops the depth)" * encoder.has_depth
     say("Encoder", f"{sweep.title_of(name)}: {encoder.architecture.name} on {inputs}")
     say("Files", f"{target} ({', '.join(files)})", "bold green")
+
+
+def trained_encoder(sweep: "StoredSweep", name: str | None) -> tuple[Record, Folder]:
+    """A trial, or the first seed of a baseline that has figures."""
+    if name in sweep.candidates and name.startswith(BASELINE):
+        for run in sweep.candidates[name]["runs"]:
+            folder = sweep.out / run["folder"]
+            if run["status"] == "evaluated" and (record := read_record(folder)):
+                return replace(record, trial=name, params=sweep.candidates[name]["params"]), folder
+        raise InputError(f"--trial: no seed of {name} has been evaluated.")
+    record = finished_trial(sweep.out, sweep.records, sweep.metric, name)
+    return record, trial_folder(sweep.out, record.trial)

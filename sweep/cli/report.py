@@ -1,14 +1,15 @@
 """`ssl-sweep report`."""
 
 from ssl_lib.io.storage import Folder
-from sweep.cli.options import SweepFolder
+from sweep.cli.options import SetOption, SweepFolder, sections_of
 from sweep.terminal import say
 
 
-def report(out: SweepFolder) -> None:
+def report(out: SweepFolder, overrides: SetOption = None) -> None:
     """Rebuild report.html, also while the sweep runs."""
     from sweep.report.page import PAGE, Report
 
     folder = Folder.for_writing(out, "OUT")
-    Report(folder).write()
+    given = sections_of(overrides, ["eval.report_images"]).get("eval", {})
+    Report(folder, given.get("report_images")).write()
     say("Report", folder.path_of(PAGE))

@@ -8,13 +8,12 @@ from ssl_lib.config.resolve import effective_settings
 from ssl_lib.config.settings import Config
 from ssl_lib.io.digests import digest
 from ssl_lib.io.storage import Folder
+from sweep.final.names import BASELINE
 from sweep.planning.plan import Plan
 from sweep.records.folder import FINALISTS
 from sweep.records.ranking import ranked, ranked_groups
 from sweep.records.trials import Record
-from sweep.space.space import Params, identity, non_default_settings
-
-BASELINE = "baseline"
+from sweep.space.space import Params, identity, is_frozen, non_default_settings, shapes_encoder
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,7 @@ class Candidate:
     settings: Params  # those that give its config
     runs: list[Run]
     versus: str | None = None  # a finalist's baseline
+    tuned_as: str | None = None  # the trial whose settings a tuned baseline has
 
     @property
     def is_baseline(self) -> bool:
@@ -64,6 +64,12 @@ def choose_candidates(
         candidates.append(Candidate(record.trial, record.shown_params, record.params, runs, versus))
     completed = [record for record in records if record.status == "completed"]
     for name, params in baselines.items():
+        if space.is_searched(params) and (best := best_with(params, ranked(records, plan.metric))):
+            runs = runs_of(plan, best.params, [best])
+            candidates.append(
+                Candidate(name, best.shown_params, best.params, runs, None, best.trial)
+            )
+            continue
         settings = effective_settings(space.config(params))
         swept = {key: settings[key] for key in space.parameters if key in settings}
         runs = runs_of(plan, params, completed)
@@ -71,12 +77,19 @@ def choose_candidates(
     return candidates
 
 
+def best_with(params: Params, ranking: list[Record]) -> Record | None:
+    return next((record for record in ranking if params.items() <= record.params.items()), None)
+
+
 def runs_of(plan: Plan, params: Params, trained: list[Record]) -> list[Run]:
-    """A run on each fresh seed. If there are none, one of the `trained` trials will do."""
+    """A run on each fresh seed. If there are none, one of the `trained` trials will do.
+
+    So it will for pretrained weights that are not trained, which are the same on every seed.
+    """
     space = plan.space
-    if space.fresh_seeds:
-        return [fresh_run(plan, params | {"train.seed": seed}) for seed in space.fresh_seeds]
     wanted = identity(config := space.config(params))
+    if space.fresh_seeds and not is_frozen(config):
+        return [fresh_run(plan, params | {"train.seed": seed}) for seed in space.fresh_seeds]
     for record in trained:
         if identity(space.config(record.params)) == wanted:
             return [Run(config, f"trials/{record.trial}", is_fresh=False)]
@@ -91,7 +104,7 @@ def fresh_run(plan: Plan, params: Params) -> Run:
     settings = {
         k: v
         for k, v in non_default_settings(config, plan.space.defaults.declared).items()
-        if k not in (*LOCATIONS, "train.seed")
+        if k not in (*LOCATIONS, "train.seed") and shapes_encoder(k, config)
     }
     name = digest(settings, plan.data.catalog_for(config).fingerprint, weights and weights.digest)
     return Run(config, f"confirm/{name[:8]}-seed{config.train.seed}", is_fresh=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import zip_longest
 
 from ssl_lib.caches.catalog import Need
 from ssl_lib.errors import some
@@ -50,7 +51,10 @@ class FinalEvaluation:
         fill_images(jobs.image_needs())
         fill_features(jobs.feature_needs())
         runs = {name: job for name in self._wanted() if not (job := jobs.of_runs[name]).is_done}
-        references = {name: job for name, job in jobs.of_references.items() if not job.is_done}
+        # Two names for one encoder share a folder, so it is scored once.
+        names = {job.scoring.folder.path: name for name, job in jobs.of_references.items()}
+        distinct = {name: jobs.of_references[name] for name in names.values()}
+        references = {name: each for name, each in distinct.items() if not each.is_done}
         if self.plan.out.has(FINALISTS) or not self.plan.out.has(FIGURES):
             self._write()  # unless that would overwrite a table whose list of finalists is missing
 
@@ -92,7 +96,7 @@ class FinalEvaluation:
             n for e in self.candidates if self.only in (None, e.name) for n in (e.name, e.versus)
         }
         runs = (candidate.runs for candidate in self.candidates if candidate.name in names)
-        return list(dict.fromkeys(run.folder for each in zip(*runs, strict=True) for run in each))
+        return list(dict.fromkeys(x.folder for each in zip_longest(*runs) for x in each if x))
 
     def _follow(self, jobs: dict[str, FinalJob]) -> None:
         metric = self.plan.metric

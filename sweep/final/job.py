@@ -3,7 +3,7 @@
 import time
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from ssl_lib.config.resolve import effective_settings
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import StorageError
 from ssl_lib.train.history import LAST
-from sweep.final.scoring import Scoring, TestSets
+from sweep.final.scoring import Scoring
 from sweep.final.transfers import TransferJob
 from sweep.records.trials import RANKED, Record, read_record, write_record
 from sweep.search.worker import ERROR, FAULTS, TrialJob, TrialUpdates, run_trial
@@ -60,9 +60,8 @@ class FinalJob(Job):
     trial: TrialJob
     is_fresh: bool  # whether the trial is this job's to train
     dataset: Dataset
-    sets: TestSets
+    tests: Scoring  # which still lacks its epoch
     transfers: list[TransferJob]
-    keeps_predictions: bool = True
 
     @property
     def config(self) -> Config:  # type: ignore[override]
@@ -77,10 +76,7 @@ class FinalJob(Job):
         """None until it has been trained."""
         if not ((record := self.record) and record.status in RANKED):
             return None
-        epoch = record.best(self.trial.metric)["epoch"]
-        return Scoring(
-            self.trial.folder, self.config.eval, self.sets, epoch, self.keeps_predictions
-        )
+        return replace(self.tests, epoch=record.best(self.trial.metric)["epoch"])
 
     @property
     def result(self) -> dict[str, Any]:

@@ -2,10 +2,16 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
+from ssl_lib.caches.arrays import UNLABELLED
 from ssl_lib.caches.catalog import Catalog, Need
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.caches.feature_catalog import FeatureCatalog
+from ssl_lib.data.items import Item
+from ssl_lib.evaluate.predictions import BALANCED, FINAL_METRICS, TOP
+from ssl_lib.evaluate.shots import usable_shots
+from ssl_lib.io.storage import Folder
 from sweep.final.candidates import Candidate, Run
 from sweep.final.job import FinalJob
 from sweep.final.references import Reference, ReferenceJob, choose_references
@@ -14,6 +20,12 @@ from sweep.final.timings import Network, TimingJob
 from sweep.final.transfers import TransferJob
 from sweep.planning.plan import Plan
 from sweep.search.worker import TrialJob
+
+
+class FinalData(NamedTuple):
+    dataset: Dataset
+    sets: TestSets
+    originals: dict[str, list[Item]]  # each set's images, before any corruption
 
 
 class FinalJobs:
@@ -27,7 +39,7 @@ class FinalJobs:
         finalists = [*map(plan.data.with_pixels, finalists or plan.space.corner_configs[:1])]
         self.config, self.references = finalists[0], choose_references(plan, finalists)
         self.catalog = plan.data.catalog_for(self.config)  # the references' images
-        self._data: dict[Catalog, tuple[Dataset, TestSets]] = {}
+        self._data: dict[Catalog, FinalData] = {}
 
     def image_needs(self) -> Iterator[Need]:
         return self.plan.data.final_needs([self.config, *(x.config for x in self.runs.values())])
@@ -55,10 +67,10 @@ class FinalJobs:
     @property
     def test_sets(self) -> TestSets:
         """The best finalist's, which the references share."""
-        return self._data_of(self.catalog)[1]
+        return self._data_of(self.catalog).sets
 
     def folder_of(self, reference: Reference) -> str:
-        return reference.folder(self.config, self._data_of(self.catalog)[0])
+        return reference.folder(self.config, self._data_of(self.catalog).dataset)
 
     @cached_property
     def _features(self) -> dict[str, FeatureCatalog]:
@@ -71,21 +83,39 @@ class FinalJobs:
         rungs = plan.space.strategy.early_terminate.rungs(run.config.train.epochs)
         trial = TrialJob(run.config, plan.out / run.folder, plan.metric, rungs)
         transfers = [TransferJob(spec, trial) for spec in plan.transfer_specs]
-        data = self._data_of(plan.data.catalog_for(run.config))
-        return FinalJob(trial, run.is_fresh, *data, transfers, plan.has_references)
+        catalog = plan.data.catalog_for(run.config)
+        scoring = self._scoring(trial.folder, catalog)
+        return FinalJob(trial, run.is_fresh, self._data_of(catalog).dataset, scoring, transfers)
 
     def _of_reference(self, reference: Reference) -> ReferenceJob:
-        dataset, sets = self._data_of(self.catalog)
+        dataset = self._data_of(self.catalog).dataset
         features = self._features[reference.name].features() if reference.encoder else None
-        scoring = Scoring(self.plan.out / self.folder_of(reference), self.config.eval, sets)
+        scoring = self._scoring(self.plan.out / self.folder_of(reference), self.catalog)
         return ReferenceJob(self.config, dataset, features, scoring)
 
-    def _data_of(self, catalog: Catalog) -> tuple[Dataset, TestSets]:
+    def _scoring(self, folder: Folder, catalog: Catalog) -> Scoring:
+        """A sweep of version 0.1.0 keeps the figures that it began with."""
+        plan, settings, (dataset, sets, _) = self.plan, self.config.eval, self._data_of(catalog)
+        labels = [label for label in dataset.train.labels if label != UNLABELLED]
+        unwanted = [*BALANCED] if plan.space.is_first_release else ["top5"] * (max(labels) < TOP)
+        metrics = tuple(name for name in FINAL_METRICS if name not in unwanted)
+        shots = usable_shots(settings.shots or (), labels) if plan.has_references else []
+        return Scoring(folder, settings, sets, metrics, tuple(shots), None, plan.has_references)
+
+    @cached_property
+    def originals(self) -> dict[str, list[Item]]:
+        """Every test set's images, by its identity."""
+        _ = self.of_runs, self.of_references  # making them lists their data
+        return {k: v for data in self._data.values() for k, v in data.originals.items()}
+
+    def _data_of(self, catalog: Catalog) -> FinalData:
         if catalog not in self._data:
-            data = self.plan.data
-            corrupted = [each for part in data.corrupted(catalog) for each in part.images()]
-            clean = catalog.cached_test()
+            data, clean = self.plan.data, catalog.cached_test()
             sets: TestSets = {clean.identity: clean}
-            sets |= {each.identity: each for each in corrupted}
-            self._data[catalog] = data.dataset(catalog), sets
+            originals = {clean.identity: catalog.split()[0].for_final_figures}
+            for part in data.corrupted(catalog):
+                corrupted = {each.identity: each for each in part.images()}
+                sets |= corrupted
+                originals |= dict.fromkeys(corrupted, part.originals)
+            self._data[catalog] = FinalData(data.dataset(catalog), sets, originals)
         return self._data[catalog]

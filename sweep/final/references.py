@@ -8,14 +8,13 @@ from ssl_lib.caches.feature_catalog import Features
 from ssl_lib.config.settings import Config
 from ssl_lib.io.digests import digest
 from sweep.final.job import Job
+from sweep.final.names import MAJORITY_CLASS, REFERENCE
 from sweep.final.scoring import Scoring
 from sweep.planning.plan import Plan
-from sweep.space.strategy import MAJORITY, UNTRAINED
+from sweep.space.strategy import UNTRAINED
 
 if TYPE_CHECKING:
     from ssl_lib.pretrained.frozen import FrozenEncoder
-
-REFERENCE = "reference:"
 
 
 @dataclass(frozen=True)
@@ -27,8 +26,13 @@ class Reference:
     def folder(self, config: Config, dataset: Dataset) -> str:
         """Within the sweep's. It is named by all that its figures depend on, so none is stale."""
         images = [(each.rgb.keys, each.labels) for each in (dataset.train, dataset.selection)]
-        settings = config.eval.knn_k, config.eval.knn_temperature, config.train.precision
+        voting = config.eval.knn_k, config.eval.knn_temperature, config.eval.class_weight
+        settings = *voting, config.train.precision
         return f"references/{digest(self.encoder and self.encoder.identity, images, settings)[:8]}"
+
+
+def name_of_start(config: Config) -> str:
+    return f"{init}:{config.data.crop_size}px" if (init := config.model.init) else UNTRAINED
 
 
 def choose_references(plan: Plan, finalists: list[Config]) -> list[Reference]:
@@ -44,10 +48,10 @@ def choose_references(plan: Plan, finalists: list[Config]) -> list[Reference]:
     for config in reversed(finalists):  # a name that two would share goes to the better one's
         if init := config.model.init:
             start = FrozenEncoder.at_start_of(config, plan.weights[init])
-            found[f"{init}:{config.data.crop_size}px"] = "start", start
+            found[name_of_start(config)] = "start", start
     found[UNTRAINED] = "untrained", FrozenEncoder.at_start_of(finalists[0], None)
     references = [Reference(REFERENCE + name, *each) for name, each in found.items()]  # type: ignore[arg-type]
-    return [*references, Reference(REFERENCE + MAJORITY, "majority")]
+    return [*references, Reference(MAJORITY_CLASS, "majority")]
 
 
 @dataclass(frozen=True)

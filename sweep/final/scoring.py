@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -9,8 +10,11 @@ import pyarrow as pa
 from ssl_lib.caches.arrays import Images
 from ssl_lib.caches.corruption_arrays import CorruptedImages
 from ssl_lib.config.settings import Eval
+from ssl_lib.evaluate.predictions import Predictions
+from ssl_lib.evaluate.shots import DRAWS
 from ssl_lib.io.storage import Folder
-from sweep.records.folder import PREDICTIONS
+from sweep.final.hits import pack
+from sweep.records.folder import EXAMPLES, PREDICTIONS
 from sweep.records.trials import FORMAT
 
 if TYPE_CHECKING:
@@ -19,6 +23,7 @@ if TYPE_CHECKING:
 RESULT = "final.json"
 
 TestSets = dict[str, Images | CorruptedImages]  # by their identities, the clean one first
+ByDepth = dict[str, Predictions]
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,8 @@ class Scoring:
     folder: Folder
     settings: Eval
     sets: TestSets
+    metrics: tuple[str, ...]
+    shots: tuple[int, ...]
     epoch: int | None = None  # of a trial's best evaluation
     keeps_predictions: bool = True
 
@@ -40,8 +47,18 @@ class Scoring:
 
     @property
     def is_done(self) -> bool:
-        has_figures = self.sets.keys() <= self.result.get("sets", {}).keys()
+        has_figures = {*self.sets, *self.shot_sets} <= self.result.get("sets", {}).keys()
         return has_figures and (self.has_predictions or not self.keeps_predictions)
+
+    @property
+    def shot_sets(self) -> dict[str, tuple[int, int]]:
+        """The few-shot tests of the clean images, by identity: their shots and their draw."""
+        draws = product(self.shots, range(DRAWS))
+        return {f"{self.clean}-shots{shots}-draw{draw}": (shots, draw) for shots, draw in draws}
+
+    @property
+    def clean(self) -> str:
+        return next(iter(self.sets))
 
     def run(self, evaluator: "Evaluator") -> None:
         result, started = self.result if evaluator.has_probe else {}, time.monotonic()
@@ -60,23 +77,43 @@ class Scoring:
             store()
         for identity, images in self.sets.items():
             if identity not in result["sets"]:
-                result["sets"][identity] = evaluator.score(images)
+                predicted = {depth: evaluator.predict(images, depth) for depth in evaluator.depths}
+                self._add(result, identity, predicted, images.labels)
                 store()
+        if due := {k: v for k, v in self.shot_sets.items() if k not in result["sets"]}:
+            own, images = evaluator.depths[0], self.sets[self.clean]
+            for identity, draw in due.items():
+                predicted = {own: evaluator.predict_from_shots(images, *draw)}
+                self._add(result, identity, predicted, images.labels)
+            store()
+
+    def _add(
+        self, result: dict[str, Any], identity: str, by_depth: ByDepth, labels: list[int]
+    ) -> None:
+        figures = {depth: each.accuracies(labels, self.metrics) for depth, each in by_depth.items()}
+        result["sets"][identity] = figures
+        if self.keeps_predictions:
+            result.setdefault("hits", {})[identity] = {
+                depth: {k: pack(v) for k, v in each.hits(labels).items() if k in self.metrics}
+                for depth, each in by_depth.items()
+            }
 
     def _predict(self, evaluator: "Evaluator", result: dict[str, Any]) -> None:
         """The clean test images' predictions, and the selection figures that references vie on."""
-        own, (identity, images) = evaluator.depths[0], next(iter(self.sets.items()))
-        selection = evaluator.selection
-        result["selection"] = evaluator.predict(selection, own).accuracies(selection.labels)
+        own, images, selection = evaluator.depths[0], self.sets[self.clean], evaluator.selection
+        chosen = evaluator.predict(selection, own)
+        result["selection"] = chosen.accuracies(selection.labels, self.metrics)
         predicted = {depth: evaluator.predict(images, depth) for depth in evaluator.depths}
         classes = {"knn": predicted[own].knn, "linear": predicted[own].linear[:, 0].copy()}
         self.folder.write_table(PREDICTIONS, pa.table(classes))
-        result["sets"][identity] = {k: v.accuracies(images.labels) for k, v in predicted.items()}
-        result["predicted"] = identity
+        self.folder.write_json(EXAMPLES, evaluator.examples(images, predicted[own]))
+        self._add(result, self.clean, predicted, images.labels)
+        result["predicted"] = self.clean
 
     @property
     def has_predictions(self) -> bool:
-        is_current = self.result.get("predicted") == next(iter(self.sets))
+        result = self.result
+        is_current = result.get("predicted") == self.clean and self.clean in result.get("hits", ())
         return is_current and self.folder.has(PREDICTIONS)
 
     @property

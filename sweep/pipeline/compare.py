@@ -16,7 +16,7 @@ from sweep.planning.plan import make_plan
 from sweep.planning.request import Request
 from sweep.report.conclusion import print_conclusion
 from sweep.report.page import Report
-from sweep.report.pictures import write_corruptions
+from sweep.report.pictures import write_final_pictures
 from sweep.report.results import write_tables
 from sweep.report.summary import write_splits, write_summary
 from sweep.space.loading import space_from
@@ -46,7 +46,7 @@ def compare_encoders(encoders: Sequence[str], request: Request) -> Summary:
         try:
             final = FinalEvaluation(plan, [], callback=lambda record: None)
             final.evaluate(executor.compute, executor.compute, executor.evaluate)
-            write_corruptions(plan.out, final.jobs)
+            write_final_pictures(plan.out, final.jobs)
             status = "complete"
         finally:
             summary = write_summary(plan, [], status, data, executor.counts, ended=False)

@@ -1,7 +1,5 @@
 """`--dry-run`: checks a plan and prints its cost, without starting anything."""
 
-from ssl_lib.caches.catalog import downloads_folder
-from ssl_lib.data.imagenette import is_downloaded
 from sweep.cluster.briefing import print_resources
 from sweep.planning import briefing
 from sweep.planning.checks import check_plan
@@ -13,8 +11,7 @@ from sweep.terminal import say
 
 
 def dry_run(plan: Plan, address: str | None, scope: Scope) -> None:
-    sources = {config.data.source for config in plan.space.data_variants.values()}
-    if "imagenette" in sources and not is_downloaded(downloads_folder(plan.data.cache)):
+    if plan.awaits_download:
         say("Data", "imagenette would be downloaded first; it is checked and costed after that")
         return
     total = check_plan(plan, scope)

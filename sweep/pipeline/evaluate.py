@@ -27,7 +27,7 @@ def evaluate_sweep(request: Request, trial: str | None) -> Summary:
 
     `request.space` is the sweep's folder.
     """
-    out = Folder.for_reading(request.space, "OUT")
+    out = Folder.for_reading(request.origin, "OUT")
     stored, settings = opened_space(out), dict(request.settings)
     has_finalists = stored["config"]["eval"].get("finalists") != 0
     if not (trial or has_finalists or "eval.finalists" in flatten(settings)):

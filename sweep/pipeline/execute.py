@@ -15,7 +15,7 @@ from sweep.planning.claim import claim_folder
 from sweep.planning.plan import Plan, make_plan
 from sweep.planning.request import Request, Scope
 from sweep.records.trials import Record
-from sweep.report.pictures import write_corruptions
+from sweep.report.pictures import write_final_pictures
 from sweep.report.reporter import Reporter
 from sweep.search.search import Search
 from sweep.terminal import say
@@ -26,11 +26,13 @@ StartExecutor = Callable[[Plan, str | None, Scope], AbstractContextManager[Execu
 
 def execute_sweep(request: Request, start: StartExecutor = start_ray) -> Summary:
     space = request.load_space()
-    with error_context(request.space):
+    with error_context(request.origin):
         space.check_searchable()
 
     plan = make_plan(request, space)
     briefing.print_search(plan.space)
+    if plan.space.finalists and (plan.awaits_download or plan.finalists):
+        briefing.print_finals(plan.space)
     if request.dry_run:
         dry_run(plan, request.address, "run")
         return {}
@@ -72,4 +74,4 @@ def evaluate_candidates(
         return
     reporter.final = final = FinalEvaluation(reporter.plan, candidates, reporter.tracker, only)
     final.evaluate(executor.fill_caches, executor.compute, executor.evaluate)
-    write_corruptions(reporter.plan.out, final.jobs)
+    write_final_pictures(reporter.plan.out, final.jobs)

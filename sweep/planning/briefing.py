@@ -50,8 +50,6 @@ def print_search(space: Space) -> None:
     if space.other_objectives:
         names = [str(objective.name) for objective in (strategy.metric, *space.other_objectives)]
         say("Metrics", f"a Pareto front of {' and '.join(names)}; the first prunes and ranks")
-    if space.finalists:
-        print_finals(space)
 
 
 def print_finals(space: Space, trial: str | None = None) -> None:
@@ -61,7 +59,9 @@ def print_finals(space: Space, trial: str | None = None) -> None:
     )
     which = f"Trial {trial}" if trial else which + " of each group" * bool(space.compared)
     if space.baseline:
-        which += f" and the baseline ({show_params(space.baseline)})"
+        is_tuned = all(map(space.is_searched, space.baselines))
+        settings_of = "the best trial with " * is_tuned + show_params(space.baseline)
+        which += f" and the baseline ({settings_of})"
     again = f"retrained on {count(settings.seeds, 'new seed')} and " if settings.seeds else ""
     say("Finalists", f"{which} will be {again}tested.")
     of_sgd = f"a linear probe of {count(settings.probe_epochs, 'epoch')}"

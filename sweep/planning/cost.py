@@ -69,7 +69,7 @@ def cost_of(
     if scope in ("run", "evaluate") and plan.has_finals(scope):
         groups = len(space.groups)
         finalists = int(min(plan.finalists * groups, space.run_cap or groups)) or 1
-        baselines = min(len(space.baselines), finalists)
+        baselines = min(sum(not space.is_searched(x) for x in space.baselines), finalists)
     encoders = (finalists + baselines) * max(1, settings.seeds)
     again = encoders if settings.seeds else baselines
 

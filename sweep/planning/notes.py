@@ -16,11 +16,12 @@ SELECTION_KEYS = {  # the settings that change which images a trial is scored on
     *("data.labels", "data.group_column", "data.split_column", "data.selection_fraction"),
     *("data.test_fraction", "eval.protocol"),
 }
+IMBALANCE = 3  # the ratio of the largest class to the smallest from which accuracy misleads
 
 
 def notes_on(plan: Plan, has_references: bool = False) -> list[str]:
     notes = [*plan.space.notes, *on_evaluation(plan), *on_data(plan.space, plan.data)]
-    notes += [*on_search(plan.space), *on_models(plan)]
+    notes += [*on_search(plan.space), *on_models(plan), *on_imbalance(plan)]
     return list(dict.fromkeys([*notes, *(on_references(plan) if has_references else ())]))
 
 
@@ -36,6 +37,21 @@ def on_models(plan: Plan) -> Iterator[str]:
                 f"kNN undervalues {config.ssl.method}, so its trials are pruned only against one "
                 "another. metric: linear_top1 ranks it more fairly."
             )
+
+
+def on_imbalance(plan: Plan) -> Iterator[str]:
+    sizes = Counter(item.label for item in plan.data.catalog.split()[0].train if item.label)
+    metric = plan.metric
+    if not (plan.data.has_labels and metric.is_accuracy) or metric.is_balanced:
+        return
+    (commonest, most), *_, (rarest, fewest) = sizes.most_common()
+    if most >= IMBALANCE * fewest:
+        yield (
+            f"The classes are unequal: always guessing {commonest} scores "
+            f"{most / sizes.total():.0%}, and {rarest} is only {fewest / sizes.total():.1%} of the "
+            f"images, so {metric.name} hardly sees the rare ones. To weigh every class alike, add "
+            f"--set metric={'knn' if metric.is_knn else 'linear'}_balanced."
+        )
 
 
 def on_references(plan: Plan) -> Iterator[str]:
@@ -55,6 +71,12 @@ def on_evaluation(plan: Plan) -> Iterator[str]:
         yield "There are no labels, so there will be no final evaluation."
     elif space.baseline and not plan.finalists:
         yield "There are no finalists, so the baseline will not be trained."
+    elif untuned := space.untuned_in_baseline:
+        yield (
+            f"The trials are tuned over {some(untuned)}, and the baseline is not, which favours "
+            f"them. To tune both alike, sweep {some([*space.baseline])} too, and list that in "
+            "eval.compare_by."
+        )
     if space.strategy.references and not plan.finalists:
         yield "There is no final evaluation, so the references will not be scored."
     if space.corner_configs[0].eval.probe != "sgd":

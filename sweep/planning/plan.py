@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ssl_lib.caches.catalog import Need
+from ssl_lib.caches.catalog import Need, downloads_folder
 from ssl_lib.caches.feature_catalog import FeatureCatalog
 from ssl_lib.caches.shards import STORAGE, open_cache
 from ssl_lib.config.settings import Config
 from ssl_lib.data.files import CLUTTER
+from ssl_lib.data.imagenette import is_downloaded
 from ssl_lib.data.sources import BUILT_IN
 from ssl_lib.errors import InputError, error_context
 from ssl_lib.evaluate.metrics.base import Metric, default_metric
@@ -53,6 +54,11 @@ class Plan:
     def finalists(self) -> float:
         """How many trials of each compared group get the final evaluation, which needs labels."""
         return self.space.finalists if self.data.has_labels else 0
+
+    @property
+    def awaits_download(self) -> bool:
+        sources = {config.data.source for config in self.space.data_variants.values()}
+        return "imagenette" in sources and not is_downloaded(downloads_folder(self.data.cache))
 
     def has_finals(self, scope: Scope) -> bool:
         return scope in ("evaluate", "compare") or self.finalists > 0

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from sweep.space.loading import load_space
+from sweep.space.loading import load_space, space_of_mapping
 from sweep.space.space import Space
 
 PathLike = str | os.PathLike[str]
@@ -16,7 +16,7 @@ Scope = Literal["run", "cache", "evaluate", "compare"]  # the command whose work
 class Request:
     """The options that every command shares."""
 
-    space: PathLike
+    space: PathLike | Mapping[str, Any]  # a file, a shipped space's name, or such a file's content
     data: PathLike | None = None
     out: PathLike | None = None
     cache: PathLike | None = None
@@ -29,5 +29,12 @@ class Request:
     def overrides(self) -> dict[str, Any]:
         return {**self.settings} | ({} if self.data is None else {"data.source": self.data})
 
+    @property
+    def origin(self) -> PathLike:
+        """What errors call the space."""
+        return "space" if isinstance(self.space, Mapping) else self.space
+
     def load_space(self) -> Space:
+        if isinstance(self.space, Mapping):
+            return space_of_mapping(self.space, self.overrides, self.demo)
         return load_space(self.space, self.overrides, self.demo)

@@ -15,7 +15,7 @@ from sweep.space.strategy import STRATEGY_KEYS, Strategy
 
 FIRST_RELEASE = "defaults-0.1.0.yaml"  # its sweeps have no defaults.json
 # What a sweep had that is older than a setting, where that is not the setting's declared default.
-BEFORE_THE_SETTING = {"eval.probe": "sgd"}
+BEFORE_THE_SETTING = {"eval.probe": "sgd", "eval.shots": None}
 
 
 def write_defaults(out: Folder, space: Space) -> None:

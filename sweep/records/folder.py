@@ -21,7 +21,7 @@ OUTPUTS = (
     "optuna.db",
     DEFAULTS,
     *("intervals.parquet", "finalists.json", "samples.png", "corruptions.png"),
-    *("predictions.parquet", "timings.json"),
+    *("predictions.parquet", "timings.json", "hits.parquet", "examples.json"),
     *("report.html", "report.md", "report.tex"),
 )
 
@@ -54,11 +54,12 @@ def opened_space(out: Folder) -> dict[str, Any]:
     return stored
 
 
-def search_has_ended(out: Folder) -> bool:
+def search_has_ended(out: Folder, summary: dict[str, Any] | None = None) -> bool:
     """Whether an earlier command took the search to its end, whatever came after that."""
-    summary = out.read_json("summary.json") if out.has("summary.json") else {}
+    summary = summary or (out.read_json("summary.json") if out.has("summary.json") else {})
     return summary.get("search_ended", summary.get("status") == "complete" and out.has("trials"))
 
 
 FINALISTS, FIGURES, INTERVALS = "finalists.json", "final.parquet", "intervals.parquet"
 PREDICTIONS, TIMINGS = "predictions.parquet", "timings.json"
+HITS, EXAMPLES = "hits.parquet", "examples.json"

@@ -30,6 +30,11 @@ class Record:
     ran_on: dict[str, str] = field(default_factory=dict)
     history: list[Evaluation] = field(default_factory=list)
     ended: float | None = None
+    initial: Evaluation | None = None  # of the weights before training; nothing is chosen by it
+
+    @property
+    def curve(self) -> list[Evaluation]:
+        return [self.initial, *self.history] if self.initial else self.history
 
     @property
     def effective_params(self) -> dict[str, Any]:

@@ -1,9 +1,10 @@
-"""The answer in words: which settings won, by how much, how sure that is, and what to type."""
+"""The answer in words: which encoder to take, against what, by how much, and how sure that is."""
 
 import json
 import os
 import shlex
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -13,12 +14,16 @@ from ssl_lib.caches.catalog import MAX_SELECTION
 from ssl_lib.errors import some
 from ssl_lib.evaluate.metrics.base import standard_error
 from sweep.final.intervals import Estimate
-from sweep.final.scores import Figure
-from sweep.planning.data_briefing import describe_leaks
+from sweep.final.names import MAJORITY_CLASS, UNTRAINED_NETWORK
 from sweep.records.trials import Record
+from sweep.report.cautions import cautions_of
+from sweep.report.estimates import about_gains, difference, points, span, verdict
+from sweep.report.formats import as_markdown
 from sweep.report.stored import StoredSweep
 from sweep.space.loading import RECORDED
 from sweep.terminal import count, show_params
+
+RELATIONS = {1: "is better than", -1: "is worse than", 0: "cannot be told from"}
 
 
 @dataclass(frozen=True)
@@ -29,66 +34,183 @@ class Answer:
     command: str | None = None
 
 
-def points(value: float) -> str:
-    return f"{round(100 * value, 1) + 0:+.1f}".replace("-", "−")
-
-
-def span(estimate: Estimate) -> str:
-    assert estimate.low is not None and estimate.high is not None
-    return f"{points(estimate.low)} to {points(estimate.high)}"
-
-
-def verdict(gain: Estimate) -> str:
-    if gain.low is None:
-        return "no interval"
-    return {1: "better", -1: "worse", 0: "cannot tell apart"}[gain.sign]
-
-
 def answer_of(sweep: StoredSweep) -> Answer:
-    best, decision = sweep.best, sweep.decision
-    if sweep.is_comparison and decision:
-        headline = f"Take {sweep.title_of(decision['use'])}"
-        return Answer(headline, against_references(sweep), cautions_of(sweep))
-    if best is None:
-        return Answer("No trial has finished, so there is no answer.", [], cautions_of(sweep))
-    settings = show_params(best.shown_params) or "the one configuration"
-    headline = f"Best{'' if sweep.is_complete else ' so far'}: {settings}"
-    findings = (confirmed if best.trial in sweep.evaluated else unconfirmed)(sweep, best)
-    if decision["use"] != best.trial or decision["verdict"] == "worse":
-        rival = sweep.title_of(decision["versus"])
-        is_taken = decision["use"] != best.trial
-        headline = f"Take {rival}: no trial has beaten it" if is_taken else f"Worse than {rival}"
-        findings += [f"Its settings are {settings}."] * bool(best.shown_params)
-    command = command_line(sweep, "train", sweep.out.path_of("space.yaml"), best.shown_params)
-    return Answer(headline, against_references(sweep) + findings, cautions_of(sweep), command)
+    best, cautions = sweep.best, cautions_of(sweep)
+    if not sweep.decision:
+        return Answer("No trial has finished, so there is no answer.", [], cautions)
+    space = sweep.out.path_of("space.yaml")
+    command = command_line(sweep, "train", space, best.shown_params) if best else None
+    if best and best.trial != sweep.comparisons.subject:
+        settings = show_params(best.shown_params) or f"trial {best.trial}"
+        headline = f"{'Untested, but ahead' if sweep.is_complete else 'Best so far'}: {settings}"
+        return Answer(headline, untested(sweep, best), cautions, command)
+    subject = sweep.decision["trial"]
+    return Answer(headline_of(sweep, subject), [*findings_of(sweep, subject)], cautions, command)
 
 
-def against_references(sweep: StoredSweep) -> list[str]:
-    if not (decision := sweep.decision)["versus"]:
-        return []
-    subject, rival = (sweep.title_of(decision[key]) for key in ("trial", "versus"))
-    figure = Figure(decision["metric"])
-    ours, theirs = (fmean(sweep.scores.values(decision[x], figure)) for x in ("trial", "versus"))
-    gain = Estimate(decision["gain"], decision["low"], decision["high"])
-    relation = {1: "is better than", -1: "is worse than", 0: "cannot be told from"}[gain.sign]
-    role = "the runner-up" if sweep.is_comparison else "the best reference"
-    seeds = len(sweep.scores.values(decision["trial"], figure))
-    covers = "the test images and the seeds" if seeds > 1 else "the test images alone"
-    findings = [
-        f"{subject if sweep.is_comparison else subject.capitalize()} {relation} {rival}, {role} on "
-        f"the selection split: {ours:.1%} against {theirs:.1%} on {sweep.label(figure)}, or "
-        f"{points(gain.mean)} points (95% interval {span(gain)}, over {covers})."
-    ]
-    if gain.sign < 0 and sweep.is_comparison:
-        findings.append("So the two splits disagree, and the choice is the selection split's.")
-    if not gain.sign:
-        findings.append(f"So the selection split decides, for {sweep.title_of(decision['use'])}.")
-        if sweep.references[decision["versus"]]["kind"] in ("untrained", "majority"):
-            findings[-1] = f"So {subject} has not been shown to have learnt anything."
-    return findings
+def answer_in_markdown(answer: Answer) -> str:
+    lines = "".join(f"\n- {as_markdown(text)}" for text in (*answer.findings, *answer.cautions))
+    return f"**{as_markdown(answer.headline)}**\n{lines}"
 
 
-def unconfirmed(sweep: StoredSweep, best: Record) -> list[str]:
+def capital(sweep: StoredSweep, name: str) -> str:
+    """Its title at the start of a sentence. A model's name keeps its spelling."""
+    title = sweep.title_of(name)
+    return title if name.endswith(f":{title}") else title[0].upper() + title[1:]
+
+
+def headline_of(sweep: StoredSweep, subject: str) -> str:
+    comparisons, use = sweep.comparisons, sweep.decision["use"]
+    title, start = sweep.title_of, capital(sweep, subject)
+    if comparisons.beats_majority(subject) is False:
+        text = f"{start} is no better than the majority class"
+        if comparisons.beats_majority(use):
+            return f"{text}: take {title(use)}"
+        gain = sweep.scores.gain(subject, MAJORITY_CLASS, sweep.headline)
+        return text + ", as far as this test can tell" * bool(gain and gain.mean > 0)
+
+    by_sign = defaultdict(list)
+    for rival in comparisons.rivals:
+        if gain := comparisons.gain(subject, rival):
+            by_sign[gain.sign].append(title(rival))
+    won, tied, lost = (" and ".join(by_sign[sign]) for sign in (1, 0, -1))
+    if use != subject:
+        return f"Take {title(use)}: no trial has beaten it" + ", and the best is worse" * bool(lost)
+    if lost:
+        return f"No clear winner: {title(subject)} led on selection, but lost the test to {lost}"
+    if tied:
+        beaten = f"beats {won}, but " * bool(won)
+        return f"No clear winner: {title(subject)} {beaten}cannot be told from {tied}"
+    return (
+        f"Take {title(subject)}: it beats {won}" if won else f"{start} has nothing to compare with"
+    )
+
+
+def findings_of(sweep: StoredSweep, subject: str) -> Iterator[str]:
+    comparisons = sweep.comparisons
+    yield what_to_take(sweep, subject)
+    yield own_figure(sweep, subject)
+    shown = dict.fromkeys(filter(None, [*comparisons.rivals, comparisons.start]))
+    gains = {rival: gain for rival in shown if (gain := comparisons.gain(subject, rival))}
+    yield from (against(sweep, rival, gain) for rival, gain in gains.items())
+    if comparisons.beats_majority(subject) is False and MAJORITY_CLASS not in gains:
+        lead = difference(sweep.scores.gain(subject, MAJORITY_CLASS, sweep.headline))
+        guessing = f"Always guessing the commonest class scores {score_of(sweep, MAJORITY_CLASS)}"
+        yield f"{guessing}, and it has not been shown to beat that: its lead in points is {lead}."
+    yield from on_baseline(sweep, subject)
+    yield from against_finalists(sweep, subject)
+    if gains:
+        yield about_gains(sweep, gains.values())
+        yield from on_doubt(sweep, subject, gains)
+
+
+def what_to_take(sweep: StoredSweep, subject: str) -> str:
+    use, comparisons = sweep.decision["use"], sweep.comparisons
+    title = sweep.title_of(use)
+    if use in sweep.candidates and sweep.candidates[use]["params"]:
+        title += f" ({sweep.settings_of(use)})"
+    if comparisons.beats_majority(use) is False:
+        return f"Do not rely on any of these encoders yet. If you need one now, take {title}."
+    signs = [gain.sign for x in comparisons.rivals if (gain := comparisons.gain(subject, x))]
+    if use == subject and min(signs, default=1) < 1:
+        reason = "the search chose" if sweep.best else "leads on the selection split"
+        return f"Take {title}, which {reason}."
+    if use != subject and (gain := comparisons.gain(subject, use)) and not gain.sign:
+        return f"Take {title}, which needs no training and leads on the selection split."
+    return f"Take {title}."
+
+
+def score_of(sweep: StoredSweep, name: str) -> str:
+    return f"{fmean(sweep.scores.values(name, sweep.headline)):.1%}"
+
+
+def own_figure(sweep: StoredSweep, name: str) -> str:
+    figure, text = sweep.headline, capital(sweep, name)
+    own, row = sweep.scores.of(name, figure), sweep.images_behind(figure.benchmark)
+    if name != sweep.decision["use"] and sweep.candidates[name]["params"]:
+        text += f" ({sweep.settings_of(name)})"
+    text += f" scores {score_of(sweep, name)} on {sweep.label(figure)}"
+    if own and own.low is not None and own.high is not None:
+        text += f" (95% interval {100 * own.low:.1f} to {100 * own.high:.1f})"
+    text += f", over {count(row['images'], row['split'] + ' image')}"
+    if name in sweep.candidates and sweep.candidates[name]["runs"][0]["fresh"]:
+        text += f" and {count(len(sweep.scores.values(name, figure)), 'fresh seed')}"
+    return f"{text}."
+
+
+def against(sweep: StoredSweep, rival: str, gain: Estimate) -> str:
+    comparisons, title = sweep.comparisons, sweep.title_of(rival)
+    if rival == comparisons.baseline:
+        title += f" ({sweep.settings_of(rival)})"
+    elif rival == comparisons.reference:
+        role = "the runner-up" if sweep.is_comparison else "the best reference"
+        title += f", {role} on the selection split"
+    interval = "" if gain.low is None else f" ({span(gain)})"
+    text = f"It {RELATIONS[gain.sign]} {title}, which scores {score_of(sweep, rival)}: "
+    text += f"{points(gain.mean)} points{interval}."
+    if rival != comparisons.start:
+        return text
+    began = "" if rival == UNTRAINED_NETWORK else " Training began from those weights."
+    effect = {1: "has helped", -1: "has done harm", 0: "has not been shown to help"}[gain.sign]
+    return f"{text}{began} So training {effect}."
+
+
+def on_baseline(sweep: StoredSweep, subject: str) -> Iterator[str]:
+    if subject not in sweep.candidates or sweep.comparisons.baseline:
+        return
+    if not (baseline := sweep.candidates[subject]["versus"]):
+        if not sweep.references:
+            yield "The space has no baseline, so there is no gain to report."
+    elif sweep.comparisons.are_the_same(subject, baseline):
+        yield "The best settings are the baseline's own."
+    else:
+        yield "The baseline has no figure yet, so there is no gain to report."
+
+
+def against_finalists(sweep: StoredSweep, best: str) -> Iterator[str]:
+    rivals: dict[str, list[str]] = defaultdict(list)
+    for name, other in sweep.comparisons.pairs:
+        if name == best and other in sweep.finalists:
+            rivals[verdict(sweep.comparisons.gain(best, other))].append(other)
+    wordings = {
+        "better": "It is better than {}.",
+        "worse": "It is worse than {}, though it led on the selection split.",
+        "cannot tell apart": "It cannot be told from {}.",
+        "no interval": "Its difference from {} has no interval.",
+    }
+    for kind, wording in wordings.items():
+        if names := rivals[kind]:
+            yield wording.format(f"{'trials' if len(names) > 1 else 'trial'} {some(names, 8)}")
+
+
+def on_doubt(sweep: StoredSweep, subject: str, gains: dict[str, Estimate]) -> Iterator[str]:
+    """What the intervals leave out, and what would settle the first comparison that is unclear."""
+    is_trained = subject in sweep.candidates and sweep.candidates[subject].get("start", True)
+    seeds = len(sweep.scores.values(subject, sweep.headline))
+    if is_trained and seeds == 1 and any(gain.over_images for gain in gains.values()):
+        yield "That is one training run, and another seed may differ. eval.seeds adds more."
+    for rival, gain in [each for each in gains.items() if not each[1].sign][:1]:
+        if gain.detectable is None:
+            yield f"There is no interval, since {why_no_interval(sweep, seeds)}."
+            continue
+        images = f"test {'groups' if sweep.data.get('groups') else 'images'}"
+        advice = f"More {images} would help more than more seeds."
+        if gain.seeds_limit:
+            advice = f"More seeds (eval.seeds) would help more than more {images}."
+        if not (gain.over_seeds and gain.over_images):
+            advice = f"More {images if gain.over_images else 'seeds'} would narrow the interval."
+        seen = f"a true gain would usually show only from about {100 * gain.detectable:.1f} points"
+        seen = seen if gain.detectable < 1 else "no gain could have shown"
+        yield f"Against {sweep.title_of(rival)}, {seen}. {advice}"
+
+
+def why_no_interval(sweep: StoredSweep, seeds: int) -> str:
+    if sweep.scores.samples:
+        return "the test images are all of one group"
+    return "there is only one seed" if seeds < 2 else "the seeds all score alike"
+
+
+def untested(sweep: StoredSweep, best: Record) -> list[str]:
     metric, images = sweep.metric, min(sweep.data["selection"], MAX_SELECTION)
     text = f"Trial {best.trial} has {metric.name} {metric.show(best.value(metric))} on "
     text += count(images, "selection image")
@@ -99,113 +221,6 @@ def unconfirmed(sweep: StoredSweep, best: Record) -> list[str]:
         command = command_line(sweep, "evaluate", sweep.out.path, {})
         doubt += f" For test figures, run: {command}"
     return [f"{text}.", doubt]
-
-
-def confirmed(sweep: StoredSweep, best: Record) -> list[str]:
-    figure, scores, candidate = sweep.headline, sweep.scores, sweep.candidates[best.trial]
-    if (own := scores.of(best.trial, figure)) is None:
-        return unconfirmed(sweep, best)
-    seeds, row = len(scores.values(best.trial, figure)), sweep.images_behind(figure.benchmark)
-    text = f"Trial {best.trial} scores {own.mean:.1%} on {sweep.label(figure)}, over "
-    text += count(row["images"], f"{row['split']} image")
-    if candidate["runs"][0]["fresh"]:
-        text += f" and {count(seeds, 'fresh seed')}"
-    if own.low is not None and own.high is not None:
-        text += f" (95% interval {100 * own.low:.1f} to {100 * own.high:.1f})"
-    searched = f"{sweep.metric.name} of {sweep.metric.show(best.value(sweep.metric))}"
-    findings = [f"{text}. The search chose it by its {searched} on the selection split."]
-
-    if not (baseline := candidate["versus"]):
-        if not sweep.references:
-            findings.append("The space has no baseline, so there is no gain to report.")
-    elif gain := scores.gain(best.trial, baseline, figure):
-        against = f"Against the baseline ({sweep.settings_of(baseline)}) that is "
-        against += f"{points(gain.mean)} points"
-        findings.append(
-            against + (f" (95% interval {span(gain)})." if gain.low is not None else ".")
-        )
-        if candidate["runs"] == sweep.candidates[baseline]["runs"]:
-            findings[-1] = "The best settings are the baseline's own."
-        else:
-            findings.append(conclusion(gain, min(seeds, len(scores.values(baseline, figure)))))
-    else:
-        findings.append("The baseline has no figure yet, so there is no gain to report.")
-
-    return findings + against_rivals(sweep, best.trial)
-
-
-def against_rivals(sweep: StoredSweep, best: str) -> list[str]:
-    rivals: dict[str, list[str]] = defaultdict(list)
-    for name in sweep.finalists:
-        if name != best and (gain := sweep.scores.gain(best, name, sweep.headline)):
-            rivals[verdict(gain)].append(name)
-    wordings = {
-        "worse": "On this figure it is beaten by {}.",
-        "cannot tell apart": "The data cannot tell it from {}.",
-        "no interval": "Its difference from {} is untested, as that needs seeds that vary.",
-    }
-    return [
-        wording.format(f"{'trials' if len(names) > 1 else 'trial'} {some(names, 8)}")
-        for kind, wording in wordings.items()
-        if (names := rivals[kind])
-    ]
-
-
-def conclusion(gain: Estimate, seeds: int) -> str:
-    if gain.sign:
-        return f"It is {verdict(gain)} than the baseline, and the 95% interval excludes 0."
-    if gain.low is not None:
-        return "The data cannot tell it from the baseline: the interval includes 0."
-    cause = (
-        "one seed gives no interval"
-        if seeds < 2
-        else "the seeds all score alike, so there is no interval"
-    )
-    return f"The data cannot tell it from the baseline: {cause}."
-
-
-def cautions_of(sweep: StoredSweep) -> list[str]:
-    cautions = []
-    if not sweep.is_complete:
-        cautions.append("This sweep has not finished, and its answer may change.")
-    if sweep.data and not sweep.data["test"]:
-        cautions.append(
-            "eval.protocol is paper: the images that give the final figures also chose the trials, "
-            "the epochs and the probes' rates, which flatters those figures."
-        )
-    cautions += [f"The data has {text}" for text in describe_leaks(sweep.data or {})]
-    for name, candidate in sweep.candidates.items():
-        for status in "diverged", "failed", "unfinished":
-            if lost := sum(run["status"] == status for run in candidate["runs"]):
-                state = "not finished" if status == "unfinished" else status
-                cautions.append(
-                    f"Of the {count(len(candidate['runs']), 'seed')} of {sweep.title_of(name)}, "
-                    f"{lost} {'has' if lost == 1 else 'have'} {state}. Its means are of the seeds "
-                    "that have figures."
-                )
-        for task in sweep.transfers:
-            if lost := sum(x["transfer"][task]["status"] == "diverged" for x in candidate["runs"]):
-                cautions.append(
-                    f"Fine-tuning {sweep.title_of(name)} for {task} diverged with "
-                    f"{count(lost, 'seed')}. Its means are of the seeds that have figures."
-                )
-    runs = {name: each["runs"] for name, each in sweep.candidates.items()}
-    for name, own in (runs | {name: [each] for name, each in sweep.references.items()}).items():
-        if any(run.get("probe_converged") is False for run in own):
-            cautions.append(f"The convex probe of {sweep.title_of(name)} has not converged.")
-    if sweep.evaluated and sweep.metric.needs_corruptions and sweep.headline.benchmark == "clean":
-        cautions.append(
-            "The search was for robustness, but no corruption of ImageNet-C that it was not tuned "
-            "on has been evaluated, so the answer rests on clean images."
-        )
-    if len({row["images"] for row in sweep.rows if row["benchmark"] == "clean"}) > 1:
-        cautions.append("The settings compared here are tested on different images.")
-    if any(row["depth"] == "given" and row["corruption"] for row in sweep.rows):
-        cautions.append(
-            "Depth is given, not estimated: a corrupted image keeps its clean original's map, "
-            "which flatters the robustness of encoders with a depth channel."
-        )
-    return cautions
 
 
 def command_line(sweep: StoredSweep, verb: str, path: str, settings: dict[str, Any]) -> str:

@@ -8,7 +8,9 @@ from ssl_lib.pretrained.stored import StoredEncoder
 from ssl_lib.registry import METRICS
 from sweep.records.trials import Record
 from sweep.report import final_tables, references, search_tables, transfer_tables
-from sweep.report.answer import against_references, cautions_of
+from sweep.report.answer import answer_in_markdown, answer_of
+from sweep.report.cautions import cautions_of
+from sweep.report.estimates import about_means, percent
 from sweep.report.formats import Table, as_markdown, markdown
 from sweep.report.stored import StoredSweep
 from sweep.terminal import show
@@ -22,6 +24,10 @@ CARD = """\
 
 {origin}
 {inputs}
+
+## The search's answer
+
+{answer}
 
 ## Use
 
@@ -91,7 +97,9 @@ lies outside. An 8-bit file's range is 0–255, and one band alone is repeated a
 LOST_DEPTH = " It was trained with a depth channel, and this is that encoder with depth set to 0."
 
 
-def introduction(title: str, origin: str, encoder: StoredEncoder, lost_depth: bool) -> str:
+def introduction(
+    sweep: StoredSweep, title: str, origin: str, encoder: StoredEncoder, lost_depth: bool
+) -> str:
     is_transformers, seen = encoder.architecture.library == "transformers", encoder.preprocessing
     library = "transformers" if is_transformers else encoder.backbone.timm_name and "timm"
     file = PREPROCESSOR if is_transformers else CONFIG
@@ -99,6 +107,7 @@ def introduction(title: str, origin: str, encoder: StoredEncoder, lost_depth: bo
         library=f"library_name: {library}\n" if library else "",
         title=as_markdown(title),
         origin=as_markdown(origin),
+        answer=answer_in_markdown(answer_of(sweep)),
         inputs=describe_inputs(encoder) + LOST_DEPTH * lost_depth,
         other_libraries=in_other_libraries(encoder),
         preparing=f"`{file}` has its makers' preprocessing, at {seen.crop_size} px."
@@ -119,13 +128,8 @@ def reference_card(sweep: StoredSweep, name: str, encoder: StoredEncoder) -> str
     )
     if weights := sweep.references[name]["encoder"]["weights"]:
         origin += f" Its weights are those of {weights}, whose licence still applies."
-    text = introduction(sweep.title_of(name), origin, encoder, lost_depth=False)
-    return text + "\n".join(map(markdown, against_the_rest(sweep)))
-
-
-def against_the_rest(sweep: StoredSweep) -> list[Table]:
-    findings = [*against_references(sweep), *cautions_of(sweep)] if sweep.decision else []
-    return [replace(x, note=" ".join([*findings, x.note])) for x in references.encoders(sweep)]
+    text = introduction(sweep, sweep.title_of(name), origin, encoder, lost_depth=False)
+    return text + "\n".join(map(markdown, references.encoders(sweep)))
 
 
 def model_card(sweep: StoredSweep, record: Record, encoder: StoredEncoder) -> str:
@@ -133,15 +137,15 @@ def model_card(sweep: StoredSweep, record: Record, encoder: StoredEncoder) -> st
     dropped = settings["depth.channel"] and not encoder.has_depth
     title = f"{settings['model.backbone']}, pretrained with {settings['ssl.method']}"
     origin = (
-        f'Trial {record.trial} of the ssl-sweep search "{sweep.name}", at its best evaluation, '
-        f"after epoch {epoch}."
+        f'{sweep.title_of(record.trial).capitalize()} of the ssl-sweep search "{sweep.name}", at '
+        f"its best evaluation, after epoch {epoch}."
     )
-    text = introduction(title, origin, encoder, dropped)
+    text = introduction(sweep, title, origin, encoder, dropped)
     tables = [
         main_settings(record),
         on_selection(sweep, record, dropped),
         *on_test(sweep, record.trial, dropped),
-        *([] if dropped else against_the_rest(sweep)),
+        *([] if dropped else references.encoders(sweep)),
         *(replace(each, title="The search") for each in search_tables.what_ran(sweep)),
     ]
     return text + "\n".join(map(markdown, tables))
@@ -183,14 +187,16 @@ def on_test(sweep: StoredSweep, trial: str, dropped: bool) -> list[Table]:
     figures = {sweep.label(f): replace(f, without_depth=dropped) for f in sweep.main_figures}
     figures |= {transfer_tables.label(sweep, f): f for f in sweep.scores.of_transfer}
     estimates = {label: sweep.scores.of(trial, figure) for label, figure in figures.items()}
-    rows = [[label, final_tables.percent(each)] for label, each in estimates.items() if each]
+    rows = [[label, percent(each)] for label, each in estimates.items() if each]
     whose = "They are of these weights."
-    if sweep.candidates[trial]["runs"][0]["fresh"]:
+    if trial not in sweep.finalists:
+        whose = f"They are means over its seeds ({sweep.seeds_of(trial)}), of which this is one."
+    elif sweep.candidates[trial]["runs"][0]["fresh"]:
         whose = (
             "They are not of these weights, but of the same settings trained again on fresh seeds "
             f"({sweep.seeds_of(trial)})."
         )
-    notes = [whose, *["Depth is set to 0."] * dropped, final_tables.ABOUT_INTERVALS]
+    notes = [whose, *["Depth is set to 0."] * dropped, about_means(sweep, estimates.values())]
     tuned = (transfer_tables.how_it_ran(sweep, task) for task in sweep.transfers)
     notes += [final_tables.images_note(sweep), *tuned, *cautions_of(sweep)]
     return [Table("Final figures", ["Figure", "Value"], rows, " ".join(notes))]

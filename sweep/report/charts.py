@@ -11,6 +11,7 @@ from sweep.final.intervals import Estimate
 from sweep.final.scores import Figure
 from sweep.records.ranking import pareto_front
 from sweep.records.trials import Record
+from sweep.report.estimates import coverage
 from sweep.report.final_tables import shown_candidates
 from sweep.report.stored import StoredSweep
 from sweep.space.strategy import EarlyTerminate
@@ -36,6 +37,7 @@ class Chart:
     figure: Json
     note: str = ""
     wide: bool = False
+    is_tall: bool = False
 
 
 def text(value: object) -> str:
@@ -64,6 +66,14 @@ def figure_of(traces: list[Json], x: Json, y: Json, **more: Any) -> Json:
         "plot_bgcolor": "white",
     }
     return {"data": [{"type": "scatter", **trace} for trace in traces], "layout": layout | more}
+
+
+def dashed_line(y: float, label: str) -> Json:
+    line = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y}
+    return line | {
+        "line": {"color": GREY, "dash": "dash", "width": 1},
+        "label": {"text": text(label), "textposition": "end", "font": {"color": "#59636e"}},
+    }
 
 
 def by_status(sweep: StoredSweep) -> dict[str, list[Record]]:
@@ -134,7 +144,7 @@ def effects(sweep: StoredSweep) -> list[Chart]:
 def curves(sweep: StoredSweep) -> list[Chart]:
     traces, name = [], sweep.metric.name
     for status, records in by_status(sweep).items():
-        rows = [row for record in records for row in (*record.history, {})]  # a gap after each
+        rows = [row for record in records for row in (*record.curve, {})]  # a gap after each
         line = {"color": STYLES[status][0], "width": 3 if status == "best" else 1.2}
         faint = 0.25 if len(records) > MANY else 0.8
         traces.append(
@@ -164,6 +174,8 @@ def curves(sweep: StoredSweep) -> list[Chart]:
     }
     shapes = [dotted | {"x0": rung, "x1": rung} for rung in rungs]
     note = "Dotted lines are ASHA's rungs, and a cross is where it stopped a trial." * bool(rungs)
+    if any(record.initial for record in sweep.records):
+        note = f"On the selection split. Epoch 0 is before any training. {note}".strip()
     figure = figure_of(traces, axis("epoch"), axis_of(sweep.metric), shapes=shapes)
     return [Chart("Learning curves", figure, note, wide=True)]
 
@@ -196,8 +208,9 @@ def agreement(sweep: StoredSweep) -> list[Chart]:
 
 
 def error_bars(estimates: list[Estimate]) -> Json:
-    halves = [0 if each.high is None else each.high - each.mean for each in estimates]
-    return {"type": "data", "array": halves, "thickness": 1, "width": 3}
+    above = [0 if each.high is None else each.high - each.mean for each in estimates]
+    below = [0 if each.low is None else each.mean - each.low for each in estimates]
+    return {"type": "data", "array": above, "arrayminus": below, "thickness": 1, "width": 3}
 
 
 def robustness(sweep: StoredSweep) -> list[Chart]:
@@ -209,7 +222,7 @@ def robustness(sweep: StoredSweep) -> list[Chart]:
             clean, corrupted = scores.of(name, Figure()), scores.of(name, whole)
             if not (clean and corrupted):
                 continue
-            look = {"name": sweep.title_of(name), "marker": {"color": colour, "size": 9}}
+            look = {"name": text(sweep.title_of(name)), "marker": {"color": colour, "size": 9}}
             look |= {"hovertext": text(sweep.settings_of(name))}
             against.append(
                 look
@@ -224,7 +237,8 @@ def robustness(sweep: StoredSweep) -> list[Chart]:
                 | {"mode": "lines+markers", "error_y": error_bars(estimates)}
             )
         if against:
-            label, note = sweep.label(whole), "Linear top-1, with 95% intervals over the seeds."
+            covers = coverage(sweep, (scores.of(name, whole) for name in shown_candidates(sweep)))
+            label, note = sweep.label(whole), f"Linear top-1, with 95% intervals {covers}."
             clean_images, images = (sweep.images_behind(x)["images"] for x in ("clean", benchmark))
             if images != clean_images:
                 note += f" Clean is of {clean_images:,} images, and the rest of {images:,}."

@@ -42,25 +42,20 @@ def print_conclusion(report: Report) -> None:
             figure += f", with {synthesizer} views"
         if best.start_size < 1:
             figure += f", with progressive resolution from {best.start_size:.0%}"
-        say("Best", f"trial {best.trial}: {figure}", "bold green")
+        say("Search", f"trial {best.trial} leads: {figure}")
         if params := best.shown_params:
             say(
                 "Settings",
                 " ".join(f"--set {shlex.quote(f'{k}={json.dumps(v)}')}" for k, v in params.items()),
             )
         say("Encoder", trial_folder(out, best.trial).path_of(BEST))
-    if stored.is_comparison or (stored.best and stored.best.trial in stored.evaluated):
-        for number, finding in enumerate(report.answer.findings):
-            say("" if number else "Answer", finding, "bold green")
-        if stored.decision.get("versus"):
-            export = command_line(stored, "export", out.path, {})
-            say(
-                "Take",
-                f"{stored.title_of(stored.decision['use'])}: {export} --to DIR",
-                "bold green",
-            )
-        for caution in report.answer.cautions:
-            note(caution)
+    say("Answer", report.answer.headline, "bold green")
+    for finding in report.answer.findings:
+        say("", finding)
+    for caution in report.answer.cautions if stored.comparisons.subject else ():
+        note(caution)
+    if stored.decision.get("versus"):
+        say("Export", f"{command_line(stored, 'export', out.path, {})} --to DIR")
     final = "final.parquet, " if stored.evaluated else ""
     files = f"results.csv, history.parquet, {final}optuna.db"
     files = "final.parquet, predictions.parquet" if stored.is_comparison else files

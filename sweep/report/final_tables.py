@@ -1,33 +1,20 @@
 """The tables of the final evaluation. Each function gives none if it has nothing to show."""
 
 from dataclasses import replace
+from itertools import chain
 
 from ssl_lib.config.corruptions import BENCHMARKS, MEMBERS
 from ssl_lib.evaluate.metrics.base import standard_error
-from sweep.final.intervals import Estimate
-from sweep.final.references import REFERENCE
+from sweep.final.names import REFERENCE
 from sweep.final.scores import MEANS, Figure
-from sweep.report.answer import points, span, verdict
+from sweep.report.estimates import about_gains, about_means, difference, percent, verdict
 from sweep.report.formats import Table
 from sweep.report.stored import TUNED, StoredSweep
 from sweep.terminal import count
 
 MAX_COLUMNS = 8
+MORE_FIGURES = "are widened for their own number too."
 ORIGINS = {True: "the official ones", False: "generated, not the official ones"}
-ABOUT_INTERVALS = "In percent: the mean over seeds and, if they differ, ± half of its 95% interval."
-
-
-def percent(estimate: Estimate | None) -> str:
-    if estimate is None:
-        return "–"
-    half = "" if estimate.high is None else f" ± {100 * (estimate.high - estimate.mean):.1f}"
-    return f"{100 * estimate.mean:.1f}{half}"
-
-
-def difference(gain: Estimate | None) -> str:
-    if gain is None:
-        return "–"
-    return points(gain.mean) + ("" if gain.low is None else f" ({span(gain)})")
 
 
 def tuned_note(sweep: StoredSweep) -> str:
@@ -37,24 +24,27 @@ def tuned_note(sweep: StoredSweep) -> str:
 def best_against_baseline(sweep: StoredSweep) -> list[Table]:
     if not sweep.best or (best := sweep.best.trial) not in sweep.evaluated:
         return []
-    scores, baseline, rows = sweep.scores, sweep.candidates[best]["versus"], []
+    scores, baseline = sweep.scores, sweep.comparisons.baseline
+    if sweep.references and not baseline:  # the table of encoders says it all
+        return []
     figures = {sweep.label(figure): figure for figure in sweep.main_figures}
     if scores.values(best, blind := Figure(without_depth=True)):
         figures[f"{sweep.label(blind)}, depth set to 0"] = blind
-    for label, figure in figures.items():
-        rows.append([label, percent(scores.of(best, figure))])
-        if baseline:
-            gain = scores.gain(best, baseline, figure)
-            theirs = scores.of(baseline, scores.as_rival(baseline, figure))
-            rows[-1] += [percent(theirs), difference(gain), verdict(gain) if gain else "–"]
-    headings = [
-        "",
-        f"Trial {best}",
-        *(["Baseline", "Gain (95% interval)", "Verdict"] * bool(baseline)),
-    ]
-    rows.append(["Seeds", *map(sweep.seeds_of, filter(None, (best, baseline)))])
-    rows[-1] += [""] * (len(headings) - len(rows[-1]))
-    return [Table("The best settings", headings, rows, f"{ABOUT_INTERVALS} {images_note(sweep)}")]
+    own = [scores.of(best, figure) for figure in figures.values()]
+    columns = {"": [*figures, "Seeds"], f"Trial {best}": [*map(percent, own), sweep.seeds_of(best)]}
+    notes = [about_means(sweep, own)]
+    if baseline:
+        theirs = [scores.of(baseline, scores.as_rival(baseline, x)) for x in figures.values()]
+        gains = [sweep.comparisons.gain(best, baseline, figure) for figure in figures.values()]
+        columns["Baseline"] = [*map(percent, theirs), sweep.seeds_of(baseline)]
+        columns |= {"Gain": [*map(difference, gains), ""], "Verdict": [*map(verdict, gains), ""]}
+        notes.append(about_gains(sweep, gains))
+        notes += [f"Figures other than {sweep.label(sweep.headline)} {MORE_FIGURES}"] * bool(
+            scores.samples
+        )
+    rows = [[*row] for row in zip(*columns.values(), strict=True)]
+    title = "Against the baseline" if baseline else "The best settings"
+    return [Table(title, [*columns], rows, " ".join([*notes, images_note(sweep)]))]
 
 
 def images_note(sweep: StoredSweep) -> str:
@@ -64,9 +54,12 @@ def images_note(sweep: StoredSweep) -> str:
             row = sweep.images_behind(benchmark)
             origin = ORIGINS[bool(row["official"])] if benchmark in BENCHMARKS else row["split"]
             images, error = count(row["images"], "image"), 100 * standard_error(row["images"])
-            parts.append(f"{title}: up to {error:.1f} points, with {images} ({origin})")
+            if sweep.scores.samples:
+                parts.append(f"{title}: {images} ({origin})")
+            else:
+                parts.append(f"{title}: up to {error:.1f} points, with {images} ({origin})")
     note = "The intervals do not include the standard error that comes from the sample of images. "
-    note += f"{'. '.join(parts)}."
+    note = note * (not sweep.scores.samples) + f"{'. '.join(parts)}."
     if len(parts) > 1:
         note += f" Corruptions are scored by linear top-1.{tuned_note(sweep)}"
     return note
@@ -79,25 +72,18 @@ def by_candidate(
     names = [
         name for name in sweep.evaluated if any(scores.values(name, f) for f in figures.values())
     ]
+    estimates = {name: [scores.of(name, each) for each in figures.values()] for name in names}
     rows = [
-        [
-            name,
-            sweep.settings_of(name),
-            sweep.seeds_of(name),
-            *(percent(scores.of(name, f)) for f in figures.values()),
-        ]
-        for name in names
+        [name, sweep.settings_of(name), sweep.seeds_of(name), *map(percent, own)]
+        for name, own in estimates.items()
     ]
-    return (
-        [Table(title, ["Trial", "Settings", "Seeds", *figures], rows, note, text_columns=2)]
-        if rows
-        else []
-    )
+    note = f"{about_means(sweep, chain(*estimates.values()))} {note}"
+    return [Table(title, ["Trial", "Settings", "Seeds", *figures], rows, note, 2)] if rows else []
 
 
 def finalists(sweep: StoredSweep) -> list[Table]:
     figures = {sweep.label(figure): figure for figure in sweep.main_figures}
-    note = f"{ABOUT_INTERVALS} The order is the search's. {images_note(sweep)}"
+    note = f"The order is the search's. {images_note(sweep)}"
     blind = {label: replace(figure, without_depth=True) for label, figure in figures.items()}
     return [
         *by_candidate(sweep, "Finalists", figures, note),
@@ -109,19 +95,19 @@ def finalists(sweep: StoredSweep) -> list[Table]:
 
 
 def differences(sweep: StoredSweep) -> list[Table]:
-    trials, figure, rows = sweep.finalists, sweep.headline, []
-    if len(trials) < 2:
+    if len(sweep.finalists) < 2:
         return []
-    for name in trials:
-        for rival in sweep.candidates[name]["versus"], trials[0]:
-            if rival not in (None, name) and (gain := sweep.scores.gain(name, rival, figure)):
-                rows.append([name, rival, difference(gain), verdict(gain)])
-    note = (
-        "In points, with Welch's 95% interval over the seeds. They are not corrected for their "
-        "number: of twenty comparisons between equals, one is expected to come out as a difference."
+    gains = {pair: sweep.comparisons.gain(*pair) for pair in sweep.comparisons.pairs}
+    rows = [
+        [name, rival.removeprefix(REFERENCE), difference(gain), verdict(gain)]
+        for (name, rival), gain in gains.items()
+        if gain
+    ]
+    title, note = (
+        f"Differences in {sweep.label(sweep.headline)}",
+        about_gains(sweep, gains.values()),
     )
-    headings = ["Trial", "Against", "Difference (95% interval)", "Verdict"]
-    return [Table(f"Differences in {sweep.label(figure)}", headings, rows, note, text_columns=2)]
+    return [Table(title, ["Trial", "Against", "Difference", "Verdict"], rows, note, 2)]
 
 
 def robustness(sweep: StoredSweep) -> list[Table]:
@@ -135,7 +121,8 @@ def robustness(sweep: StoredSweep) -> list[Table]:
             continue
         row = sweep.images_behind(benchmark)
         origin = ORIGINS[bool(row["official"])]
-        note = f"Linear top-1 on {count(row['images'], 'image')} a set, {origin}. {ABOUT_INTERVALS}"
+        note = f"Linear top-1 on {count(row['images'], 'image')} a set, {origin}. "
+        note += about_means(sweep, (scores.of(x, Figure("top1", benchmark, "all")) for x in names))
         if scores.severities != [1, 2, 3, 4, 5]:
             note += f" Only severities {', '.join(map(str, scores.severities))}."
         note += " A mean over fewer than the full set cannot be compared with published ones." * (

@@ -1,20 +1,28 @@
 """Puts the report together, and writes `report.html`, `report.md` and `report.tex`."""
 
 import base64
+import io
 from dataclasses import dataclass, replace
 from functools import cached_property
+
+from PIL import Image
 
 from ssl_lib.io.storage import Folder
 from ssl_lib.transfer.recipes import TASKS
 from ssl_lib.transfer.spec import PICTURE
 from sweep.report import charts, final_tables, references, search_tables, transfer_tables
-from sweep.report.answer import answer_of
+from sweep.report.answer import answer_in_markdown, answer_of
 from sweep.report.charts import Chart
+from sweep.report.classes import ClassFigures
+from sweep.report.examples import Examples, Gallery
+from sweep.report.few_shot import accuracy_against_labels
 from sweep.report.formats import Table, latex, markdown
 from sweep.report.pictures import CORRUPTED, SAMPLES
 from sweep.report.stored import StoredSweep
+from sweep.report.thumbnails import as_data_url
 
 PAGE, MARKDOWN, LATEX = "report.html", "report.md", "report.tex"
+LARGEST_PNG, LONGEST_SIDE = 2**18, 1600  # a larger picture is shown as a JPEG of at most that side
 
 
 @dataclass(frozen=True)
@@ -25,15 +33,21 @@ class Picture:
 
     @property
     def address(self) -> str:
+        if len(self.png) > LARGEST_PNG:
+            (image := Image.open(io.BytesIO(self.png))).thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+            return as_data_url(image, quality=80)
         return f"data:image/png;base64,{base64.b64encode(self.png).decode()}"
 
 
-Part = Table | Chart | Picture
+Part = Table | Chart | Picture | Gallery
 
 
 class Report:
-    def __init__(self, out: Folder) -> None:
+    def __init__(self, out: Folder, shows_images: bool | None = None) -> None:
+        """`shows_images` takes the place of the sweep's own `eval.report_images`."""
         self.sweep = StoredSweep(out)
+        stored = self.sweep.space["config"]["eval"].get("report_images", True)
+        self.shows_images = stored if shows_images is None else shows_images
         self.answer = answer_of(self.sweep)
         self.headline = [
             *references.encoders(self.sweep),
@@ -43,9 +57,13 @@ class Report:
     @cached_property
     def sections(self) -> dict[str, list[Part]]:
         sweep = self.sweep
+        classes, examples = ClassFigures(sweep), Examples(sweep, self.shows_images)
         corrupted = "One test image under each corruption, before it is resized for the encoder."
         samples = "Training images, and the views that the best trial's settings make of them."
         sections: dict[str, list[Part]] = {
+            "Classes": [*classes.recall_table(), *classes.confusion()],
+            "Examples": [*examples.maps(), *examples.neighbours(), *examples.mistakes()],
+            "Few labels": [*accuracy_against_labels(sweep)],
             "Speed": [*references.accuracy_against_time(sweep)],
             "Finalists": [*final_tables.finalists(sweep)],
             "Transfer": [*transfer_tables.tables(sweep), *self._predictions()],
@@ -70,12 +88,8 @@ class Report:
 
         Those of final figures carry the cautions, since each may be copied into a paper.
         """
-        final = [
-            *self.headline,
-            *self.sections.get("Finalists", ()),
-            *self.sections.get("Transfer", ()),
-            *self.sections.get("Robustness", ()),
-        ]
+        of_final = "Classes", "Few labels", "Finalists", "Transfer", "Robustness"
+        final = [*self.headline, *(x for name in of_final for x in self.sections.get(name, ()))]
         return [
             replace(part, note=" ".join([part.note, *self.answer.cautions]))
             if part in final
@@ -99,7 +113,8 @@ class Report:
             plotly=get_plotlyjs(),
         )
         out.write(PAGE, page.encode())
-        out.write(MARKDOWN, "\n".join(map(markdown, tables)).encode())
+        answer = f"{answer_in_markdown(self.answer)}\n"
+        out.write(MARKDOWN, "\n".join([answer, *map(markdown, tables)]).encode())
         out.write(
             LATEX, "\n".join(["% Needs \\usepackage{booktabs}.", *map(latex, tables)]).encode()
         )
@@ -116,4 +131,4 @@ class Report:
 
     def _picture(self, title: str, name: str, note: str) -> list[Picture]:
         out = self.sweep.out
-        return [Picture(title, out.read(name), note)] if out.has(name) else []
+        return [Picture(title, out.read(name), note)] if self.shows_images and out.has(name) else []

@@ -1,4 +1,4 @@
-"""The report's two pictures. They need the caches, so they are drawn while those are at hand."""
+"""The report's pictures. They need the caches, so they are drawn while those are at hand."""
 
 from ssl_lib.caches.corruption_arrays import CorruptedImages
 from ssl_lib.io.storage import Folder
@@ -6,6 +6,7 @@ from sweep.final.jobs import FinalJobs
 from sweep.planning.plan import Plan
 from sweep.records.ranking import ranked
 from sweep.records.trials import Record
+from sweep.report.thumbnails import write_examples
 
 SAMPLES, CORRUPTED = "samples.png", "corruptions.png"
 SAMPLE_PHOTOS = 4
@@ -16,7 +17,15 @@ def write_samples(plan: Plan, records: list[Record]) -> None:
 
     for best in ranked(records, plan.metric)[:1]:
         config = plan.space.config(best.params)
-        plan.out.write(SAMPLES, preview_png(plan.data.catalog_for(config), config, SAMPLE_PHOTOS))
+        if config.eval.report_images:
+            png = preview_png(plan.data.catalog_for(config), config, SAMPLE_PHOTOS)
+            plan.out.write(SAMPLES, png)
+
+
+def write_final_pictures(out: Folder, jobs: FinalJobs) -> None:
+    write_examples(out, jobs)
+    if jobs.config.eval.report_images:
+        write_corruptions(out, jobs)
 
 
 def write_corruptions(out: Folder, jobs: FinalJobs) -> None:

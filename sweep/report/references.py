@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from sweep.final.references import REFERENCE
+from sweep.final.names import REFERENCE
 from sweep.final.scores import Figure
-from sweep.report.charts import BLUE, GREY, ORANGE, Chart, axis, error_bars, figure_of, text
-from sweep.report.final_tables import percent
+from sweep.report.charts import BLUE, ORANGE, Chart, axis, dashed_line, error_bars, figure_of, text
+from sweep.report.estimates import about_means, percent
 from sweep.report.formats import Table
 from sweep.report.stored import METRIC_NAMES, StoredSweep
 
@@ -15,15 +15,15 @@ MARGIN = 0.05  # of accuracy, above and below the marks
 
 
 def shown(sweep: StoredSweep) -> list[str]:
-    """The best finalists, and then the references from the best on the selection split down."""
-    metric = sweep.rival_metric
-    references = sorted(sweep.references, key=lambda x: -sweep.references[x]["selection"][metric])
-    return sweep.finalists[:MAX_TRIALS] + references if references else []
+    """The best finalists, the baseline, and the references by their selection figures."""
+    references = sorted(sweep.references, key=lambda x: -(sweep.comparisons.on_selection(x) or 0))
+    trials = [*sweep.finalists[:MAX_TRIALS], *filter(None, [sweep.comparisons.baseline])]
+    return trials + references if references else []
 
 
 def label_of(sweep: StoredSweep, name: str) -> str:
     methods = (record.settings["ssl.method"] for record in sweep.records if record.trial == name)
-    return sweep.title_of(name) + "".join(f" ({each.rpartition(':')[2]})" for each in methods)
+    return sweep.heading_of(name) + "".join(f" ({each.rpartition(':')[2]})" for each in methods)
 
 
 def encoders(sweep: StoredSweep) -> list[Table]:
@@ -32,16 +32,19 @@ def encoders(sweep: StoredSweep) -> list[Table]:
         [
             label_of(sweep, name),
             *costs(sweep.encoders.get(name, {})),
-            "–" if (value := sweep.on_selection(name)) is None else f"{100 * value:.1f}",
+            "–"
+            if (value := sweep.comparisons.on_selection(name)) is None
+            else f"{100 * value:.1f}",
             *(percent(sweep.scores.of(name, figure)) for figure in figures.values()),
         ]
         for name in shown(sweep)
     ]
-    note = (
-        f"Accuracies are in percent. Selection is {METRIC_NAMES[sweep.rival_metric]} on the "
-        "selection split, which ranks the references; the columns after it are test figures."
+    note = about_means(sweep, (sweep.scores.of(name, sweep.headline) for name in shown(sweep)))
+    note += f" Selection is {METRIC_NAMES[sweep.headline.metric]} on the selection split, which "
+    note += "ranks the references; the columns after it are test figures."
+    note += " A balanced accuracy is the mean of the classes' recalls." * (
+        "balanced" in sweep.scores.metrics
     )
-    note += " A trial's ± is half of the 95% interval over its seeds." * bool(sweep.finalists)
     if sweep.timed_on:
         note += f" Times are of the network alone, on {sweep.timed_on}."
     headings = ["Encoder", "Size", "Parameters", "ms an image", "Selection", *figures]
@@ -56,7 +59,7 @@ def costs(encoder: dict[str, Any]) -> list[str]:
 
 
 def accuracy_against_time(sweep: StoredSweep) -> list[Chart]:
-    figure, floors = Figure(sweep.rival_metric), []
+    figure, floors = Figure(sweep.headline.metric), []
     traces: list[dict[str, Any]] = []
     for name in shown(sweep):
         if (score := sweep.scores.of(name, figure)) is None:
@@ -93,11 +96,3 @@ def place_labels(traces: list[dict[str, Any]]) -> None:
     for trace, time in zip(traces, times, strict=True):
         height = "top" if trace["marker"]["color"] == ORANGE else "bottom"
         trace["textposition"] = f"{height} {'right' if time <= middle else 'left'}"
-
-
-def dashed_line(y: float, label: str) -> dict[str, Any]:
-    line = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y}
-    return line | {
-        "line": {"color": GREY, "dash": "dash", "width": 1},
-        "label": {"text": text(label), "textposition": "end", "font": {"color": "#59636e"}},
-    }

@@ -21,7 +21,7 @@ FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def write_tables(plan: Plan, records: list[Record]) -> None:
-    history = [{"trial": record.trial, **row} for record in records for row in record.history]
+    history = [{"trial": record.trial, **row} for record in records for row in record.curve]
     plan.out.write_table("history.parquet", pa.Table.from_pylist(history, HISTORY))
     results = results_table(plan, records)
     plan.out.write_table("results.parquet", results)

@@ -1,26 +1,33 @@
 """A sweep as its folder has it, finished or not. Neither its images nor its caches are needed."""
 
-from statistics import fmean
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ssl_lib.config.corruptions import BENCHMARKS, FOR_TUNING, SEVERITIES
 from ssl_lib.errors import InputError, some
 from ssl_lib.io.storage import Folder
-from sweep.final.candidates import BASELINE
-from sweep.final.decision import current_answer, rival_metric
-from sweep.final.references import REFERENCE
+from sweep.final.comparisons import Comparisons
+from sweep.final.hits import with_hits
+from sweep.final.names import BASELINE, MAJORITY_CLASS, REFERENCE
 from sweep.final.scores import Figure, FinalScores
-from sweep.records.folder import FIGURES, FINALISTS, opened_space, search_has_ended
+from sweep.records.folder import FIGURES, FINALISTS, HITS, opened_space, search_has_ended
 from sweep.records.ranking import ranked
-from sweep.records.trials import load_records
+from sweep.records.trials import Record, load_records
 from sweep.space.strategy import MAJORITY, UNTRAINED, Objective
 from sweep.terminal import show_params
 
 if TYPE_CHECKING:
     from ssl_lib.pretrained.frozen import FrozenEncoder
 
-METRIC_NAMES = {"knn_top1": "kNN top-1", "top1": "Linear top-1", "top5": "Linear top-5"}
+METRIC_NAMES = {
+    "knn_top1": "kNN top-1",
+    "knn_balanced": "kNN balanced",
+    "top1": "Linear top-1",
+    "balanced": "Linear balanced",
+    "top5": "Linear top-5",
+}
 GROUP_NAMES = {"usual": "the usual 15", "tuning": "the 4 for tuning", "3d": "3D"}
+MAX_FEATURED = 4
 TUNED = "†"
 REFERENCE_TITLES = {UNTRAINED: "an untrained network", MAJORITY: "the majority class"}
 
@@ -28,9 +35,16 @@ StoredCandidate = dict[str, Any]  # as in finalists.json
 
 
 class StoredSweep:
-    def __init__(self, out: Folder) -> None:
-        self.out, self.space, self.records = out, opened_space(out), load_records(out)
-        self.summary = out.read_json("summary.json") if out.has("summary.json") else {}
+    def __init__(
+        self,
+        out: Folder,
+        records: list[Record] | None = None,
+        summary: dict[str, Any] | None = None,
+    ) -> None:
+        """A command that has the `records` and the `summary` at hand gives those."""
+        self.out, self.space = out, opened_space(out)
+        self.records = load_records(out) if records is None else records
+        self.summary = summary or (out.read_json("summary.json") if out.has("summary.json") else {})
         self.name, self.parameters = self.space["name"], self.space["parameters"]
         self.data, self.compared = self.summary.get("data", {}), self.summary.get("compared", [])
 
@@ -47,20 +61,34 @@ class StoredSweep:
         self.rows: list[dict[str, Any]] = []
         if out.has(FINALISTS) and out.has(FIGURES):
             finalists, self.rows = out.read_json(FINALISTS), out.read_table(FIGURES).to_pylist()
-        self.scores = FinalScores(finalists, self.rows)
+        with_shots, samples = self.rows, None
+        if finalists.get("references") and out.has(HITS):
+            with_shots, samples = with_hits(self.rows, out.read_table(HITS))
+            self.rows = with_shots[: len(self.rows)]
+        self.scores = FinalScores(finalists, with_shots, samples)
+        self.comparisons = Comparisons(finalists, self.scores, self.metric)
+        self.headline = self.comparisons.figure  # the test figure that the answer rests on
+        self.untuned: list[str] = finalists.get("untuned", [])
         self.transfers: dict[str, dict[str, Any]] = finalists.get("transfer", {})
         self.candidates: dict[str, StoredCandidate] = {
             each["trial"]: each for each in finalists["entrants"]
         }
-        self.evaluated = [name for name in self.candidates if self.scores.depth(name)]
+        self.evaluated = [name for name in self.candidates if self.scores.values(name, Figure())]
         self.finalists = [name for name in self.evaluated if not name.startswith(BASELINE)]
         self.references: dict[str, dict[str, Any]] = {
             each["trial"]: each for each in finalists.get("references", ()) if each["selection"]
         }
         self.encoders: dict[str, dict[str, Any]] = finalists.get("encoders", {})  # sizes and times
         self.timed_on: str | None = finalists.get("timed_on")
-        self.decision = current_answer(finalists, self.best.trial if self.best else None) or {}
-        self.rival_metric = rival_metric(self.metric)
+        self.decision = self.comparisons.decide(self.best.trial if self.best else None) or {}
+
+    @cached_property
+    def featured(self) -> list[str]:
+        """The few encoders that the pictures show: those that the answer speaks of."""
+        comparisons = self.comparisons
+        named = comparisons.subject, *comparisons.rivals, comparisons.start
+        named += (*self.references,) if self.is_comparison else ()
+        return [x for x in dict.fromkeys(named) if x and x != MAJORITY_CLASS][:MAX_FEATURED]
 
     @property
     def is_comparison(self) -> bool:
@@ -76,34 +104,20 @@ class StoredSweep:
             raise InputError(f"--trial: {name} is not an encoder. The references are {allowed}.")
         return FrozenEncoder.from_json(encoders[name], self.out.path_of(FINALISTS), backbone)
 
-    def on_selection(self, name: str) -> float | None:
-        runs = self.candidates[name]["runs"] if name in self.candidates else [self.references[name]]
-        values = [run["selection"][self.rival_metric] for run in runs if run.get("selection")]
-        return fmean(values) if values else None
-
     @property
     def is_complete(self) -> bool:
         if self.is_comparison:
             return bool(self.decision)
         running = any(record.status in ("running", "interrupted") for record in self.records)
-        return bool(self.records) and search_has_ended(self.out) and not running
+        return bool(self.records) and search_has_ended(self.out, self.summary) and not running
 
     @property
     def tunes_robustness(self) -> bool:
         return any(metric.needs_corruptions for metric in self.metrics)
 
     @property
-    def headline(self) -> Figure:
-        """The test figure that the answer rests on. It follows from the search's metric, so it is
-        fixed before any test image is read."""
-        untuned = Figure("top1", "c", "usual")
-        if self.metric.needs_corruptions and self.scores.has(untuned):
-            return untuned
-        return Figure("top1" if self.metric.name == "linear_top1" else "knn_top1")
-
-    @property
     def main_figures(self) -> list[Figure]:
-        figures = [Figure(metric) for metric in METRIC_NAMES] + [Figure("top1", "c", "all")]
+        figures = [*map(Figure, self.scores.metrics), Figure("top1", "c", "all")]
         usual = Figure("top1", "c", "usual")
         if usual == self.headline or self.scores.asked(usual) != self.scores.asked(figures[-1]):
             figures.append(usual)
@@ -127,12 +141,18 @@ class StoredSweep:
         if trial.startswith(REFERENCE):
             name = trial.removeprefix(REFERENCE)
             return REFERENCE_TITLES.get(name, name)
-        return trial if trial.startswith(BASELINE) else f"trial {trial}"
+        return "the baseline" if trial == BASELINE else self.heading_of(trial)
+
+    def heading_of(self, trial: str) -> str:
+        """Its title in a table."""
+        return f"trial {trial}" if trial.isdigit() else trial.removeprefix(REFERENCE)
 
     def settings_of(self, trial: str) -> str:
         if trial in self.references:
             return "as it is"
-        return show_params(self.candidates[trial]["params"]) or "as configured"
+        candidate = self.candidates[trial]
+        tuned = f"as trial {name}: " if (name := candidate.get("tuned_as")) else ""
+        return tuned + (show_params(candidate["params"]) or "as configured")
 
     def seeds_of(self, trial: str) -> str:
         return str(len(self.scores.values(trial, Figure())))

@@ -8,12 +8,13 @@ from ssl_lib.data.splits import Splits
 from ssl_lib.evaluate.metrics.base import Metric
 from ssl_lib.io.storage import Folder
 from sweep.caches.filling import Counts
-from sweep.final.decision import current_answer
 from sweep.planning.plan import Plan
-from sweep.records.folder import FINALISTS, SPLITS
+from sweep.records.folder import SPLITS
 from sweep.records.ranking import ranked, ranked_groups
 from sweep.records.trials import FORMAT, UNFINISHED, Record
+from sweep.report.answer import answer_of
 from sweep.report.results import front_of
+from sweep.report.stored import StoredSweep
 
 
 def write_splits(out: Folder, splits: Splits) -> None:
@@ -34,22 +35,24 @@ def write_summary(
         {"trial": best.trial, "value": best.value(plan.metric), "params": best.effective_params}
         for best, *_ in ranked_groups(records, plan.metric, compared)
     ]
-    finalists = plan.out.read_json(FINALISTS) if plan.out.has(FINALISTS) else {}
-    best = next((record.trial for record in ranked(records, plan.metric)), None)
-    summary = {
+    summary: dict[str, Any] = {
         "format": FORMAT,
         "name": plan.space.strategy.name,
         "status": status,
         "search_ended": ended,
         "metric": plan.metric.name,
         "best": winners[0] if winners else None,
-        "answer": current_answer(finalists, best),
+        "answer": None,
         "compared": compared,
         "best_of_groups": winners,
         "pareto_front": front_of(plan, records),
         "data": data,
         "cache": cache,
     }
+    if (sweep := StoredSweep(plan.out, records, summary)).decision:
+        answer = answer_of(sweep)
+        words = {name: getattr(answer, name) for name in ("headline", "findings", "cautions")}
+        summary["answer"] = sweep.decision | words
     plan.out.write_json("summary.json", summary)
     return summary
 

@@ -10,10 +10,8 @@ from rich.text import Text
 
 from ssl_lib.errors import printable
 from sweep.report import formats
-from sweep.report.trial_table import MAX_ROWS
+from sweep.report.trial_table import GAP, MAX_ROWS
 from sweep.terminal import console
-
-GAP = 2
 
 
 def print_table(table: formats.Table) -> None:

@@ -2,8 +2,8 @@
 
 from ssl_lib.transfer.recipes import METRIC_NAMES, MODELS, TASKS
 from sweep.final.scores import Figure
-from sweep.report.answer import verdict
-from sweep.report.final_tables import ABOUT_INTERVALS, by_candidate, difference
+from sweep.report.estimates import about_gains, difference, verdict
+from sweep.report.final_tables import by_candidate
 from sweep.report.formats import Table
 from sweep.report.stored import StoredSweep
 from sweep.terminal import count
@@ -29,7 +29,7 @@ def tables(sweep: StoredSweep) -> list[Table]:
 
 def of_task(sweep: StoredSweep, task: str) -> list[Table]:
     figures = {METRIC_NAMES[f.metric]: f for f in sweep.scores.of_transfer if f.benchmark == task}
-    note = f"{how_it_ran(sweep, task)} {ABOUT_INTERVALS}"
+    note = how_it_ran(sweep, task)
     if any(row["benchmark"] == task and row["depth"] == "zero" for row in sweep.rows):
         note += " Encoders with a depth channel are fine-tuned with depth set to 0."
     return by_candidate(sweep, f"{TASKS[task]}: {sweep.transfers[task]['title']}", figures, note)
@@ -38,13 +38,14 @@ def of_task(sweep: StoredSweep, task: str) -> list[Table]:
 def gains(sweep: StoredSweep) -> list[Table]:
     """The gains in each task's main figure, against the baseline or else the search's best."""
     firsts = {figure.benchmark: figure for figure in reversed(sweep.scores.of_transfer)}
-    rows = [
-        [label(sweep, figure), name, rival, difference(gain), verdict(gain)]
+    found = {
+        (label(sweep, figure), name, rival): gain
         for figure in reversed(firsts.values())
         for name in sweep.finalists
         if (rival := sweep.candidates[name]["versus"] or sweep.finalists[0]) != name
-        if (gain := sweep.scores.gain(name, rival, figure))
-    ]
-    headings = ["Figure", "Trial", "Against", "Difference (95% interval)", "Verdict"]
-    note = "In points, with Welch's 95% interval over the seeds, not corrected for their number."
+        if (gain := sweep.comparisons.gain(name, rival, figure))
+    }
+    rows = [[*names, difference(gain), verdict(gain)] for names, gain in found.items()]
+    headings = ["Figure", "Trial", "Against", "Difference", "Verdict"]
+    note = about_gains(sweep, found.values())
     return [Table("Differences after fine-tuning", headings, rows, note, 3)] if rows else []

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from rich import box
+from rich.cells import cell_len
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
@@ -16,7 +18,7 @@ from sweep.space.space import Space
 from sweep.terminal import console, say, show, show_params
 
 STYLES = {"running": "cyan", "completed": "green", "diverged": "red", "failed": "red"}
-MAX_ROWS = 24
+MAX_ROWS, GAP = 24, 2
 
 
 class TrialTable:
@@ -67,21 +69,36 @@ class TrialTable:
         cap = self.space.run_cap
         caption = f"{len(records)}{f' of {cap}' if cap else ''} trials: "
         caption += ", ".join(f"{number} {status}" for status, number in sorted(tally.items()))
-        table = Table(box=box.SIMPLE_HEAD, caption=Text(caption, "dim"), caption_justify="left")
-        table.add_column("trial")
-        table.add_column("status")
-        for heading in (*self.space.parameters, "epoch", self.metric.name, "images/s", "time"):
-            table.add_column(heading, justify="right", overflow="fold")
-        for record in rows[:room]:
-            rate = record.history[-1]["images_per_second"] if record.history else None
-            minutes, seconds = divmod(round(record.seconds), 60)
-            table.add_row(
-                record.trial,
-                Text(record.status, STYLES.get(record.status, "dim")),
-                *(Text(show(value)) for value in record.effective_params.values()),
-                f"{record.epochs}/{record.settings['train.epochs']}",
-                self.metric.show(record.value(self.metric)),
-                f"{rate:,.0f}" if rate else "",
-                f"{minutes // 60}:{minutes % 60:02}:{seconds:02}",
-            )
+        return self._fitted(rows[:room], Text(caption, "dim"))
+
+    def _fitted(self, records: list[Record], caption: Text) -> Table:
+        """If a column for each parameter would not fit, they share one, and the speed goes."""
+        names = [*self.space.parameters]
+        headings = ["trial", "status", *names, "epoch", self.metric.name, "images/s", "time"]
+        rows = [*map(self._cells, records)]
+        widths = (max(map(cell_len, column)) + GAP for column in zip(headings, *rows, strict=True))
+        if is_narrow := sum(widths) > console.width:
+            headings = ["trial", "status", "settings", "epoch", self.metric.name]
+            settings = (show_params(record.shown_params) for record in records)
+            rows = [[*row[:2], x, *row[-4:-2]] for row, x in zip(rows, settings, strict=True)]
+
+        table = Table(box=box.SIMPLE_HEAD, caption=caption, caption_justify="left")
+        table.show_edge, table.pad_edge, table.collapse_padding = False, False, True
+        for place, heading in enumerate(headings):
+            wraps = is_narrow and heading == "settings"
+            side: Any = "left" if place < 2 or wraps else "right"
+            table.add_column(heading, justify=side, overflow="fold", no_wrap=not wraps)
+        for trial, status, *cells in rows:
+            table.add_row(trial, Text(status, STYLES.get(status, "dim")), *map(Text, cells))
         return table
+
+    def _cells(self, record: Record) -> list[str]:
+        rate = record.history[-1]["images_per_second"] if record.history else None
+        minutes, seconds = divmod(round(record.seconds), 60)
+        return [
+            *(record.trial, record.status, *map(show, record.effective_params.values())),
+            f"{record.epochs}/{record.settings['train.epochs']}",
+            self.metric.show(record.value(self.metric)),
+            f"{rate:,.0f}" if rate else "",
+            f"{minutes // 60}:{minutes % 60:02}:{seconds:02}",
+        ]

@@ -11,7 +11,7 @@ from plotly.graph_objects import Figure
 from sweep.records.folder import INTERVALS
 from sweep.report.charts import Chart
 from sweep.report.formats import Table
-from sweep.report.page import Report
+from sweep.report.page import Picture, Report
 
 
 def intervals(report: Report) -> list[dict[str, Any]]:
@@ -47,7 +47,7 @@ def media(report: Report) -> dict[str, Any]:
             logged[f"tables/{name}"] = wandb.Table(headings, part.rows)
         elif isinstance(part, Chart):
             logged[f"charts/{name}"] = wandb.Plotly(Figure(part.figure))
-        else:
+        elif isinstance(part, Picture):
             logged[f"pictures/{name}"] = wandb.Image(
                 Image.open(io.BytesIO(part.png)), caption=part.note
             )

@@ -95,9 +95,9 @@ class WandbTracker:
             self._runs[record.trial] = self._open(record.trial, record.settings)
             self._logged[record.trial] = 0
         run = self._runs[record.trial]
-        for row in record.history[self._logged[record.trial] :]:
+        for row in record.curve[self._logged[record.trial] :]:
             run.log({k: v for k, v in row.items() if v is not None}, step=row["epoch"], commit=True)
-        self._logged[record.trial] = len(record.history)
+        self._logged[record.trial] = len(record.curve)
         if record.status != "running":
             best = {f"best_{self.metric.name}": record.value(self.metric)}
             run.summary.update({"status": record.status, **best, **record.ran_on})

@@ -42,11 +42,13 @@ class TrialUpdate:
     outcome: str | None = None  # completed, diverged, failed, INTERRUPTED or NO_GPU
     # Why it ended, or with no outcome, something that the user should know.
     reason: str | None = None
+    initial: Evaluation | None = None
 
     def apply_to(self, record: Record) -> None:
         record.seconds += self.seconds
         if self.history is not None and self.epochs is not None:
             record.history, record.epochs, record.ran_on = self.history, self.epochs, self.ran_on
+            record.initial = self.initial
 
 
 TrialUpdates = Generator[TrialUpdate, None, None]
@@ -79,12 +81,15 @@ def run_trial(
         ran_on |= {"gpu_step": trial.trainer.gpu_step} if device_name == "cuda" else {}
         why_slower = trial.trainer.why_slower
         ran_on |= {"why_slower": why_slower} if why_slower else {}
-        return TrialUpdate(reported_at - before, trial.epoch, list(trial.history), ran_on)
+        progress = trial.epoch, list(trial.history), ran_on
+        return TrialUpdate(reported_at - before, *progress, initial=trial.initial)
 
     try:
         trial = Trial(
             job.config, dataset, job.folder, job.metric, torch.device(device_name), distributed
         )
+        if not job.config.data.is_first_release:
+            trial.evaluate_initial()
         yield replace(update(), reason=trial.restart_reason)
         for _ in trial.run(also_evaluate_at=job.rungs):
             # Several workers must all report at the same epochs, so they cannot go by the clock.

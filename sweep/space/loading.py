@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ssl_lib.config.corruptions import MEMBERS
 from ssl_lib.config.defaults import XY
 from ssl_lib.config.keys import OPTIONS, declared_keys, find_key, flatten, nest, parse_all
@@ -26,6 +28,7 @@ UNSUPPORTED = {"metric.target", "metric.impute", "early_terminate.strict"}
 VIEW_SOURCES = ("views.checkpoint", "views.folder")
 RECORDED = "recorded"  # what a sweep adds to its own copy of the space
 OTHER_OBJECTIVES = "metric.others"
+CLASS_WEIGHT = "eval.class_weight"
 TOP_LEVEL = (*Strategy.model_fields, *SECTIONS, *IGNORED, RECORDED)
 
 
@@ -56,6 +59,23 @@ def load_space(
     return space_from(document, path, overrides, demo)
 
 
+def space_of_mapping(content: Mapping[str, Any], overrides: Mapping[str, Any], demo: bool) -> Space:
+    with error_context("space"):
+        document = checked_document(as_plain(content))
+    return space_from({"name": Strategy().name} | document, "space", overrides, demo)
+
+
+def as_plain(value: Any) -> Any:
+    """A copy, with the types that YAML would give for paths, arrays, tuples and ranges."""
+    if isinstance(value, Mapping):
+        return {name: as_plain(each) for name, each in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [*map(as_plain, value)]
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
 def space_from(
     document: dict[str, Any], path: str, overrides: Mapping[str, Any], demo: bool = False
 ) -> Space:
@@ -84,7 +104,7 @@ def space_from(
         recorded = section_of(document, RECORDED)
         defaulted = fixed.keys() - recorded.get("given", fixed)
         if recorded:  # what a sweep had that is older than these settings
-            fixed = {"eval.seeds": 0, "eval.probe": "sgd"} | fixed
+            fixed = {"eval.seeds": 0, "eval.probe": "sgd", "eval.shots": None} | fixed
         for name in fixed.keys() & parameters.keys():
             raise InputError(f"{name} is given twice: in config and in parameters.")
     for name, parameter in parameters.items():
@@ -119,6 +139,9 @@ def space_from(
     with error_context(path):
         swept_parameters = {name: each for name, each in parameters.items() if name not in fixed}
         other_objectives: Any = strategy.pop(OTHER_OBJECTIVES, ())
+        searched = Objective(name=strategy.get("metric.name")).metric()
+        if searched.is_balanced and CLASS_WEIGHT not in {*given, *parameters}:
+            fixed[CLASS_WEIGHT] = "balanced"
         loaded = Space(
             Strategy(**nest(strategy)),
             fixed,
@@ -151,6 +174,10 @@ def read_document(path: str) -> dict[str, Any]:
         raise InputError(f"{error.strerror or error}.") from None
     if not document:
         raise InputError("The file is empty.")
+    return checked_document(document)
+
+
+def checked_document(document: Any) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise InputError("A search space maps names, such as `parameters:`, to their values.")
     for name in map(str, document):

@@ -37,13 +37,26 @@ ONLY_IN_TRAINING = (
     r"(augment|views)\..*|depth\.dropout|.*momentum|train\.(?!epochs|seed|precision).*"
     r"|ssl\.(num_views|label_fraction)|model\.(trainable_blocks|freeze_bn)"
 )
+NOT_WHEN_FROZEN = rf"{ONLY_IN_TRAINING}|ssl\..*|train\.seed|eval\.every"
 FOLLOWING_INIT = {"model.backbone", *PRETRAINED}  # their defaults depend on model.init
 
 Params = dict[str, Any]  # a value for each swept key
 
 
+def is_frozen(config: Config) -> bool:
+    """Whether it is pretrained weights as they are. Version 0.1.0 took those for any trial."""
+    return bool(config.model.init) and not (config.train.epochs or config.data.is_first_release)
+
+
+def shapes_encoder(name: str, config: Config) -> bool:
+    return not (is_frozen(config) and re.fullmatch(NOT_WHEN_FROZEN, name))
+
+
 def identity(config: Config) -> str:
-    return digest(effective_settings(config))
+    settings = effective_settings(config)
+    if is_frozen(config):
+        settings = {k: v for k, v in settings.items() if shapes_encoder(k, config)}
+    return digest(settings)
 
 
 def non_default_settings(config: Config, declared: Mapping[str, Any]) -> dict[str, Any]:
@@ -185,14 +198,38 @@ class Space:
         return [(last + n + 1) % 2**32 for n in range(self.corner_configs[0].eval.seeds)]
 
     def baseline_for(self, params: Params) -> Params:
-        """The baseline of a trial's compared group. The other swept keys take their defaults."""
-        group = {name: params[name] for name in self.compared}
+        """That of a trial's compared group and method. The other swept keys take their defaults."""
+        group = {name: params[name] for name in self._baseline_keys}
         return group | self.baseline if self.baseline else {}
 
     @cached_property
+    def _baseline_keys(self) -> list[str]:
+        follows_method = METHOD.name in self.parameters and not self.is_first_release
+        return list(dict.fromkeys([*self.compared, *[METHOD.name] * follows_method]))
+
+    @cached_property
     def baselines(self) -> list[Params]:
-        each = filter(None, map(self.baseline_for, self.groups))
+        axes = [self.parameters[name].values or () for name in self._baseline_keys]
+        groups = (dict(zip(self._baseline_keys, x, strict=True)) for x in product(*axes))
+        each = filter(None, map(self.baseline_for, groups))
         return list({identity(self.config(params)): params for params in each}.values())
+
+    def is_searched(self, baseline: Params) -> bool:
+        """Whether a baseline is one of the compared groups, and so is tuned as they are."""
+        return not self.is_first_release and all(
+            name in self._baseline_keys and value in (self.parameters[name].values or ())
+            for name, value in baseline.items()
+        )
+
+    @property
+    def untuned_in_baseline(self) -> list[str]:
+        """The swept keys that have an effect on a baseline, and stay at their defaults in it."""
+        fixed = [params for params in self.baselines if not self.is_searched(params)]
+        return [
+            name
+            for name in self.parameters
+            if any(name not in x and name in effective_settings(self.config(x)) for x in fixed)
+        ]
 
     @property
     def all_configs(self) -> list[Config]:

@@ -169,8 +169,14 @@ def test_the_stored_sweeps_are_recognised_without_starting_ray(unpack):
 
 @pytest.mark.parametrize("out", ["finished", "interrupted"])
 def test_the_report_is_rebuilt_from_the_folder_alone(out, unpack):
+    def within_the_scale(found):
+        """An interval that leaves it is now given by its ends."""
+        mean, half = map(float, found.groups())
+        return found[0] if half < mean < 100 - half else found[1]
+
     def numbers():
-        return set(re.findall(r"\d+\.\d+", Path(out, "report.md").read_text()))
+        text = re.sub(r"([\d.]+) ± ([\d.]+)", within_the_scale, Path(out, "report.md").read_text())
+        return set(re.findall(r"\d+\.\d+", text))
 
     unpack(out)
     released = numbers()
@@ -178,6 +184,7 @@ def test_the_report_is_rebuilt_from_the_folder_alone(out, unpack):
     invoke(f"report {out}")
 
     assert released and released <= numbers()
+    assert ("over the seeds only" in Path(out, "report.html").read_text()) == (out == "finished")
     assert read_json(f"{out}/summary.json")["best"]["trial"] in Path(out, "report.html").read_text()
 
 

@@ -84,7 +84,7 @@ def test_the_best_and_the_baseline_have_every_figure_on_fresh_seeds(confirmed):
     )
     counts = final.groupby(["trial", "baseline", "seed", "depth"]).size().to_dict()
     assert counts == {
-        (trial, trial == "baseline", seed, depth): 3 * (1 + 3 * 2)
+        (trial, trial == "baseline", seed, depth): 4 * (1 + 3 * 2)
         for trial, depth in ((best, "given"), (best, "zero"), ("baseline", "none"))
         for seed in (1, 2)
     }
@@ -100,7 +100,7 @@ def test_the_best_and_the_baseline_have_every_figure_on_fresh_seeds(confirmed):
 
 
 @pytest.mark.filterwarnings("ignore:Precision loss")  # two seeds may score alike
-def test_the_intervals_are_scipys_of_the_figures(confirmed):
+def test_an_interval_is_wider_than_that_over_the_seeds_alone(confirmed):
     final, intervals = (
         pd.read_parquet(confirmed.out / f"{x}.parquet") for x in ("final", "intervals")
     )
@@ -109,7 +109,9 @@ def test_the_intervals_are_scipys_of_the_figures(confirmed):
     (row,) = intervals.query(f"{chosen} and group == 'all' and versus == 'baseline'").itertuples()
     assert (row.mean, row.seeds, row.complete) == (pytest.approx(seeds[False].mean()), 2, False)
     welch = stats.ttest_ind(seeds[False], seeds[True], equal_var=False)
-    assert (row.gain_low, row.gain_high) == pytest.approx(welch.confidence_interval())
+    assert row.gain == pytest.approx(seeds[False].mean() - seeds[True].mean())
+    assert row.gain_low < welch.confidence_interval().low < row.gain < row.gain_high
+    assert row.covers == row.gain_covers == "seeds and images" and row.gain_level > 0.95
 
 
 def test_the_test_split_influences_no_choice(confirmed, again, tmp_path):
@@ -147,7 +149,7 @@ def test_only_what_is_missing_is_done(confirmed, again, tmp_path, capsys):
 
     more = again({"eval.severities": [2, 4, 5]})
     pd.testing.assert_frame_equal(more[more.severity != 5].reset_index(drop=True), before)
-    assert len(more[more.severity == 5]) == 3 * 3 * (3 * 2 + 2)  # the runs, and two references
+    assert len(more[more.severity == 5]) == 4 * 3 * (3 * 2 + 2)  # the runs, and two references
     assert len(stamps) == 8 and stamps == {path: path.stat().st_mtime_ns for path in stamps}
 
 
@@ -155,14 +157,14 @@ def test_without_seeds_the_searchs_own_encoders_serve_as_baseline_too(again, tmp
     settings = {"eval.seeds": 0, "eval.finalists": "all", "eval.corruptions": "none"}
     final = again(settings | {"baseline": {"depth.dropout": 0.9}}).groupby("trial").value.agg(list)
     assert final["baseline"] == final["0001"] and len(list(tmp_path.glob("out/confirm/*"))) == 4
-    assert "untested" in (tmp_path / "out/report.html").read_text().split("<h2>")[0]
+    assert "That is one training run" in (tmp_path / "out/report.html").read_text().split("<h2>")[0]
 
 
 def test_a_baseline_that_diverges_is_reported_and_a_failure_is_tried_again(again, tmp_path):
     final = again({"baseline.train.lr": 1e30})
     assert not final.baseline.any()
     for report in tmp_path.glob("out/report.*"):
-        assert "2 seeds of baseline, 2 have diverged" in report.read_text()
+        assert "2 seeds of the baseline, 2 have diverged" in report.read_text()
 
     encoders = {path: path.read_bytes() for path in tmp_path.glob("out/confirm/*/best.safetensors")}
     for path in encoders:
@@ -182,7 +184,7 @@ def test_the_reports_command_trains_the_best_again(confirmed, tmp_path, monkeypa
     assert invoke(*shlex.split(command)[1:]).exit_code == 0
     (history,) = map(pd.read_parquet, tmp_path.glob("runs/*/history.parquet"))
     best = pd.read_parquet(confirmed.out / "history.parquet").set_index("trial")
-    assert history.loss[0] == best.loss[confirmed.summary["best"]["trial"]]
+    assert history.loss[1] == best.loss[confirmed.summary["best"]["trial"]].iloc[1]
 
 
 def test_wandb_has_the_fresh_runs_and_the_final_figures_and_pictures(confirmed):

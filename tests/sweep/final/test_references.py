@@ -12,8 +12,6 @@ from PIL import Image
 from sklearn.neighbors import KNeighborsClassifier
 
 from ssl_lib import load_encoder
-from sweep.final.decision import Entry, decide
-from sweep.final.intervals import paired_difference
 from sweep.planning.request import Request
 from tests.support.downloads import features_by_library, write_timm
 from tests.support.samples import TINY, as_options, encoded, invoke, photo, sweep_here, write
@@ -125,7 +123,8 @@ def test_a_sweep_that_loses_says_so_and_exports_the_reference(root, tmp_path):
     assert (answer["verdict"], answer["use"]) == ("worse", answer["versus"])
     assert answer["gain"] == pytest.approx(np.mean(figures["0000"]) - figures[answer["versus"]][0])
     assert answer["low"] < answer["gain"] < answer["high"] < 0
-    assert "no trial has beaten it" in (out / "report.html").read_text()
+    assert answer["headline"].startswith("Trial 0000 is no better than the majority class")
+    assert "So training has done harm" in " ".join(answer["findings"])
 
     shutil.rmtree(root / "cache")
     assert "No trial has beaten" in invoke("export", out, "--to", tmp_path / "answer").output
@@ -167,35 +166,3 @@ class Blind(Method):
 def test_what_cannot_be_compared_is_refused_first(more, data, message, root, tmp_path):
     assert message in compare(root, tmp_path / "out", *more, data=data, status=2).stderr
     assert not (tmp_path / "out").exists()
-
-
-def entry(name, kind, selection, accuracy):
-    return Entry(name, kind, [selection], np.arange(1000)[None] < 1000 * accuracy)
-
-
-@pytest.mark.parametrize(
-    ("trial", "kind", "expected"),
-    [
-        ((0.6, 0.9), "given", ("trial", "better")),
-        ((0.9, 0.5), "given", ("rival", "worse")),
-        ((0.6, 0.701), "given", ("rival", "unclear")),
-        ((0.9, 0.701), "given", ("trial", "unclear")),
-        ((0.6, 0.701), "untrained", ("trial", "unclear")),
-        ((0.6, 0.5), "majority", ("trial", "worse")),
-    ],
-)
-def test_the_rival_is_the_best_on_selection_and_is_taken_unless_beaten(trial, kind, expected):
-    references = [entry("lucky", "given", 0.7, 0.99), entry("rival", kind, 0.8, 0.7)]
-    answer = decide(entry("trial", "trial", *trial), references, "knn_top1")
-    assert (answer["use"], answer["verdict"], answer["versus"]) == (*expected, "rival")
-
-
-@pytest.mark.parametrize(("seeds", "images"), [(1, 40), (3, 300), (10, 300)])
-def test_the_interval_rarely_finds_a_difference_between_equals(seeds, images):
-    rng, verdicts = np.random.default_rng(seeds), []
-    for _ in range(300):
-        shared, ours, theirs = rng.normal(size=(3, images))
-        luck = rng.normal(0, 0.05, (seeds, 1)) + 0.3 * rng.normal(size=(seeds, images))
-        right, others = shared + ours + luck > 0, shared + theirs > 0
-        verdicts.append(paired_difference(right, others[None]).sign)
-    assert np.mean(np.abs(verdicts)) < 0.08

@@ -2,14 +2,12 @@
 
 import json
 import re
-import shutil
 
 import numpy as np
 import pyarrow as pa
 import pytest
 import yaml
 from markdown_it import MarkdownIt
-from playwright.sync_api import sync_playwright
 
 from ssl_lib.config.corruptions import BENCHMARK_OF
 from ssl_lib.io.storage import Folder
@@ -83,36 +81,6 @@ def write_finals(out, scores, corruptions=tuple(BENCHMARK_OF), severities=(1, 2,
     )
 
 
-@pytest.fixture(scope="module")
-def visit():
-    """Opens a folder's report, and checks that it says nothing and asks for nothing."""
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-
-        def visit(out):
-            assert invoke("report", out).exit_code == 0
-            page, trouble = (
-                browser.new_page(viewport={"width": 1280, "height": 800}, offline=True),
-                [],
-            )
-            address = f"file://{out}/report.html"
-            page.on("console", lambda message: trouble.append(message.text))
-            page.on("pageerror", trouble.append)
-            page.on(
-                "request", lambda request: request.url == address or trouble.append(request.url)
-            )
-            page.goto(address)
-            assert page.locator(".chart .cartesianlayer").count() == page.locator(".chart").count()
-            assert page.evaluate("document.documentElement.scrollWidth") <= 1280
-            assert trouble == []
-            return page
-
-        yield visit
-        browser.close()
-
-
 def test_a_thousand_trials_open_offline_and_text_stays_text(visit, tmp_path):
     out = write_sweep(tmp_path, 1000)
     write_finals(
@@ -120,11 +88,9 @@ def test_a_thousand_trials_open_offline_and_text_stays_text(visit, tmp_path):
     )
     page = visit(out)
     answer = page.inner_text("#answer")
-    assert (
-        "+10.0 points (95% interval +7.7 to +12.3)" in answer
-        and "better than the baseline" in answer
-    )
-    assert "cannot tell it from trial 0003" in answer and f"model.init={NASTY}" in answer
+    assert "better than the baseline" in answer and "+10.0 points (+7.7 to +12.3)" in answer
+    assert "cannot be told from trial 0003" in answer and f"model.init={NASTY}" in answer
+    assert "intervals over the seeds only" in answer
     assert page.locator(".chart").count() == 9 and page.locator("main b, main i").count() == 0
     assert page.title().startswith("<i>trying")
     assert NASTY[-32:] in page.locator(".chart .xtick").all_text_contents()
@@ -142,18 +108,20 @@ def test_an_unfinished_sweep_says_so(trials, headline, visit, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("best", "baseline", "words"),
+    ("best", "baseline", "headline", "words"),
     [
-        ([0.7, 0.8], [0.7, 0.75], "cannot tell it from the baseline: the interval includes 0"),
-        ([0.9], [0.6], "cannot tell it from the baseline: one seed"),
-        ([0.9, 0.9], [0.6, 0.6], "cannot tell it from the baseline: the seeds all score alike"),
-        ([0.6, 0.61], [0.9, 0.91], "worse than the baseline"),
+        ([0.7, 0.8], [0.7, 0.75], "No clear winner", "More seeds would narrow the interval"),
+        ([0.9], [0.6], "No clear winner", "no interval, since there is only one seed"),
+        ([0.9, 0.9], [0.6, 0.6], "No clear winner", "no interval, since the seeds all score alike"),
+        ([0.6, 0.61], [0.9, 0.91], "Take the baseline", "worse than the baseline"),
+        ([0.9, 0.91], [0.6, 0.61], "Take trial 0000", "better than the baseline"),
     ],
 )
-def test_the_answer_claims_no_more_than_the_seeds_show(best, baseline, words, tmp_path):
+def test_the_answer_claims_no_more_than_the_seeds_show(best, baseline, headline, words, tmp_path):
     out = write_sweep(tmp_path, 1)
     write_finals(out, {"0000": best, "baseline": baseline}, ())
-    assert words in Report(out).answer.findings[-1]
+    answer = Report(out).answer
+    assert answer.headline.startswith(headline) and words in " ".join(answer.findings)
 
 
 def test_a_mean_of_a_part_says_so_and_old_finalists_do_not_confirm_a_new_best(tmp_path):

@@ -225,7 +225,7 @@ def test_train_evaluates_on_request_once_and_notices_an_edited_method(photos, ca
     final = {"eval.finalists": 1, "eval.probe_epochs": 1}
     assert "Evaluating" in train(final) and "Evaluating" not in train(final)
     table = pd.read_parquet(out / "final.parquet").query("trial == '0000'").set_index("metric")
-    assert table.value["top5"] == 1 and set(table.split) == {"selection"}  # by the paper protocol
+    assert "top5" not in table.index and set(table.split) == {"selection"}  # by the paper protocol
     (out / "trials/0000/best.safetensors").write_bytes(b"lost")
     assert "not a whole checkpoint" in train(final | {"eval.probe_epochs": 2}, status=1)
 
