@@ -64,7 +64,7 @@ def headline_of(sweep: StoredSweep, subject: str) -> str:
     title, start = sweep.title_of, capital(sweep, subject)
     if comparisons.beats_majority(subject) is False:
         text = f"{start} is no better than the majority class"
-        if comparisons.beats_majority(use):
+        if comparisons.beats_majority(use) and use != UNTRAINED_NETWORK:
             return f"{text}: take {title(use)}"
         gain = sweep.scores.gain(subject, MAJORITY_CLASS, sweep.headline)
         return text + ", as far as this test can tell" * bool(gain and gain.mean > 0)
@@ -74,6 +74,8 @@ def headline_of(sweep: StoredSweep, subject: str) -> str:
         if gain := comparisons.gain(subject, rival):
             by_sign[gain.sign].append(title(rival))
     won, tied, lost = (" and ".join(by_sign[sign]) for sign in (1, 0, -1))
+    if use == UNTRAINED_NETWORK != subject:
+        return f"Training has not paid: {title(subject)} is worse than {title(use)}"
     if use != subject:
         return f"Take {title(use)}: no trial has beaten it" + ", and the best is worse" * bool(lost)
     if lost:
@@ -96,7 +98,7 @@ def findings_of(sweep: StoredSweep, subject: str) -> Iterator[str]:
     if comparisons.beats_majority(subject) is False and MAJORITY_CLASS not in gains:
         lead = difference(sweep.scores.gain(subject, MAJORITY_CLASS, sweep.headline))
         guessing = f"Always guessing the commonest class scores {score_of(sweep, MAJORITY_CLASS)}"
-        yield f"{guessing}, and it has not been shown to beat that: its lead in points is {lead}."
+        yield f"{guessing}. {capital(sweep, subject)} differs from that by {lead} points."
     yield from on_baseline(sweep, subject)
     yield from against_finalists(sweep, subject)
     if gains:
@@ -109,6 +111,8 @@ def what_to_take(sweep: StoredSweep, subject: str) -> str:
     title = sweep.title_of(use)
     if use in sweep.candidates and sweep.candidates[use]["params"]:
         title += f" ({sweep.settings_of(use)})"
+    if use == UNTRAINED_NETWORK:
+        return f"None of these encoders is worth taking, since {title} does as well or better."
     if comparisons.beats_majority(use) is False:
         return f"Do not rely on any of these encoders yet. If you need one now, take {title}."
     signs = [gain.sign for x in comparisons.rivals if (gain := comparisons.gain(subject, x))]

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from ssl_lib.errors import some
 from sweep.planning.data_briefing import describe_leaks
+from sweep.planning.notes import IMBALANCE
+from sweep.report.classes import ClassFigures
 from sweep.report.stored import StoredSweep
 from sweep.terminal import count
 
@@ -18,6 +20,7 @@ def cautions_of(sweep: StoredSweep) -> list[str]:
         *on_data(sweep),
         *on_runs(sweep),
         *on_tests(sweep),
+        *on_classes(sweep),
     ]
 
 
@@ -80,3 +83,13 @@ def on_tests(sweep: StoredSweep) -> Iterator[str]:
             "Depth is given, not estimated: a corrupted image keeps its clean original's map, "
             "which flatters the robustness of encoders with a depth channel."
         )
+
+
+def on_classes(sweep: StoredSweep) -> Iterator[str]:
+    for name, recalls in [*ClassFigures(sweep).recalls.items()][:1]:
+        if missed := [label for label, recall in recalls.items() if not recall]:
+            text = f"No test image of {some(missed)} is recognised by {sweep.title_of(name)}."
+            advice = " With metric: knn_balanced, rare classes would weigh as much as common ones."
+            sizes = sweep.data.get("class_counts", {}).values()
+            is_unequal = max(sizes, default=0) >= IMBALANCE * min(sizes, default=1)
+            yield text + advice * (is_unequal and not sweep.metric.is_balanced)

@@ -19,6 +19,7 @@ from sweep.terminal import show, show_params
 
 BLUE, ORANGE, GREY, RED = "#2a6fb0", "#d9730d", "#9aa3ad", "#c0392b"
 PALETTE = (ORANGE, BLUE, "#1b9e77", "#7e57c2", "#d6569b", "#8c6d31", "#17a2b8", "#555555")
+LOG_SCALE = {"type": "log", "minorloglabels": "complete"}
 STYLES = {  # by status: colour and marker
     "pruned": ("#5f6b78", "x-thin-open"),
     "diverged": (RED, "triangle-down-open"),
@@ -72,7 +73,7 @@ def dashed_line(y: float, label: str) -> Json:
     line = {"type": "line", "xref": "paper", "x0": 0, "x1": 1, "y0": y, "y1": y}
     return line | {
         "line": {"color": GREY, "dash": "dash", "width": 1},
-        "label": {"text": text(label), "textposition": "end", "font": {"color": "#59636e"}},
+        "label": {"text": text(label), "textposition": "start", "font": {"color": "#59636e"}},
     }
 
 
@@ -127,7 +128,7 @@ def effects(sweep: StoredSweep) -> list[Chart]:
             traces.append(
                 dots(status, records, x, [record.value(sweep.metric) for record in records])
             )
-        scale: Json = {"type": "log"} if "log" in spec.get("distribution", "") else {}
+        scale: Json = LOG_SCALE if "log" in spec.get("distribution", "") else {}
         if listed:
             labels = [text(show(value)[-32:]) for value in listed]
             scale = {

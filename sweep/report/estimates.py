@@ -13,7 +13,12 @@ def points(value: float) -> str:
 
 def span(estimate: Estimate) -> str:
     assert estimate.low is not None and estimate.high is not None
-    return f"{points(estimate.low)} to {points(estimate.high)}"
+    return f"{bound(estimate.low)} to {bound(estimate.high)}"
+
+
+def bound(value: float) -> str:
+    """One that rounds to 0 keeps its sign, which decides the verdict."""
+    return f"{100 * value:+.1f}".replace("-", "−")
 
 
 def percent(estimate: Estimate | None) -> str:

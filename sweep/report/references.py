@@ -11,7 +11,7 @@ from sweep.report.stored import METRIC_NAMES, StoredSweep
 
 MAX_TRIALS = 8
 TICKS = [step * 10.0**power for power in range(-3, 5) for step in (1, 2, 5)]
-MARGIN = 0.05  # of accuracy, above and below the marks
+MARGIN = 0.03  # of accuracy, above and below the marks
 
 
 def shown(sweep: StoredSweep) -> list[str]:
@@ -31,23 +31,21 @@ def encoders(sweep: StoredSweep) -> list[Table]:
     rows = [
         [
             label_of(sweep, name),
-            *costs(sweep.encoders.get(name, {})),
-            "–"
-            if (value := sweep.comparisons.on_selection(name)) is None
-            else f"{100 * value:.1f}",
             *(percent(sweep.scores.of(name, figure)) for figure in figures.values()),
+            "–" if (x := sweep.comparisons.on_selection(name)) is None else f"{100 * x:.1f}",
+            *costs(sweep.encoders.get(name, {})),
         ]
         for name in shown(sweep)
     ]
     note = about_means(sweep, (sweep.scores.of(name, sweep.headline) for name in shown(sweep)))
     note += f" Selection is {METRIC_NAMES[sweep.headline.metric]} on the selection split, which "
-    note += "ranks the references; the columns after it are test figures."
+    note += "ranks the references; the columns before it are test figures."
     note += " A balanced accuracy is the mean of the classes' recalls." * (
         "balanced" in sweep.scores.metrics
     )
     if sweep.timed_on:
         note += f" Times are of the network alone, on {sweep.timed_on}."
-    headings = ["Encoder", "Size", "Parameters", "ms an image", "Selection", *figures]
+    headings = ["Encoder", *figures, "Selection", "Size", "Parameters", "ms an image"]
     return [Table("Encoders", headings, rows, note)] if rows else []
 
 
@@ -59,11 +57,12 @@ def costs(encoder: dict[str, Any]) -> list[str]:
 
 
 def accuracy_against_time(sweep: StoredSweep) -> list[Chart]:
-    figure, floors = Figure(sweep.headline.metric), []
+    figure, floors, heights = Figure(sweep.headline.metric), [], list[float]()
     traces: list[dict[str, Any]] = []
     for name in shown(sweep):
         if (score := sweep.scores.of(name, figure)) is None:
             continue
+        heights += [score.low or score.mean, score.high or score.mean]
         if "milliseconds" in (encoder := sweep.encoders.get(name, {})):
             colour = BLUE if name.startswith(REFERENCE) else ORANGE
             symbol = "star" if name == sweep.decision.get("use") else "circle"
@@ -78,7 +77,6 @@ def accuracy_against_time(sweep: StoredSweep) -> list[Chart]:
     if not traces:
         return []
     place_labels(traces)
-    heights = [trace["y"][0] for trace in traces] + [line["y0"] for line in floors]
     x = axis("milliseconds an image", type="log", tickvals=TICKS, tickformat="~g")
     y = axis(sweep.label(figure), True, range=[min(heights) - MARGIN, max(heights) + MARGIN])
     layout = figure_of(traces, x, y, shapes=floors, showlegend=False)
@@ -89,10 +87,11 @@ def accuracy_against_time(sweep: StoredSweep) -> list[Chart]:
 def place_labels(traces: list[dict[str, Any]]) -> None:
     """Each label points towards the middle, so that it stays inside the chart.
 
-    A trial takes as long as its starting weights, so its label goes above and theirs below.
+    A trial takes as long as its starting weights, so the lower one's label goes below.
     """
     times = [trace["x"][0] for trace in traces]
     middle = (min(times) * max(times)) ** 0.5
     for trace, time in zip(traces, times, strict=True):
-        height = "top" if trace["marker"]["color"] == ORANGE else "bottom"
+        is_lower = any(x["x"] == [time] and x["y"] > trace["y"] for x in traces)
+        height = "bottom" if is_lower else "top"
         trace["textposition"] = f"{height} {'right' if time <= middle else 'left'}"
