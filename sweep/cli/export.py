@@ -64,7 +64,7 @@ def export(
     if trial is None and not sweep.is_complete:
         note("The search has not finished, so its best trial may still change.")
     if trial is None and sweep.best and name != sweep.best.trial:
-        note(f"No trial has beaten this encoder. --trial {sweep.best.trial} exports the best.")
+        note(f"The best trial has not beaten this encoder. --trial {sweep.best.trial} exports it.")
     pixels = encoder.preprocessing.pixels
     inputs = "RGB" if pixels == PHOTOS else pixels.kind
     inputs += " and depth (--rgb drops the depth)" * encoder.has_depth

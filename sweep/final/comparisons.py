@@ -4,13 +4,15 @@ The selection split settles who meets whom. The test split then judges, with one
 shared among all of those comparisons.
 """
 
+from dataclasses import replace
 from functools import cached_property
 from statistics import fmean
 from typing import Any
 
 from ssl_lib.evaluate.metrics.base import Metric
+from ssl_lib.evaluate.predictions import BALANCED
 from sweep.final.intervals import ERROR_RATE, Estimate
-from sweep.final.names import BASELINE, MAJORITY_CLASS
+from sweep.final.names import BASELINE, MAJORITY_CLASS, UNTRAINED_NETWORK
 from sweep.final.scores import Figure, FinalScores
 
 VERDICTS = {1: "better", -1: "worse", 0: "unclear"}
@@ -60,16 +62,17 @@ class Comparisons:
     def subject(self) -> str | None:
         """The best trial or, without trials, the best reference; None until it can be judged."""
         encoders = self._ranked([name for name in self._references if name != MAJORITY_CLASS])
-        first = [*self._candidates, *encoders][:1]
+        first = [*self._candidates, *sorted(encoders, key=UNTRAINED_NETWORK.__eq__)][:1]
         return (
             first[0] if first and all(map(self._has_figure, [*first, *self._references])) else None
         )
 
     @cached_property
-    def reference(self) -> str | None:
-        """The one to beat."""
+    def references(self) -> list[str]:
+        """The one to beat. If that is the majority class, the best encoder follows it."""
         others = (x for x in self._references if not self.are_the_same(x, str(self.subject)))
-        return next(iter(self._ranked([*others])), None)
+        ranking = self._ranked([*others])
+        return ranking[: 1 + (ranking[:1] == [MAJORITY_CLASS])]
 
     def _of_subject(self, key: str) -> str | None:
         name = self._candidates.get(str(self.subject), {}).get(key)
@@ -87,16 +90,15 @@ class Comparisons:
 
     @property
     def rivals(self) -> list[str]:
-        """The reference to beat and the baseline, the stronger on the selection split first."""
-        return (
-            self._ranked([*filter(None, [self.baseline, self.reference])]) if self.subject else []
-        )
+        """All that the answer compares with, the strongest on the selection split first."""
+        named = [self.baseline, *self.references, self.start] if self.subject else []
+        return self._ranked([*dict.fromkeys(filter(None, named))])
 
     @cached_property
     def pairs(self) -> list[Pair]:
         """Every comparison that gets a verdict, the answer's first."""
         trials = [name for name in self._candidates if not name.startswith(BASELINE)]
-        others = [*self.rivals, self.start, *trials[1:]] if self.subject else []
+        others = [*self.rivals, *trials[1:]] if self.subject else []
         named = [(self.subject, other) for other in others]
         named += [(name, self._candidates[name]["versus"]) for name in trials]
         distinct: dict[frozenset[str], Pair] = {}
@@ -126,9 +128,13 @@ class Comparisons:
         return min(pairs, 2) if is_first else max(1, 2 * (pairs - 1))
 
     def beats_majority(self, name: str) -> bool | None:
-        """It only ever withdraws a claim, so it takes no share of the error rate."""
-        gain = self.scores.gain(name, MAJORITY_CLASS, self.figure)
-        return gain.sign > 0 if gain else None
+        """It only ever withdraws a claim, so it takes no share of the error rate.
+
+        A balanced figure is vague if a class has few test images, so its plain twin will do too.
+        """
+        plain = replace(self.figure, metric=BALANCED.get(self.figure.metric, self.figure.metric))
+        gains = [self.scores.gain(name, MAJORITY_CLASS, each) for each in (self.figure, plain)]
+        return any(gain.sign > 0 for gain in gains if gain) if gains[0] else None
 
     def decide(self, best: str | None) -> dict[str, Any] | None:
         """`summary.json`'s answer. `best` is the search's best trial, which may be untested."""
@@ -136,23 +142,33 @@ class Comparisons:
         if not (subject or best):
             return None
         answer = dict.fromkeys(("versus", "gain", "low", "high", "covers", "detectable", "metric"))
+        answer["beats_majority"] = self.beats_majority(subject) if subject else None
         answer = {"use": subject or best, "verdict": "unclear", "trial": subject or best} | answer
-        if not (subject and self.rivals and (gain := self.gain(subject, self.rivals[0]))):
+        if not (subject and self.rivals):
+            return answer
+        preferred = self._preferred_rivals()
+        versus = [*preferred, *self.rivals][0]
+        if not (gain := self.gain(subject, versus)):
             return answer
         return answer | {
-            "use": next(filter(self._is_preferred, self.rivals), subject),
-            "verdict": VERDICTS[gain.sign],
-            "versus": self.rivals[0],
+            "use": [*preferred, subject][0],
+            "verdict": VERDICTS[min(gain.sign, int(answer["beats_majority"] is not False))],
+            "versus": versus,
             "gain": gain.mean,
             **{name: getattr(gain, name) for name in ("low", "high", "covers", "detectable")},
             "metric": self.figure.metric,
         }
 
-    def _is_preferred(self, rival: str) -> bool:
-        """Where the test cannot tell, a download wins if the selection split says so."""
-        subject = str(self.subject)
-        if subject in self._references or rival == MAJORITY_CLASS:
-            return False
-        sign = gain.sign if (gain := self.gain(subject, rival)) else 0
-        is_download = self._references.get(rival, {}).get("kind") in DOWNLOADS
-        return sign < 0 or (not sign and is_download and self._ranked([rival, subject])[0] == rival)
+    def _preferred_rivals(self) -> list[str]:
+        """Those that beat the best trial, and then downloads that tie with it but lead on the
+        selection split. An untrained network is the last resort.
+        """
+        subject, signs = str(self.subject), {}
+        for rival in self.rivals if subject in self._candidates else ():
+            has_weights = any(run.get("status") != "diverged" for run in self._runs[rival])
+            sign = gain.sign if (gain := self.gain(subject, rival)) else 0
+            is_download = self._references.get(rival, {}).get("kind") in DOWNLOADS
+            leads = is_download and self._ranked([rival, subject])[0] == rival
+            if has_weights and rival != MAJORITY_CLASS and (sign < 0 or (leads and not sign)):
+                signs[rival] = sign
+        return sorted(signs, key=lambda rival: (rival == UNTRAINED_NETWORK, signs[rival]))

@@ -7,7 +7,6 @@ each encoder's seeds is added to it, and Satterthwaite's rule gives the degrees 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from statistics import fmean, variance
 from typing import NamedTuple
 
@@ -25,12 +24,6 @@ class Sample:
 
     labels: np.ndarray
     groups: np.ndarray  # numbered from 0; an image that has none is a group of its own
-
-    @cached_property
-    def degrees_of_freedom(self) -> float:
-        """One less than the number of groups, or fewer if they differ in size."""
-        squares = np.bincount(self.groups).astype(float) ** 2
-        return max(squares.sum() ** 2 / (squares**2).sum() - 1, float(len(squares) > 1))
 
 
 @dataclass(frozen=True)
@@ -137,15 +130,24 @@ def jackknife(values: np.ndarray, sample: Sample, is_balanced: bool) -> Componen
     """The variance of the images' mean value, or of the mean of their classes' means.
 
     Two more images count towards it, one won and one lost, so that a few images on which all agree
-    do not pass for certainty.
+    do not pass for certainty. A class that lies in one group shows no variance of its own, so it is
+    measured from the mean of the classes.
     """
     strata = np.unique(sample.labels * is_balanced, return_inverse=True)[1]
     sizes = np.bincount(strata)
-    residuals = values - (np.bincount(strata, values) / sizes)[strata]
+    means = np.bincount(strata, values) / sizes
     _, cells, together = np.unique(
         sample.groups * len(sizes) + strata, return_inverse=True, return_counts=True
     )
     others = sizes[strata] - together[cells]  # of its stratum, outside its group
-    changes = np.bincount(sample.groups, residuals / np.maximum(others, 1)) / len(sizes)
+    residuals = values - np.where(others, means[strata], means.mean())
+    shares = residuals / np.where(others, others, sizes[strata]) / len(sizes)
+    changes = np.bincount(sample.groups, shares)
     spread = (len(changes) - 1) / len(changes) * float(np.sum((changes - changes.mean()) ** 2))
-    return Component(spread + 2 / float(len(sizes) * sizes.min()) ** 2, sample.degrees_of_freedom)
+    freedom = degrees_of_freedom(np.bincount(sample.groups, 1 / sizes[strata]))
+    return Component(spread + 2 / float(len(sizes) * sizes.min()) ** 2, freedom)
+
+
+def degrees_of_freedom(weights: np.ndarray) -> float:
+    """One less than the number of groups, or fewer if they differ in their weight in the mean."""
+    return max(float(np.sum(weights**2) ** 2 / np.sum(weights**4)) - 1, float(len(weights) > 1))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ssl_lib.errors import InputError
 from sweep.space.loading import load_space, space_of_mapping
 from sweep.space.space import Space
 
@@ -37,4 +38,8 @@ class Request:
     def load_space(self) -> Space:
         if isinstance(self.space, Mapping):
             return space_of_mapping(self.space, self.overrides, self.demo)
+        if not isinstance(self.space, str | os.PathLike):
+            raise InputError(
+                f"space is a file, a name or a dict, not a {type(self.space).__name__}."
+            )
         return load_space(self.space, self.overrides, self.demo)

@@ -74,12 +74,13 @@ def headline_of(sweep: StoredSweep, subject: str) -> str:
         if gain := comparisons.gain(subject, rival):
             by_sign[gain.sign].append(title(rival))
     won, tied, lost = (" and ".join(by_sign[sign]) for sign in (1, 0, -1))
-    if use == UNTRAINED_NETWORK != subject:
+    if use == UNTRAINED_NETWORK:
         return f"Training has not paid: {title(subject)} is worse than {title(use)}"
     if use != subject:
-        return f"Take {title(use)}: no trial has beaten it" + ", and the best is worse" * bool(lost)
+        outcome = "is worse" if title(use) in by_sign[-1] else "has not beaten it"
+        return f"Take {title(use)}: the best trial {outcome}"
     if lost:
-        return f"No clear winner: {title(subject)} led on selection, but lost the test to {lost}"
+        return f"No clear winner: {title(subject)} lost the test to {lost}"
     if tied:
         beaten = f"beats {won}, but " * bool(won)
         return f"No clear winner: {title(subject)} {beaten}cannot be told from {tied}"
@@ -92,8 +93,7 @@ def findings_of(sweep: StoredSweep, subject: str) -> Iterator[str]:
     comparisons = sweep.comparisons
     yield what_to_take(sweep, subject)
     yield own_figure(sweep, subject)
-    shown = dict.fromkeys(filter(None, [*comparisons.rivals, comparisons.start]))
-    gains = {rival: gain for rival in shown if (gain := comparisons.gain(subject, rival))}
+    gains = {x: gain for x in comparisons.rivals if (gain := comparisons.gain(subject, x))}
     yield from (against(sweep, rival, gain) for rival, gain in gains.items())
     if comparisons.beats_majority(subject) is False and MAJORITY_CLASS not in gains:
         lead = difference(sweep.scores.gain(subject, MAJORITY_CLASS, sweep.headline))
@@ -112,12 +112,12 @@ def what_to_take(sweep: StoredSweep, subject: str) -> str:
     if use in sweep.candidates and sweep.candidates[use]["params"]:
         title += f" ({sweep.settings_of(use)})"
     if use == UNTRAINED_NETWORK:
-        return f"None of these encoders is worth taking, since {title} does as well or better."
+        return f"{capital(sweep, subject)} is not worth taking, since {title} does better."
     if comparisons.beats_majority(use) is False:
         return f"Do not rely on any of these encoders yet. If you need one now, take {title}."
     signs = [gain.sign for x in comparisons.rivals if (gain := comparisons.gain(subject, x))]
     if use == subject and min(signs, default=1) < 1:
-        reason = "the search chose" if sweep.best else "leads on the selection split"
+        reason = "the search chose" if sweep.best else "leads the downloads on the selection split"
         return f"Take {title}, which {reason}."
     if use != subject and (gain := comparisons.gain(subject, use)) and not gain.sign:
         return f"Take {title}, which needs no training and leads on the selection split."
@@ -146,8 +146,8 @@ def against(sweep: StoredSweep, rival: str, gain: Estimate) -> str:
     comparisons, title = sweep.comparisons, sweep.title_of(rival)
     if rival == comparisons.baseline:
         title += f" ({sweep.settings_of(rival)})"
-    elif rival == comparisons.reference:
-        role = "the runner-up" if sweep.is_comparison else "the best reference"
+    elif [rival] == comparisons.references[:1]:
+        role = "the best other" if sweep.is_comparison else "the best reference"
         title += f", {role} on the selection split"
     interval = "" if gain.low is None else f" ({span(gain)})"
     text = f"It {RELATIONS[gain.sign]} {title}, which scores {score_of(sweep, rival)}: "

@@ -9,7 +9,7 @@ from sweep.report.classes import ClassFigures
 from sweep.report.stored import StoredSweep
 from sweep.terminal import count
 
-FEW_GROUPS = 10
+FEW_GROUPS, FEW_IMAGES = 10, 5  # in the test split, and of one class in it
 OF_THE_REST = "Its means are of the seeds that have figures."
 
 
@@ -86,7 +86,16 @@ def on_tests(sweep: StoredSweep) -> Iterator[str]:
 
 
 def on_classes(sweep: StoredSweep) -> Iterator[str]:
-    for name, recalls in [*ClassFigures(sweep).recalls.items()][:1]:
+    figures = ClassFigures(sweep)
+    for name, recalls in [*figures.recalls.items()][:1]:
+        if untested := [label for label in sweep.data["classes"] if label not in recalls]:
+            yield f"The test split has no image of {some(untested)}, so no figure counts those."
+        few = [label for label, size in figures.sizes.items() if size < FEW_IMAGES]
+        if few and sweep.metric.is_balanced:
+            yield (
+                f"There are fewer than {FEW_IMAGES} test images of {some(few)}, which makes a "
+                "balanced figure vague."
+            )
         if missed := [label for label, recall in recalls.items() if not recall]:
             text = f"No test image of {some(missed)} is recognised by {sweep.title_of(name)}."
             advice = " With metric: knn_balanced, rare classes would weigh as much as common ones."

@@ -1,5 +1,6 @@
 """Each class's recall, and the confusion matrix, from `predictions.parquet`."""
 
+from collections import Counter
 from functools import cached_property
 
 import numpy as np
@@ -37,6 +38,12 @@ class ClassFigures:
             found[name] = dict(zip(classes, recalls.tolist(), strict=True))
         return found
 
+    @cached_property
+    def sizes(self) -> Counter[str]:
+        """Of the classes in the test split."""
+        labels = next(iter(self.guesses.values()))[0]
+        return Counter(labels[: self.sweep.images_behind("clean")["images"]])
+
     def _hardest(self, most: int) -> list[str]:
         """For the first encoder, in alphabetical order."""
         recalls = next(iter(self.recalls.values()))
@@ -51,10 +58,9 @@ class ClassFigures:
         if not self.guesses:
             return []
         classes, sweep = self._hardest(MAX_RECALLS), self.sweep
-        labels = next(iter(self.guesses.values()))[0][: sweep.images_behind("clean")["images"]]
         rows = [
             [
-                *(name, f"{np.count_nonzero(labels == name):,}"),
+                *(name, f"{self.sizes[name]:,}"),
                 *(f"{100 * x[name]:.1f}" if name in x else "–" for x in self.recalls.values()),
             ]
             for name in classes
@@ -71,11 +77,9 @@ class ClassFigures:
         shares = [[float(np.mean(guesses[labels == a] == b)) for b in classes] for a in classes]
         ticks = [text(each[-LETTERS:]) for each in classes]
         across = ticks
-        if len(classes) < len(self.recalls[name]):
-            shares, across = (
-                [[*row, max(0, 1 - sum(row))] for row in shares],
-                [*ticks, "the others"],
-            )
+        if len(classes) < len({*labels, *guesses}):
+            shares = [[*row, max(0, 1 - sum(row))] for row in shares]
+            across = [*ticks, "the others"]
         trace: Json = {"type": "heatmap", "z": [[round(100 * x) for x in row] for row in shares]}
         trace |= {"zmin": 0, "zmax": 100, "colorscale": [[0, "white"], [1, BLUE]]}
         trace |= {"texttemplate": "%{z}", "showscale": False, "hoverinfo": "skip"}

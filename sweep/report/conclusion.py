@@ -56,7 +56,8 @@ def print_conclusion(report: Report) -> None:
         note(caution)
     if stored.decision.get("versus"):
         say("Export", f"{command_line(stored, 'export', out.path, {})} --to DIR")
-    final = "final.parquet, " if stored.evaluated else ""
+    final = "final.parquet, " * bool(stored.evaluated)
+    final += "predictions.parquet, " * bool(stored.references)
     files = f"results.csv, history.parquet, {final}optuna.db"
     files = "final.parquet, predictions.parquet" if stored.is_comparison else files
     say("Files", f"{out} (summary.json, {files})")

@@ -86,7 +86,7 @@ class StoredSweep:
     def featured(self) -> list[str]:
         """The few encoders that the pictures show: those that the answer speaks of."""
         comparisons = self.comparisons
-        named = comparisons.subject, *comparisons.rivals, comparisons.start
+        named = comparisons.subject, *comparisons.rivals
         named += (*self.references,) if self.is_comparison else ()
         return [x for x in dict.fromkeys(named) if x and x != MAJORITY_CLASS][:MAX_FEATURED]
 

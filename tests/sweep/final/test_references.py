@@ -127,7 +127,7 @@ def test_a_sweep_that_loses_says_so_and_exports_the_reference(root, tmp_path):
     assert "So training has done harm" in " ".join(answer["findings"])
 
     shutil.rmtree(root / "cache")
-    assert "No trial has beaten" in invoke("export", out, "--to", tmp_path / "answer").output
+    assert "has not beaten" in invoke("export", out, "--to", tmp_path / "answer").output
     assert "did not train it" in (tmp_path / "answer/README.md").read_text()
     assert invoke("export", out, "--to", tmp_path / "start", "--trial", start).exit_code == 0
     view = torch.randn(2, 3, 16, 16)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from sweep.final.intervals import Sample
 from sweep.final.scores import Figure
 from tests.support.simulated import comparisons_of, sample_of, simulate
 
@@ -11,6 +12,12 @@ AT_MOST = 0.05 + 2 * (0.05 * 0.95 / RUNS) ** 0.5  # 5%, with the simulation's ow
 TWO = ("0000", "baseline")
 FROZEN = ("0000", "reference:download")
 SEVERAL = ("0000", "0001", "0002", "0003", "baseline", "reference:download")
+
+
+def with_a_class_in(groups):
+    """Of 20 groups with one label each, as patients have."""
+    numbers = np.arange(1000) // 50
+    return Sample(np.where(numbers < groups, 2, numbers % 2), numbers)
 
 
 def share_with_any_verdict(names, seeds, sample, metric="knn_top1", **more):
@@ -37,8 +44,9 @@ def test_equal_encoders_rarely_get_any_verdict(names, images, seeds):
         (sample_of(240, group_size=60), {}),
         (sample_of(600, shares=(0.85, 0.1, 0.05)), {"metric": "knn_balanced"}),
         (sample_of(4000), {"seed_deviation": 0.015}),
+        *((with_a_class_in(groups), {"metric": "knn_balanced"}) for groups in (1, 2, 3)),
+        (Sample(np.arange(100), np.arange(100)), {"metric": "knn_balanced"}),
     ],
-    ids=["20 groups", "4 groups", "rare classes", "noisy seeds"],
 )
 def test_nor_do_they_in_harder_cases(sample, more):
     assert share_with_any_verdict(TWO, 3, sample, **more) <= AT_MOST
@@ -100,3 +108,22 @@ def test_a_diverged_seed_counts_as_guessing():
     assert damaged.scores.values("0000", Figure("knn_top1")) == pytest.approx([0.9, 0.9, 0.3])
     assert whole.decide("0000")["verdict"] == "better"
     assert damaged.decide("0000")["gain"] == pytest.approx(-0.1)
+
+
+def decision(accuracies, selection, **more):
+    right = {name: first(value) for name, value in accuracies.items()}
+    selection = dict(zip(right, selection, strict=True))
+    return comparisons_of(right, sample_of(1000), selection=selection, **more).decide("0000")
+
+
+def test_a_better_encoder_is_taken_although_a_floor_leads_on_selection():
+    tested = {"0000": 0.6, "baseline": 0.8, "reference:untrained": 0.66}
+    assert decision(tested, (0.5, 0.5, 0.7))["use"] == "baseline"
+    tested = {"0000": 0.6, "reference:majority": 0.6, "reference:download": 0.7}
+    assert decision(tested, (0.5, 0.7, 0.6))["use"] == "reference:download"
+
+
+def test_beating_a_rival_but_not_the_majority_class_is_no_win():
+    tested = {"0000": 0.6, "reference:majority": 0.6, "reference:untrained": 0.4}
+    answer = decision(tested, (0.7, 0.5, 0.6))
+    assert (answer["verdict"], answer["beats_majority"]) == ("unclear", False) and answer["low"] > 0
