@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 # By a space's `method`.
 SAMPLERS: "Registry[Sampler]" = Registry(
     "sweep.search.samplers",
-    bayes="tpe:sample_tpe",
+    bayes="bayes:sample_bayes",
     random="random:sample_random",
     grid="grid:sample_grid",
 )

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.speed.bench import Bench
 
-PARTS = ("training", "costs", "images", "distill", "peer", "slots", "search", "trials", "depth")
+PARTS = ("training", "costs", "images", "distill", "peer", "slots", "trials", "depth")
 
 
 def main() -> None:

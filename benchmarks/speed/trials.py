@@ -8,6 +8,7 @@ import io
 import os
 import tempfile
 import time
+from typing import ClassVar
 from unittest.mock import patch
 
 import numpy as np
@@ -34,6 +35,7 @@ def measure(bench: Bench) -> None:
             f"the driver's time for each of {count:,}", [1e3 * x / count for x in each], "{:.0f} ms"
         )
     show("its time in all", ratios(many, few), "{:.1f}×", most=MANY / FEW)
+    show("one of the last 100 decisions", MadeUpTrials.decisions[-100:], "{:.3f} s", most=1)
 
 
 def seconds(bench: Bench, trials: int) -> float:
@@ -47,9 +49,12 @@ def seconds(bench: Bench, trials: int) -> float:
 
 
 class MadeUpTrials(LocalExecutor):
+    decisions: ClassVar[list[float]] = []  # the seconds that each took
+
     def run_trials(self, search: Search) -> None:
         rng = np.random.default_rng(0)
-        while record := search.start_next():
+        while (started := time.perf_counter()) and (record := search.start_next()):
+            self.decisions.append(time.perf_counter() - started)
             level = 0.6 - (record.params["depth.dropout"] - 0.3) ** 2
             for epoch in 3, 6, 9:
                 row = {
@@ -57,7 +62,7 @@ class MadeUpTrials(LocalExecutor):
                     "knn_top1": level + rng.normal(0, 0.02),
                     "images_per_second": 1,
                 }
-                if record.status == "running":
+                if record.status == "running" and epoch > record.epochs:
                     search.report(record, TrialUpdate(1, epoch, [*record.history, row]))
             if record.status == "running":
                 search.report(record, TrialUpdate(outcome="completed"))

@@ -127,6 +127,8 @@ class Folder:
             list(pool.map(copy, filter(Path.is_file, Path(local).rglob("*"))))
 
     def rename(self, name: str, new_name: str) -> None:
+        if not self.is_remote:
+            Path(self.path, new_name).parent.mkdir(parents=True, exist_ok=True)
         with located(self.path) as (filesystem, path):
             filesystem.move(posixpath.join(path, name), posixpath.join(path, new_name))
 

@@ -17,7 +17,7 @@ from sweep.planning.request import Request
 from sweep.report.conclusion import print_conclusion
 from sweep.report.page import Report
 from sweep.report.pictures import write_final_pictures
-from sweep.report.results import write_tables
+from sweep.report.results import ResultTables
 from sweep.report.summary import write_splits, write_summary
 from sweep.space.loading import space_from
 
@@ -42,7 +42,7 @@ def compare_encoders(encoders: Sequence[str], request: Request) -> Summary:
         executor.compute(plan.search_needs("compare"))
         print_data(data := summarize_data(plan.data.catalog))
         write_splits(plan.out, plan.data.catalog.split()[0])
-        write_tables(plan, [])
+        ResultTables(plan).write([])
         try:
             final = FinalEvaluation(plan, [], callback=lambda record: None)
             final.evaluate(executor.compute, executor.compute, executor.evaluate)

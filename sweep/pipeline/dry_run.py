@@ -1,6 +1,8 @@
 """`--dry-run`: checks a plan and prints its cost, without starting anything."""
 
 from sweep.cluster.briefing import print_resources
+from sweep.cluster.resources import Slots
+from sweep.pipeline.budget import StepTimingJob, plan_budget
 from sweep.planning import briefing
 from sweep.planning.checks import check_plan
 from sweep.planning.data_briefing import print_data
@@ -17,5 +19,20 @@ def dry_run(plan: Plan, address: str | None, scope: Scope) -> None:
     total = check_plan(plan, scope)
     print_data(summarize_data(plan.data.catalog))
     briefing.print_cost(plan, total)
-    if scope != "cache":
-        print_resources(plan.space, address)
+    slots = print_resources(plan.space, address) if scope != "cache" else None
+    if scope == "run" and plan.space.device_hours:
+        if slots:
+            plan_budget(plan, total, slots, time_a_step_here(plan, slots))
+        else:
+            say("Budget", "what it buys is measured when the sweep starts on its cluster")
+
+
+def time_a_step_here(plan: Plan, slots: Slots) -> float:
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(1, int(slots.per_worker.cpus)))
+    try:
+        return StepTimingJob.of(plan).seconds_per_flop(slots.device)
+    finally:
+        torch.set_num_threads(threads)

@@ -1,5 +1,6 @@
 """A run from top to bottom: load the space, plan, fill the caches, search, evaluate and report."""
 
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -7,16 +8,22 @@ from typing import Any
 from ssl_lib.errors import error_context
 from sweep.final.candidates import Candidate, choose_candidates
 from sweep.final.evaluation import FinalEvaluation
+from sweep.final.jobs import FinalJobs
+from sweep.pipeline.budget import Spending, StepTimingJob, plan_budget
 from sweep.pipeline.dry_run import dry_run
 from sweep.pipeline.executors import Executor, start_ray
 from sweep.planning import briefing
+from sweep.planning.budget import BudgetPlan
 from sweep.planning.checks import check_plan
 from sweep.planning.claim import claim_folder
+from sweep.planning.cost import Cost
 from sweep.planning.plan import Plan, make_plan
 from sweep.planning.request import Request, Scope
+from sweep.records.folder import STEP_TIME
 from sweep.records.trials import Record
 from sweep.report.pictures import write_final_pictures
 from sweep.report.reporter import Reporter
+from sweep.search.promotion import DeadlineOf
 from sweep.search.search import Search
 from sweep.terminal import say
 
@@ -25,7 +32,7 @@ StartExecutor = Callable[[Plan, str | None, Scope], AbstractContextManager[Execu
 
 
 def execute_sweep(request: Request, start: StartExecutor = start_ray) -> Summary:
-    space = request.load_space()
+    started, space = time.monotonic(), request.load_space()
     with error_context(request.origin):
         space.check_searchable()
 
@@ -36,15 +43,38 @@ def execute_sweep(request: Request, start: StartExecutor = start_ray) -> Summary
     if request.dry_run:
         dry_run(plan, request.address, "run")
         return {}
-    briefing.print_if_finals_dominate(check_plan(plan, "run"))
+    briefing.print_if_finals_dominate(cost := check_plan(plan, "run"))
 
     with claim_folder(plan) as sweep_id, start(plan, request.address, "run") as executor:
-        executor.fill_caches(plan.search_needs("run"))
-        return search_and_evaluate(plan, sweep_id, executor)
+        if not plan.space.device_hours:
+            executor.fill_caches(plan.search_needs("run"))
+            return search_and_evaluate(plan, sweep_id, executor)
+        spending = Spending(plan, measure_budget(plan, cost, executor), started)
+        with spending.counting():
+            fill_all_caches(plan, executor)
+            return search_and_evaluate(plan, sweep_id, executor, spending.deadline)
 
 
-def search_and_evaluate(plan: Plan, sweep_id: str, executor: Executor) -> Summary:
-    search = Search(plan.space, plan.metric, plan.out, plan.weights.pinned)
+def measure_budget(plan: Plan, cost: Cost, executor: Executor) -> BudgetPlan:
+    for outcome in executor.evaluate({"a step": StepTimingJob.of(plan)}):
+        if outcome and outcome[1]:
+            raise ChildProcessError(f"A step could not be timed for the budget: {outcome[1]}")
+    rate = plan.out.read_json(STEP_TIME)["seconds_per_flop"]
+    return plan_budget(plan, cost, executor.slots(plan.space), rate)
+
+
+def fill_all_caches(plan: Plan, executor: Executor) -> None:
+    """The final evaluation's too, whose cost is then spent and need not be guessed."""
+    executor.fill_caches(plan.search_needs("run"))
+    if plan.finalists:
+        executor.fill_caches(plan.data.final_needs(plan.final_configs))
+        executor.compute(FinalJobs(plan, []).feature_needs())
+
+
+def search_and_evaluate(
+    plan: Plan, sweep_id: str, executor: Executor, deadline: DeadlineOf | None = None
+) -> Summary:
+    search = Search(plan.space, plan.metric, plan.out, plan.weights.pinned, deadline)
     with Reporter(plan, sweep_id, search.records, executor.counts) as reporter:
         records = run_search(search, executor, reporter)
         evaluate_candidates(choose_candidates(plan, records), executor, reporter)

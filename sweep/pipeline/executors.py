@@ -8,7 +8,8 @@ from ssl_lib.caches.needs import SeenItems, require
 from sweep.caches.filling import CacheFiller
 from sweep.cluster.briefing import print_cluster
 from sweep.cluster.connect import connect
-from sweep.cluster.resources import Node, choose_slots
+from sweep.cluster.gpu_sharing import slots_for
+from sweep.cluster.resources import Node, Slots, choose_slots, this_machine
 from sweep.final.job import Job
 from sweep.final.tasks import Outcomes, on_ray
 from sweep.planning.data import DataPlan
@@ -16,6 +17,7 @@ from sweep.planning.plan import Plan
 from sweep.planning.request import Scope
 from sweep.search.search import Search
 from sweep.search.worker import run_trial
+from sweep.space.space import Space
 from sweep.space.strategy import Resources
 
 
@@ -30,6 +32,9 @@ class Executor:
 
     def fill_caches(self, needs: Iterable[Need]) -> None:
         self.filler(needs)
+
+    def slots(self, space: Space) -> Slots:
+        return slots_for(space.strategy.resources, space.all_configs, self.nodes, space.run_cap)
 
     def run_trials(self, search: Search) -> None:
         """Returns when the search has no trial left to start, and none is running."""
@@ -78,6 +83,10 @@ class LocalExecutor(Executor):
     def fill_caches(self, needs: Iterable[Need]) -> None:
         for stage, images in require(self._seen.new(needs)).items():
             self.counts.setdefault(stage, {"computed": 0, "reused": 0})["reused"] += images
+
+    def slots(self, space: Space) -> Slots:
+        machine = this_machine()
+        return Slots(1, machine.cpus, min(machine.gpus, 1))
 
     def run_trials(self, search: Search) -> None:
         from ssl_lib.device.precision import default_device

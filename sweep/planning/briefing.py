@@ -32,6 +32,8 @@ def print_search(space: Space) -> None:
     limits = [f"up to {count(space.run_cap, 'trial')}"] if space.run_cap else []
     if strategy.max_hours:
         limits.append(f"starting none after {strategy.max_hours:g} hours")
+    if space.device_hours:
+        limits.append(f"within {space.device_hours:g} device hours")
     say("Sweep", f"{strategy.name}: {strategy.method} search, {', '.join(limits)}")
     for name, parameter in space.parameters.items():
         say("", f"{name}: {describe_parameter(parameter)}")

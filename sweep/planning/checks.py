@@ -11,7 +11,7 @@ from ssl_lib.config.pixel_format import PHOTOS
 from ssl_lib.config.settings import Config
 from ssl_lib.data.inspection import surveyed
 from ssl_lib.data.survey import check_fit, check_scale
-from ssl_lib.errors import InputError, error_context
+from ssl_lib.errors import InputError, error_context, some
 from ssl_lib.evaluate.metrics.base import Metric, default_metric
 from ssl_lib.transfer.spec import check_backbone
 from sweep.planning import briefing, cost
@@ -19,8 +19,9 @@ from sweep.planning.notes import notes_on, on_unused_tables
 from sweep.planning.plan import Plan
 from sweep.planning.request import Scope
 from sweep.planning.resuming import check_same_sweep
+from sweep.records.priors import read_priors
 from sweep.space.space import Space
-from sweep.terminal import note
+from sweep.terminal import note, say
 
 if TYPE_CHECKING:
     from ssl_lib.pretrained.frozen import FrozenEncoder
@@ -44,7 +45,11 @@ def check_plan(plan: Plan, scope: Scope) -> cost.Cost:
             check_metrics(plan.space, plan.metrics, plan.data.has_labels)
             check_labels(plan)
         check_models(plan)
-    check_same_sweep(plan)
+    growth = check_same_sweep(plan, may_grow=scope in ("run", "cache"))
+    for text in growth.describe(plan.out) if growth else ():
+        note(text)
+    if priors := read_priors(plan.space.strategy.prior_runs or (), plan.out):
+        say("Priors", f"the best settings of {some([*priors])}")
     finals = plan.final_configs if plan.has_finals(scope) else []
     generated = [*(finals[0].eval.generated if finals else ())]
     if generated := generated + [*FOR_TUNING] * plan.space.tunes_robustness:

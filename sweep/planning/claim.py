@@ -12,8 +12,9 @@ from ssl_lib.io.digests import digest_bytes
 from sweep.planning.plan import Plan
 from sweep.planning.resuming import check_same_sweep
 from sweep.records.defaults import write_defaults
-from sweep.records.folder import OWN_METHODS, SPACE, stored_space
+from sweep.records.folder import OWN_METHODS, PRIORS, SPACE, stored_space
 from sweep.records.lock import exclusive_lock
+from sweep.records.priors import read_priors
 from sweep.records.trials import FORMAT
 from sweep.space.loading import RECORDED
 
@@ -29,8 +30,10 @@ def claim_folder(plan: Plan) -> Iterator[str]:
         out.remove_partials()
         # Another sweep may be writing the newer ones.
         plan.data.cache.remove_partials(older_than=24 * 3600)
-        check_same_sweep(plan)
         stored = stored_space(out)
+        if growth := check_same_sweep(plan, may_grow=True):
+            growth.apply(out)
+            stored = None if growth.epochs_before else stored  # W&B needs new runs
         recorded: dict[str, Any] = {
             "format": FORMAT,
             "id": stored[RECORDED]["id"] if stored else uuid.uuid4().hex[:8],
@@ -48,6 +51,8 @@ def claim_folder(plan: Plan) -> Iterator[str]:
         document = plan.space.as_yaml() | {RECORDED: recorded}
         out.write(SPACE, yaml.safe_dump(document, sort_keys=False, allow_unicode=True).encode())
         write_defaults(out, plan.space)
+        if (priors := read_priors(plan.space.strategy.prior_runs or (), out)) or out.has(PRIORS):
+            out.write_json(PRIORS, priors)
         backbones = {config.model.architecture.source for config in plan.space.all_configs}
         for source in backbones | {code.source for code in plan.space.methods.values()}:
             if source:

@@ -48,6 +48,7 @@ class Cost:
     encoders: int  # in the final evaluation
     trained_again: int
     flops: dict[str, float]  # of each part of the work
+    run_flops: float  # of one trial that is never pruned
 
     @property
     def final_flops(self) -> float:
@@ -98,7 +99,7 @@ def cost_of(
             for c in space.corner_configs
         ),
     }
-    return Cost(for_search + for_finals + for_references, trials, encoders, again, flops)
+    return Cost(for_search + for_finals + for_references, trials, encoders, again, flops, whole)
 
 
 def cache_work(needs: Iterable[Need], catalogs: Collection[Catalog]) -> CacheWork:

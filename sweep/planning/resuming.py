@@ -1,5 +1,6 @@
 """Refuses to carry on in a folder that holds a different sweep, and says what differs."""
 
+from dataclasses import replace
 from typing import Any
 
 import yaml
@@ -8,26 +9,29 @@ from ssl_lib.caches.catalog import LOCATIONS
 from ssl_lib.config.keys import declared_keys, flatten
 from ssl_lib.config.resolve import changed_since
 from ssl_lib.errors import InputError, some
+from sweep.planning.data import DataPlan
+from sweep.planning.growth import Growth
 from sweep.planning.plan import Plan
+from sweep.planning.weights import SweepWeights
 from sweep.records.folder import OWN_METHODS, SPLITS, stored_space
 from sweep.records.trials import load_records
 from sweep.space.loading import RECORDED
-
-SEARCH_KEYS = (
-    "method",
-    "metric",
-    "seed",
-    "early_terminate",
-)  # the rest of the top level may change
+from sweep.space.strategy import EarlyTerminate
 
 
-def check_same_sweep(plan: Plan) -> None:
+def check_same_sweep(plan: Plan, may_grow: bool) -> Growth | None:
+    """Returns how the sweep has grown, if the folder has any trials."""
     stored = stored_space(plan.out)
     if stored is None or not (records := load_records(plan.out)):
-        return
+        return None
+    growth = Growth(plan.space, stored)
+    if may_grow and (space := growth.space_before) is not plan.space:
+        data = DataPlan(space, plan.data.cache)
+        plan = replace(plan, space=space, data=data, weights=SweepWeights(space))
     now = yaml.safe_load(yaml.safe_dump(plan.space.as_yaml()))
     before, now = search_definition(stored), search_definition(now)
     changed = {k: (v, now.get(k, "not fixed")) for k, v in before.items() if now.get(k, ...) != v}
+    changed |= {k: ("not swept", now[k]) for k in plan.space.parameters if k not in before}
     # The records also hold what the space does not: each method's own defaults, and a user's code.
     for record in [] if changed else [each for each in records if each.history]:
         changed |= changed_since(record.settings, plan.space.config(record.params))
@@ -48,6 +52,7 @@ def check_same_sweep(plan: Plan) -> None:
             f"--out: {plan.out} holds a different sweep: {some(changes)}. Undo that, or run it "
             "with another --out."
         )
+    return growth
 
 
 def changed_images(plan: Plan) -> list[str]:
@@ -80,6 +85,7 @@ def describe_change(name: str, before: Any, now: Any) -> str:
         return f"the file of ssl.method has been edited ({OWN_METHODS}/ has the old one)"
     if name == "model.backbone_file":
         return f"the file of model.backbone has been edited ({OWN_METHODS}/ has the old one)"
+    before, now = ("unset" if each is None else each for each in (before, now))
     return f"{name} was {before} and is {now}"
 
 
@@ -87,4 +93,14 @@ def search_definition(space: dict[str, Any]) -> dict[str, Any]:
     free = {*LOCATIONS, *(name for name, key in declared_keys().items() if not key.affects_trials)}
     free.remove("eval.compare_by")  # it changes no trial, but which ones run
     fixed = {k: v for k, v in flatten(space["config"]).items() if k not in free}
-    return {name: space[name] for name in ("parameters", *SEARCH_KEYS)} | fixed
+    swept = {name: describe_spec(spec) for name, spec in space["parameters"].items()}
+    metrics = space["metric"] if isinstance(space["metric"], list) else [space["metric"]]
+    objectives = (" to ".join(filter(None, [x["name"] or "unset", x["goal"]])) for x in metrics)
+    given = space["early_terminate"] or {}
+    pruning = {f"early_terminate.{name}": given.get(name) for name in EarlyTerminate.model_fields}
+    top = {"method": space["method"], "seed": space["seed"], "metric": " and ".join(objectives)}
+    return swept | top | pruning | fixed
+
+
+def describe_spec(spec: dict[str, Any]) -> str:
+    return "swept with " + ", ".join(f"{name} {value}" for name, value in sorted(spec.items()))

@@ -23,6 +23,7 @@ OUTPUTS = (
     *("intervals.parquet", "finalists.json", "samples.png", "corruptions.png"),
     *("predictions.parquet", "timings.json", "hits.parquet", "examples.json"),
     *("report.html", "report.md", "report.tex"),
+    *("priors.json", "spent.json", "step_time.json"),
 )
 
 
@@ -63,3 +64,5 @@ def search_has_ended(out: Folder, summary: dict[str, Any] | None = None) -> bool
 FINALISTS, FIGURES, INTERVALS = "finalists.json", "final.parquet", "intervals.parquet"
 PREDICTIONS, TIMINGS = "predictions.parquet", "timings.json"
 HITS, EXAMPLES = "hits.parquet", "examples.json"
+PRIORS, SPENT, STEP_TIME = "priors.json", "spent.json", "step_time.json"
+EARLIER = "earlier"  # holds the sweep as it was before each time that it was given more epochs

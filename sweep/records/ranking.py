@@ -11,10 +11,23 @@ from sweep.records.trials import RANKED, Record
 
 
 def ranked(records: Iterable[Record], metric: Metric) -> list[Record]:
-    """The trials that can win, best first."""
-    scores = [(r.value(metric), r) for r in records if r.status in RANKED]
-    scored = [(metric.score(value), record) for value, record in scores if value is not None]
-    return [record for _, record in sorted(scored, key=lambda pair: -pair[0])]
+    """The trials that can win, best first. A smoothed score of a whole run beats an early one."""
+
+    def standing(record: Record) -> tuple[bool, float]:
+        return record.is_smoothed and record.status != "completed", -record.score(metric)
+
+    finished = (x for x in records if x.status in RANKED and x.value(metric) is not None)
+    return sorted(finished, key=standing)
+
+
+def ranked_at(records: Iterable[Record], metric: Metric, epoch: int) -> list[Record]:
+    """Those that have been evaluated at that epoch, best first. Of equals, the earlier leads."""
+    there = (
+        record
+        for record in records
+        if record.status != "diverged" and any(row["epoch"] == epoch for row in record.history)
+    )
+    return sorted(there, key=lambda record: (-record.score(metric, epoch), record.trial))
 
 
 def finished_trial(out: Folder, records: list[Record], metric: Metric, trial: str | None) -> Record:
@@ -44,10 +57,13 @@ def pareto_front(
 ) -> list[Record]:
     """Each group's trials that no other trial matches on every metric and beats on one.
 
-    A trial is scored at its best evaluation by the first metric, since that is its encoder.
+    A trial is scored at its best evaluation by the first metric, since that is its encoder. Early
+    scores are no trade-off, so pruned trials count only until one has completed.
     """
     front = []
     for group in ranked_groups(records, metrics[0], compared):
+        if group[0].is_smoothed:
+            group = [record for record in group if record.status == group[0].status]
         rows = [record.best(metrics[0]) for record in group]
         scores = np.array([[metric.score(row[metric.name]) for metric in metrics] for row in rows])
         for record, own in zip(group, scores, strict=True):

@@ -1,9 +1,12 @@
 """Trial records: the truth from which the search, the tables and W&B are all derived."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
+
+import numpy as np
 
 from ssl_lib.errors import InputError
 from ssl_lib.evaluate.metrics.base import Metric
@@ -14,6 +17,7 @@ FORMAT = 1  # of the sweep's folder
 RECORD = "trial.json"
 UNFINISHED = ("running", "interrupted")
 RANKED = ("completed", "pruned")
+SMOOTHING = 4
 TOO_LARGE = re.compile("out of memory|allocate memory|MemoryError")
 
 
@@ -31,6 +35,8 @@ class Record:
     history: list[Evaluation] = field(default_factory=list)
     ended: float | None = None
     initial: Evaluation | None = None  # of the weights before training; nothing is chosen by it
+    is_paused: bool = False  # pruned, but with the checkpoint from which it could be promoted
+    is_smoothed: bool = False  # whether its score is a moving average
 
     @property
     def curve(self) -> list[Evaluation]:
@@ -64,6 +70,18 @@ class Record:
 
     def value(self, metric: Metric) -> float | None:
         return self.best(metric).get(metric.name)
+
+    def score(self, metric: Metric, epoch: float = math.inf) -> float:
+        """What it is ranked by, up to that epoch. Larger is better.
+
+        The best of many noisy evaluations is mostly luck. So a smoothed score is the best mean of
+        a quarter of them in a row.
+        """
+        values = [row[metric.name] for row in self.history if row["epoch"] <= epoch]
+        scores = [metric.score(value) for value in values if value is not None]
+        if not self.is_smoothed or (window := len(scores) // SMOOTHING) < 2:
+            return max(scores, default=-math.inf)
+        return float(np.convolve(scores, np.ones(window), "valid").max()) / window
 
 
 def trial_folder(out: Folder, trial: str) -> Folder:

@@ -15,11 +15,11 @@ from sweep.records.trials import Record
 from sweep.report.conclusion import print_conclusion
 from sweep.report.page import Report
 from sweep.report.pictures import write_samples
-from sweep.report.results import write_tables
+from sweep.report.results import ResultTables
 from sweep.report.summary import search_status, write_splits, write_summary
 from sweep.report.trial_table import TrialTable
 from sweep.report.wandb_tracker import WandbTracker
-from sweep.search.study import write_study
+from sweep.search.study_file import StudyFile
 from sweep.terminal import console, say
 
 INTERRUPTIONS = (KeyboardInterrupt, StorageError, DriverError)  # the same command carries on
@@ -41,10 +41,9 @@ class Reporter:
         self.final: FinalEvaluation | None = None
         self._epochs_before, self._throttle = self._epochs(), Throttle()
         self._search_ran_out = self._search_ended = False
-        self._tables_are_stale = True
+        self._tables, self._study = ResultTables(plan), StudyFile(plan.out, plan.space, plan.metric)
 
     def on_trial(self, record: Record) -> None:
-        self._tables_are_stale = True
         self.table(record)
         self.tracker(record)
         self._throttle.run_if_due(lambda: self._write("running"))
@@ -62,7 +61,7 @@ class Reporter:
     def __exit__(self, kind: object, error: BaseException | None, _: TracebackType | None) -> None:
         status = "interrupted" if isinstance(error, INTERRUPTIONS) else "failed"
         status = status if error else self._status()
-        with closing(self.tracker):
+        with closing(self.tracker), closing(self._study):
             self._write(status)
             report = Report(self.plan.out)
             report.write()
@@ -81,10 +80,8 @@ class Reporter:
 
     def _write(self, status: str) -> None:
         plan, records = self.plan, self.records
-        if self._tables_are_stale:  # the study takes seconds for a few hundred trials
-            write_tables(plan, records)
-            write_study(plan.out, plan.space, plan.metric, records)
-            self._tables_are_stale = False
+        self._tables.write(records)
+        self._study.write(records)
         self.summary = write_summary(
             plan, records, status, self.data, self.counts, self._search_ended
         )

@@ -10,6 +10,7 @@ from ssl_lib.registry import METRICS
 from sweep.planning.plan import Plan
 from sweep.records.ranking import pareto_front
 from sweep.records.trials import Record
+from sweep.search.study_file import version_of
 from sweep.space.parameters import as_label
 
 TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
@@ -20,12 +21,27 @@ SYNTHESIZER, START_SIZE = "views.synthesizer", "train.start_size"
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def write_tables(plan: Plan, records: list[Record]) -> None:
-    history = [{"trial": record.trial, **row} for record in records for row in record.curve]
-    plan.out.write_table("history.parquet", pa.Table.from_pylist(history, HISTORY))
-    results = results_table(plan, records)
-    plan.out.write_table("results.parquet", results)
-    plan.out.write("results.csv", as_csv(results))
+class ResultTables:
+    """Each file is written whole, but only if a trial has changed, and only its rows are remade."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self._versions: dict[str, tuple[str, int]] | None = None
+        self._curves: dict[str, pa.RecordBatch] = {}
+
+    def write(self, records: list[Record]) -> None:
+        versions = {record.trial: (version_of(record), record.epochs) for record in records}
+        if versions == (before := self._versions):
+            return
+        for record in records:
+            if versions[record.trial] != (before or {}).get(record.trial):
+                rows = [{"trial": record.trial, **row} for row in record.curve]
+                self._curves[record.trial] = pa.RecordBatch.from_pylist(rows, HISTORY)
+        out, results = self.plan.out, results_table(self.plan, records)
+        out.write_table("history.parquet", pa.Table.from_batches(self._curves.values(), HISTORY))
+        out.write_table("results.parquet", results)
+        out.write("results.csv", as_csv(results))
+        self._versions = versions
 
 
 def results_table(plan: Plan, records: list[Record]) -> pa.Table:
@@ -42,6 +58,7 @@ def results_table(plan: Plan, records: list[Record]) -> pa.Table:
         **({START_SIZE: pa.float64()} if plan.space.is_progressive else {}),
         **dict.fromkeys(METRICS, pa.float64()),
         "best_epoch": pa.int64(),
+        "score": pa.float64(),
         **({"pareto": pa.bool_()} if plan.space.other_objectives else {}),
         "reason": pa.string(),
     }
@@ -52,6 +69,7 @@ def results_table(plan: Plan, records: list[Record]) -> pa.Table:
         params |= {name: record.settings.get(name) for name in (SYNTHESIZER, START_SIZE)}
         rows.append(vars(record) | params | best | {"best_epoch": best.get("epoch")})
         rows[-1]["pareto"] = record.trial in front
+        rows[-1]["score"] = plan.metric.score(record.score(plan.metric)) if best else None
     return pa.Table.from_pylist(rows, pa.schema(schema))
 
 

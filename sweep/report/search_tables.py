@@ -27,6 +27,8 @@ def best_trials(sweep: StoredSweep) -> list[Table]:
     if not sweep.ranking:
         return []
     note = "On the selection split, each at its best evaluation, so these figures are optimistic."
+    if sweep.ranking[0].is_smoothed:
+        note += " The order is by a moving average, with the completed trials first."
     title = f"The best {MAX_TRIALS} trials" if len(sweep.ranking) > MAX_TRIALS else "Trials"
     return [of_trials(sweep, title, sweep.ranking[:MAX_TRIALS], note)]
 

@@ -42,11 +42,12 @@ class TrialTable:
         if (console.is_terminal and not was_disturbed) or self._printed.get(record.trial) == state:
             return
         if record.status == "pruned":
-            event = f"{self.latest(record)}, pruned"
+            event = f"{self.latest(record)}, {'paused' if record.is_paused else 'pruned'}"
         elif record.status != "running":
             event = record.status + (f": {record.reason}" if record.reason else "")
         elif self._printed.get(record.trial, ("",))[0] != "running" or not record.history:
             event = "resumed" if record.history else "started"
+            event = "promoted" if self._printed.get(record.trial, ("",))[0] == "pruned" else event
             event = f"{event} {show_params(record.effective_params)}".strip()
         else:
             event = self.latest(record)

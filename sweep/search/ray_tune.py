@@ -91,15 +91,29 @@ class SearchAdapter:
 
 
 class RecordSearcher(SearchAdapter, Searcher):
+    def __init__(self, search: Search, records: dict[str, Record], slots: Slots) -> None:
+        super().__init__(search, records, slots)
+        self._live: set[str] = set()  # Tune's ids
+        self._is_idle = False  # there was nothing to start, and no trial has reported since
+        search.callbacks.append(self._wake)
+
     def suggest(self, trial_id: str) -> Any:
+        """None makes Tune ask again. A trial that is pausing must have left its workers first."""
+        is_pausing = any(self.records[each].status == "pruned" for each in self._live)
         with self.stopping_on_os_error():
-            if record := self.search.start_next():
-                self.records[trial_id] = record
-                return {"job": self.search.job(record)}
-        return Searcher.FINISHED
+            if not (self._is_idle or is_pausing):
+                if record := self.search.start_next():
+                    self.records[trial_id] = record
+                    self._live.add(trial_id)
+                    return {"job": self.search.job(record)}
+                self._is_idle = True
+        return None if self._live else Searcher.FINISHED
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        pass  # the scheduler has been told more
+        self._live.discard(trial_id)  # the scheduler has been told more
+
+    def _wake(self, record: Record) -> None:
+        self._is_idle = False
 
 
 class RecordScheduler(SearchAdapter, FIFOScheduler):
@@ -121,4 +135,3 @@ class RecordScheduler(SearchAdapter, FIFOScheduler):
         if (record := self.records[trial.trial_id]).status == "running":
             with self.stopping_on_os_error():
                 self.search.lost(record, Path(trial.error_file).read_text())
-            tune_controller.search_alg._finished = False  # or Tune would not ask for it again

@@ -1,6 +1,7 @@
 """The driver's side of a search: which trial is next, which goes on, and what is recorded."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,11 +12,14 @@ from ssl_lib.evaluate.metrics.base import Metric
 from ssl_lib.io.storage import Folder
 from ssl_lib.train.history import LAST
 from sweep.cluster.retries import RETRIED_ON_WHOLE_GPU, RetryPolicy
+from sweep.records.priors import stored_priors
 from sweep.records.trials import UNFINISHED, Record, load_records, trial_folder, write_record
-from sweep.registry import SCHEDULERS
+from sweep.search.paused import PausedCheckpoints
+from sweep.search.promotion import Deadline, DeadlineOf, Promoter
 from sweep.search.proposer import Proposer
+from sweep.search.schedulers.asha import should_prune_for_good
 from sweep.search.worker import ERROR, FAULTS, TrialJob, TrialUpdate
-from sweep.space.space import Space
+from sweep.space.space import Params, Space
 
 log = logging.getLogger(__name__)
 
@@ -29,15 +33,23 @@ class Search:
         metric: Metric,
         out: Folder,
         pin: Callable[[Config], Config] | None = None,
+        deadline: DeadlineOf | None = None,
     ) -> None:
-        """`pin` names a trial's weights in a form that means the same on every worker."""
+        """`pin` names a trial's weights in a form that means the same on every worker.
+
+        `deadline` says what the budget has left for the search.
+        """
         self.space, self.metric, self.out, self.pin = space, metric, out, pin
+        self._within_budget = deadline
         self.records = load_records(out)
         self.callbacks: list[Callable[[Record], None]] = []
         self._waiting = [r for r in self.records if r.status in UNFINISHED or r.is_retryable]
         for record in self._waiting:
             record.status, record.reason = "interrupted", None
-        self._proposer = Proposer(space, metric, len(self.records))
+        self._proposer = Proposer(space, metric, len(self.records), stored_priors(out))
+        pruning = space.strategy.early_terminate
+        self._promoter = Promoter(pruning, metric, self._group_of, len(space.groups))
+        self._disk = PausedCheckpoints(out)
         self._first_start: float | None = None
         self._retries, self._lost = RetryPolicy(), set[str]()
         # A fault of the storage or of a GPU, for which no trial is blamed.
@@ -48,34 +60,65 @@ class Search:
 
     @property
     def trials_left(self) -> int | None:
-        cap = self.space.run_cap
-        return cap and len(self._waiting) + max(0, cap - len(self.records))
+        """At most how many could run at once from here on."""
+        if not (cap := self.space.run_cap):
+            return None
+        left = len(self._waiting) + max(0, cap - len(self.records))
+        goes_on = left or self._promoter.promotion(self.records, self._deadline(), is_closing=True)
+        return left + sum(record.is_paused for record in self.records) if goes_on else 0
 
     def start_next(self) -> Record | None:
-        """An unfinished trial, or else a new one; None when the search is over."""
-        now, hours = time.time(), self.space.strategy.max_hours
-        self._first_start = self._first_start or now
-        was_lost = bool(self._waiting) and self._waiting[0].trial in self._lost
-        is_late = hours and now - self._first_start > hours * 3600 and not was_lost
-        if self.fault or self.needs_whole_gpu or self.trials_left == 0 or is_late:
+        """An unfinished trial, a promoted one or a new one.
+
+        None means that there is nothing to do until a running trial reports.
+        """
+        self._first_start = self._first_start or time.time()
+        if self.fault or self.needs_whole_gpu:
             return None
         if self._only and not (self._waiting and self._waiting[0].trial in self._only):
             return None
         if self._waiting:
-            record = self._waiting.pop(0)
-            record.status, record.reason, record.ended = "running", None, None
-            record.settings = effective_settings(self.space.config(record.params))
-            folder = trial_folder(self.out, record.trial)
-            folder.delete(ERROR)
-            if record.history and not folder.has(LAST):
-                log.warning("Trial %s has lost its %s, so it starts again.", record.trial, LAST)
-        elif (params := self._proposer.propose(self.records)) is not None:
-            number = int(self.records[-1].trial) + 1 if self.records else 0
-            settings = effective_settings(self.space.config(params))
-            record = Record(f"{number:04}", params, settings, started=now)
-            self.records.append(record)
-        else:
-            return None
+            if self._is_late and self._waiting[0].trial not in self._lost:
+                return None
+            return self._resume(self._waiting.pop(0))
+        chosen = self._promoter.next_trial(self.records, self._propose, self._deadline())
+        if not isinstance(chosen, dict):
+            return chosen and self._resume(chosen)
+        number = int(self.records[-1].trial) + 1 if self.records else 0
+        settings = effective_settings(self.space.config(chosen))
+        record = Record(f"{number:04}", chosen, settings, started=time.time())
+        # A grid reproduces published tables, which give each run's best evaluation.
+        record.is_smoothed = (
+            self.space.strategy.method != "grid" and not self.space.is_first_release
+        )
+        self.records.append(record)
+        self._store(record)
+        return record
+
+    @property
+    def _is_late(self) -> bool:
+        hours, start = self.space.strategy.max_hours, self._first_start
+        return bool(hours and start and time.time() - start > hours * 3600)
+
+    @property
+    def _is_full(self) -> bool:
+        return self._is_late or len(self.records) >= (self.space.run_cap or math.inf)
+
+    def _deadline(self) -> Deadline | None:
+        if self._is_late:
+            return Deadline(0)
+        return self._within_budget(self.records) if self._within_budget else None
+
+    def _propose(self) -> Params | None:
+        return None if self._is_full else self._proposer.propose(self.records)
+
+    def _resume(self, record: Record) -> Record:
+        record.status, record.reason, record.ended, record.is_paused = "running", None, None, False
+        record.settings = effective_settings(self.space.config(record.params))
+        folder = trial_folder(self.out, record.trial)
+        folder.delete(ERROR)
+        if record.history and not folder.has(LAST):
+            log.warning("Trial %s has lost its %s, so it starts again.", record.trial, LAST)
         self._store(record)
         return record
 
@@ -112,7 +155,9 @@ class Search:
             self._suspend(record, update.reason)
         elif update.outcome:
             self._end(record, update.outcome, update.reason)
-        elif at_rung and self._should_prune(record):
+        elif at_rung and not self.space.is_first_release:
+            self._pause(record)
+        elif at_rung and self._is_pruned_for_good(record):
             self._end(record, "pruned", None)
         else:
             self._store(record)
@@ -142,20 +187,35 @@ class Search:
         record.status, record.reason, record.ended = "interrupted", reason, time.time()
         self._store(record)
 
-    def _should_prune(self, record: Record) -> bool:
-        keys, settings = self.space.compared, self.space.strategy.early_terminate
-        group = [other for other in self.records if other.group(keys) == record.group(keys)]
-        if self.metric.is_knn:
-            group = [other for other in group if self._knn_class(other) == self._knn_class(record)]
-        return SCHEDULERS[settings.type or "hyperband"](record, group, self.metric, settings)
+    def _pause(self, record: Record) -> None:
+        """A trial that would be promoted at once just goes on."""
+        record.status, record.is_paused, deadline = "pruned", True, self._deadline()
+        is_closing = self._is_full or not self._promoter.has_time_for_new(self.records, deadline)
+        if self._promoter.promotion(self.records, deadline, is_closing) is record:
+            record.status, record.is_paused = "running", False
+        else:
+            record.ended = time.time()
+        self._store(record)
+        if self._disk.is_overfull(self.records):
+            for worst in self._promoter.least_promising(self.records):
+                self._end(worst, "pruned", None)
+                if not self._disk.is_overfull(self.records):
+                    break
 
-    def _knn_class(self, record: Record) -> str | None:
-        """kNN can rank trials only within one of these. Most methods share the class None."""
+    def _is_pruned_for_good(self, record: Record) -> bool:
+        group = [other for other in self.records if self._group_of(other) == self._group_of(record)]
+        settings = self.space.strategy.early_terminate
+        return should_prune_for_good(record, group, self.metric, settings)
+
+    def _group_of(self, record: Record) -> tuple[str, str | None]:
+        """Its compared group. kNN can rank a method that does not suit it only against itself."""
         code = self.space.methods.get(record.settings["ssl.method"])
-        return code.name if code and not code.load().suits_knn else None
+        apart = code.name if code and self.metric.is_knn and not code.load().suits_knn else None
+        return repr(record.group(self.space.compared)), apart
 
     def _end(self, record: Record, status: str, reason: str | None) -> None:
         record.status, record.reason, record.ended = status, reason, time.time()
+        record.is_paused = False
         self._store(record)
         if status in ("pruned", "diverged"):
             trial_folder(self.out, record.trial).delete(LAST)

@@ -1,9 +1,6 @@
-"""Trial records in Optuna's terms, and `optuna.db`."""
+"""Trial records in Optuna's terms."""
 
-import tempfile
-import warnings
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import optuna
@@ -13,11 +10,9 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
-from optuna.exceptions import ExperimentalWarning
 from optuna.trial import FrozenTrial, TrialState
 
 from ssl_lib.evaluate.metrics.base import Metric
-from ssl_lib.io.storage import Folder
 from sweep.records.trials import RANKED, Record
 from sweep.space.parameters import Choice, Parameter, as_label
 from sweep.space.space import Space
@@ -71,20 +66,3 @@ def frozen_trial(
     if state.is_finished():
         trial.datetime_complete = datetime.fromtimestamp(record.ended or record.started)
     return trial
-
-
-def write_study(out: Folder, space: Space, metric: Metric, records: list[Record]) -> None:
-    """Built afresh on local disk and copied, since SQLite's locks fail on shared storage."""
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "optuna.db")
-        storage = optuna.storages.RDBStorage(f"sqlite:///{path}")
-        name, known = space.strategy.name, distributions(space)
-        metrics = [metric, *space.other_metrics]
-        goals = [each.goal for each in metrics]
-        study = optuna.create_study(storage=storage, study_name=name, directions=goals)
-        with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
-            study.set_metric_names([each.name for each in metrics])
-        study.add_trials(frozen_trial(record, known, metrics) for record in records)
-        storage.remove_session()
-        storage.engine.dispose()
-        out.write("optuna.db", path.read_bytes())

@@ -64,7 +64,8 @@ def recipe_keys(methods: list[str]) -> set[str]:
 
 
 def demo_strategy(strategy: dict[str, Any]) -> dict[str, Any]:
-    kept = {k: v for k, v in strategy.items() if not k.startswith(("early_terminate", "resources"))}
+    of_full_size = "early_terminate", "resources", "budget"
+    kept = {k: v for k, v in strategy.items() if not k.startswith(of_full_size)}
     prunes = any(name.startswith("early_terminate") for name in strategy)
     most = GRID_CAP if strategy.get("method") == "grid" else RUN_CAP
     run_cap = min(strategy.get("run_cap") or most, most)

@@ -252,9 +252,19 @@ class Space:
     def draw(self, rng: np.random.Generator) -> Params:
         return {name: parameter.draw(rng) for name, parameter in self.parameters.items()}
 
+    def nearest(self, settings: Mapping[str, Any]) -> Params:
+        """The trial that is most like those settings. One that is out of range takes the middle."""
+        return {
+            name: each.nearest(settings[name])
+            if name in settings and each.spans(settings[name])
+            else each.middle
+            for name, each in self.parameters.items()
+        }
+
     def single_trial(self) -> "Space":
         """This space with nothing swept and nothing pruned."""
-        strategy = Strategy(**self.strategy.model_dump(exclude={"early_terminate", "max_hours"}))
+        of_search = {"early_terminate", "max_hours", "budget", "prior_runs"}
+        strategy = Strategy(**self.strategy.model_dump(exclude=of_search))
         return replace(self, strategy=strategy, parameters={})
 
     @cached_property
@@ -270,10 +280,14 @@ class Space:
         return grid
 
     @property
+    def device_hours(self) -> float | None:
+        return self.strategy.budget.device_hours
+
+    @property
     def run_cap(self) -> int | None:
-        """The most trials that can run, or None if only `max_hours` ends the search."""
-        cap = self.strategy.run_cap
-        if cap is None and self.strategy.method != "grid" and not self.strategy.max_hours:
+        """The most trials that can run, or None if only time ends the search."""
+        cap, is_timed = self.strategy.run_cap, self.strategy.max_hours or self.device_hours
+        if cap is None and self.strategy.method != "grid" and not is_timed:
             cap = DEFAULT_RUN_CAP
         return cap if self.grid is None else min(cap or len(self.grid), len(self.grid))
 
@@ -364,6 +378,8 @@ class Space:
                 f"Trials are compared by {' and '.join(self.compared)}. List the values, with at "
                 f"most {MAX_GROUPS:,} combinations, or name other keys, or [], in eval.compare_by."
             )
+        if self.strategy.prior_runs and (self.strategy.method != "bayes" or self.is_first_release):
+            raise InputError("prior_runs needs method: bayes, in a sweep newer than version 0.1.0.")
         if self.strategy.method == "grid" and self.grid is None:
             raise InputError(f"The grid has more than the limit of {MAX_LISTED:,} combinations.")
 

@@ -18,10 +18,14 @@ RecipeName = Literal[tuple(RECIPES)]  # type: ignore[valid-type]
 MetricName = Literal[tuple(METRICS)]  # type: ignore[valid-type]
 SamplerName = Literal[tuple(SAMPLERS)]  # type: ignore[valid-type]
 SchedulerName = Literal[tuple(SCHEDULERS)]  # type: ignore[valid-type]
-MAX_REFERENCES = 100
+MAX_REFERENCES = MAX_PRIOR_RUNS = 100
 Encoders = Annotated[
     Annotated[tuple[str, ...], ONE_OR_MORE, Field(max_length=MAX_REFERENCES)] | None,
     Allowed(f"a list of up to {MAX_REFERENCES} encoders"),
+]
+Sweeps = Annotated[
+    Annotated[tuple[str, ...], ONE_OR_MORE, Field(max_length=MAX_PRIOR_RUNS)] | None,
+    Allowed(f"a list of up to {MAX_PRIOR_RUNS} sweeps' folders"),
 ]
 UNTRAINED, MAJORITY = "untrained", "majority"  # the references that every sweep has
 
@@ -60,6 +64,10 @@ class EarlyTerminate(Section):
         return sorted(rung for rung in rungs if 0 < rung < epochs)
 
 
+class Budget(Section):
+    device_hours: float | None = setting(None, "Of GPUs, or else of cores, for everything", gt=0)
+
+
 class Resources(Section):
     cpus_per_trial: float | None = setting(None, "CPUs that a trial reserves and uses", ge=0.01)
     gpus_per_trial: float | None = setting(None, "GPUs of a trial, or its share of one", ge=0)
@@ -86,6 +94,8 @@ class Strategy(Section):
     metric: Objective = Objective()
     run_cap: int | None = setting(None, "At most this many trials", ge=1, le=100_000)
     max_hours: float | None = setting(None, "Start no trial after this long", gt=0)
+    budget: Budget = Budget()
+    prior_runs: Sweeps = setting(None, "Earlier sweeps' folders that the search learns from")
     seed: int = setting(0, "Seeds the choice of trials", ge=0, le=2**31 - 1)
     early_terminate: EarlyTerminate = EarlyTerminate()
     recipe: RecipeName = setting(DEFAULT_RECIPE, "Named defaults")  # type: ignore[valid-type]

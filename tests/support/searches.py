@@ -1,8 +1,11 @@
 """Searches whose learning curves the tests supply."""
 
+from contextlib import closing
+
 from ssl_lib.io.storage import Folder
 from ssl_lib.registry import METRICS
 from sweep.search.search import Search
+from sweep.search.study_file import StudyFile
 from sweep.search.worker import TrialUpdate
 from tests.support.samples import space_of
 
@@ -25,8 +28,13 @@ def run_all(search, score, at_once=1):
     while batch := [record for _ in range(at_once) if (record := search.start_next())]:
         for record in batch:
             for epoch in (1, 3, 9):
-                if record.status == "running":
+                if record.status == "running" and epoch > record.epochs:
                     advance(search, record, epoch, score(record.params))
             if record.status == "running":
                 search.report(record, TrialUpdate(outcome="completed"))
     return search.records
+
+
+def write_study(search, records):
+    with closing(StudyFile(search.out, search.space, KNN)) as file:
+        file.write(records)

@@ -4,7 +4,7 @@ It keeps no state, so a resumed search goes on exactly as an undisturbed one wou
 suggestion that has not been tried is taken, and the search ends when there is none.
 """
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 
 from ssl_lib.evaluate.metrics.base import Metric
@@ -21,6 +21,7 @@ class SearchState:
     records: list[Record]  # of this group, finished or not, in the order in which they started
     tried: Set[str]  # the `identity` of every trial of the sweep
     expected_trials: int  # in this group, by the end
+    starts: Sequence[Params] = ()  # the recipe's values, and the best of any earlier sweeps
 
 
 Sampler = Callable[[SearchState], Iterator[Params]]

@@ -1,39 +1,43 @@
-"""Optuna's TPE, after a few random trials: Bergstra et al., 2011."""
+"""Optuna's TPE (Bergstra et al., 2011), which sees listed numbers in their order."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
+from statistics import fmean
 from typing import Any
 
-import numpy as np
 import optuna
-from optuna.distributions import BaseDistribution
+from optuna.distributions import BaseDistribution, IntDistribution
 from optuna.samplers import BaseSampler, TPESampler
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import TrialState
 
 from ssl_lib.evaluate.metrics.base import Metric
 from sweep.records.trials import UNFINISHED, Record
 from sweep.search.samplers.base import SearchState
-from sweep.search.samplers.random import sample_random
-from sweep.search.study import distributions, learning_curve, objective_values
-from sweep.space.parameters import Parameter, Range, as_label
-from sweep.space.space import Params, Space
+from sweep.search.study import distribution
+from sweep.space.parameters import Choice, Parameter, as_label
+from sweep.space.space import Params
 
-ASKS = 10  # before it is taken to be repeating itself, and random search takes over
+ASKS = 10  # before it is taken to be repeating itself
 
 
-def sample_tpe(state: SearchState, sampler: BaseSampler | None = None) -> Iterator[Params]:
-    random_trials = np.clip(state.expected_trials // 4, 3, 10)
-    finished = sum(record.status not in UNFINISHED for record in state.records)
-    if len(state.records) >= random_trials and finished >= 2:
-        known = distributions(state.space)
-        sampler = sampler or tpe_sampler(state.space.strategy.seed + len(state.tried))
-        study = optuna.create_study(sampler=sampler, directions=[x.goal for x in state.metrics])
-        study.add_trials(as_observation(record, known, state.metrics) for record in state.records)
-        for _ in range(ASKS):
-            asked = study.ask(known)
-            study.tell(asked, state=TrialState.FAIL)  # so that it does not count as running
-            yield from_optuna(asked.params, state.space)
-    yield from sample_random(state)
+def suggestions(state: SearchState) -> Iterator[Params]:
+    parameters, metrics = state.space.parameters, state.metrics
+    known = {name: as_distribution(each) for name, each in parameters.items()}
+    sampler = tpe_sampler(state.space.strategy.seed + len(state.tried))
+    study = optuna.create_study(sampler=sampler, directions=["maximize"] * len(metrics))
+    scores = final_scores(state.records, metrics)
+    for record in state.records:
+        params = {name: as_code(each, record.params[name]) for name, each in parameters.items()}
+        values = scores.get(record.trial)
+        # A pruned trial with no curve ranks last, which steers TPE away from what diverges.
+        lacking = TrialState.RUNNING if record.status in UNFINISHED else TrialState.PRUNED
+        outcome: dict[str, Any] = {"values": values} if values else {"state": lacking}
+        study.add_trial(optuna.trial.create_trial(params=params, distributions=known, **outcome))
+    for _ in range(ASKS):
+        asked = study.ask(known)
+        study.tell(asked, state=TrialState.FAIL)  # so that it does not count as running
+        values_of = {name: as_value(each, asked.params[name]) for name, each in parameters.items()}
+        yield state.space.nearest(values_of)
 
 
 def tpe_sampler(seed: int) -> BaseSampler:
@@ -41,26 +45,45 @@ def tpe_sampler(seed: int) -> BaseSampler:
     return TPESampler(n_startup_trials=0, constant_liar=True, seed=seed)
 
 
-def as_observation(
-    record: Record, known: dict[str, BaseDistribution], metrics: list[Metric]
-) -> FrozenTrial:
-    params = {name: as_label(record.params[name]) for name in known}
-    trial = partial(optuna.trial.create_trial, params=params, distributions=known)
-    if record.status in UNFINISHED:
-        return trial(state=TrialState.RUNNING)
-    # With several metrics Optuna takes no curve, so a pruned trial enters with what it reached.
-    if record.status == "completed" or (record.status == "pruned" and len(metrics) > 1):
-        return trial(values=objective_values(record, metrics))
-    # TPE ranks a pruned trial by how far it got. One with no curve ranks last, which steers the
-    # search away from settings that diverge or fail.
-    reached = learning_curve(record, metrics[0]) if record.status == "pruned" else {}
-    return trial(state=TrialState.PRUNED, intermediate_values=reached)
+def final_scores(records: list[Record], metrics: list[Metric]) -> dict[str, list[float]]:
+    """With several metrics, an early score would pass for a trade-off. So a trial that has not
+    completed is credited with what the completed ones went on to gain from its epoch.
+    """
+    scored = [x for x in records if x.history and x.status not in ("diverged", "failed")]
+    if len(metrics) == 1:
+        return {record.trial: [record.score(metrics[0])] for record in scored}
+
+    def scores_at(row: dict[str, Any]) -> list[float]:
+        return [metric.score(row[metric.name]) for metric in metrics]
+
+    gains: dict[tuple[int, int], list[float]] = defaultdict(list)  # by epoch and metric
+    final = {x.trial: scores_at(x.best(metrics[0])) for x in scored if x.status == "completed"}
+    for record in scored:
+        for row in record.history if record.trial in final else ():
+            for n, score in enumerate(scores_at(row)):
+                gains[row["epoch"], n].append(final[record.trial][n] - score)
+    for record in scored:
+        latest = record.history[-1]
+        early = enumerate(scores_at(latest))
+        final.setdefault(
+            record.trial, [x + fmean(gains[latest["epoch"], n] or [0]) for n, x in early]
+        )
+    return final
 
 
-def from_optuna(labels: dict[str, Any], space: Space) -> Params:
-    def value(parameter: Parameter, label: Any) -> Any:
-        if isinstance(parameter, Range):
-            return parameter.snap(label)
-        return next(choice for choice in parameter.values if as_label(choice) == label)
+def as_distribution(parameter: Parameter) -> BaseDistribution:
+    if isinstance(parameter, Choice) and parameter.is_ordered:
+        return IntDistribution(0, len(parameter.values) - 1)
+    return distribution(parameter)
 
-    return {name: value(parameter, labels[name]) for name, parameter in space.parameters.items()}
+
+def as_code(parameter: Parameter, value: Any) -> Any:
+    if isinstance(parameter, Choice) and parameter.is_ordered:
+        return parameter.places[value]
+    return as_label(value)
+
+
+def as_value(parameter: Parameter, code: Any) -> Any:
+    if not isinstance(parameter, Choice):
+        return code
+    return next(value for value in parameter.values if as_code(parameter, value) == code)

@@ -3,6 +3,7 @@
 import math
 
 from ssl_lib.evaluate.metrics.base import Metric
+from sweep.records.ranking import ranked_at
 from sweep.records.trials import Record
 from sweep.space.strategy import EarlyTerminate
 
@@ -10,7 +11,15 @@ from sweep.space.strategy import EarlyTerminate
 def should_prune(
     record: Record, records: list[Record], metric: Metric, settings: EarlyTerminate
 ) -> bool:
-    """Whether the trial's latest score is outside the best 1/eta of all scores at that epoch.
+    """Whether the trial is outside the best 1/eta, rounded down, of those that reached its rung."""
+    there = ranked_at(records, metric, record.history[-1]["epoch"])
+    return not any(other is record for other in there[: int(len(there) / settings.eta)])
+
+
+def should_prune_for_good(
+    record: Record, records: list[Record], metric: Metric, settings: EarlyTerminate
+) -> bool:
+    """The rule of version 0.1.0, which never resumed a trial.
 
     The number that may go on is rounded up, and ties pass, so the first at a rung always goes on.
     """

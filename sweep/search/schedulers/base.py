@@ -1,8 +1,8 @@
 """What a scheduler is: a pure function of the records that says whether to prune a trial.
 
-It is asked whenever a trial has just been evaluated at one of `early_terminate`'s rungs. It is
-given that trial's record, the records of its compared group with its own among them, the metric,
-and `early_terminate` itself.
+Whenever a worker is free, it is asked about the best trial that is paused at each rung, so a trial
+goes on if it changes its mind. It is given that trial's record, the records of its compared group
+with its own among them, the metric, and `early_terminate` itself.
 """
 
 from collections.abc import Callable

@@ -10,7 +10,6 @@ import yaml
 from ssl_lib import InputError, make_config
 from ssl_lib.config.resolve import changed_since, effective_settings
 from ssl_lib.data.classes import imagenet100
-from sweep.search.study import write_study
 from sweep.space.loading import load_space, shipped_spaces
 from tests.support.samples import (
     OWN_METHOD,
@@ -22,7 +21,7 @@ from tests.support.samples import (
     space_of,
     write_photos,
 )
-from tests.support.searches import ASHA, KNN, run_all, search_of
+from tests.support.searches import ASHA, run_all, search_of, write_study
 
 LR = "train.lr_scale: {min: 0.1, max: 1}"
 METHODS = f"parameters: {{ssl.method: {{values: [byol, SimSiam, moco]}}, {LR}}}\n"
@@ -95,7 +94,7 @@ def test_lists_can_be_swept_and_compared(tmp_path):
         search = search_of(tmp_path, text, {"run_cap": cap, "eval.compare_by": compare_by})
         records = run_all(search, lambda params: params["train.lr_scale"])
     assert [r.settings["data.classes"] for r in records[:3]] == [["a", "b"], ["a", "c"], ["a", "b"]]
-    write_study(search.out, search.space, KNN, records)
+    write_study(search, records)
     study = optuna.load_study(study_name=None, storage=f"sqlite:///{search.out}/optuna.db")
     assert {trial.params["data.classes"] for trial in study.trials} == {'["a", "b"]', '["a", "c"]'}
 

@@ -1,7 +1,6 @@
 """The search's decisions, with real Optuna, on curves that the tests supply."""
 
 import time
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -12,10 +11,20 @@ from ssl_lib import InputError
 from sweep.cluster.resources import Node, Slots, choose_slots
 from sweep.records.ranking import pareto_front, ranked
 from sweep.records.trials import load_records
-from sweep.search.study import write_study
+from sweep.search import study_file
+from sweep.search.search import Search
 from sweep.search.worker import TrialUpdate
 from sweep.space.strategy import Resources
-from tests.support.searches import ASHA, CONFIG, DROPOUT, KNN, advance, run_all, search_of
+from tests.support.searches import (
+    ASHA,
+    CONFIG,
+    DROPOUT,
+    KNN,
+    advance,
+    run_all,
+    search_of,
+    write_study,
+)
 
 
 @pytest.mark.parametrize("goal", ["maximize", "minimize"])
@@ -49,24 +58,22 @@ def test_tpe_closes_in_on_the_optimum_and_random_does_not(goal, tmp_path):
 def test_every_kind_of_parameter_reaches_tpe_and_the_database(spec, tmp_path):
     search = search_of(tmp_path, f"run_cap: 12\nparameters: {{{spec}}}")
     records = run_all(search, lambda params: hash(str(params)) % 7)
-    write_study(search.out, search.space, KNN, load_records(search.out))
+    write_study(search, load_records(search.out))
     study = optuna.load_study(study_name=None, storage=f"sqlite:///{search.out}/optuna.db")
     assert [trial.params for trial in study.trials] == [record.params for record in records]
     assert len(records) == 12
 
 
-def test_asha_on_a_hand_worked_case(tmp_path):
-    search, statuses = search_of(tmp_path, ASHA + DROPOUT), []
+def test_the_first_releases_asha_on_a_hand_worked_case(tmp_path):
+    new, statuses = search_of(tmp_path, ASHA + DROPOUT), []
+    search = Search(replace(new.space, is_first_release=True), KNN, new.out)
     for value in (0.5, 0.4, 0.6, 0.55, 0.52, 0.55):
         record = search.start_next()
         advance(search, record, 1, value)
         statuses.append(record.status)
     # One of up to three passes, then two of up to six; the last ties for second place.
     assert statuses == ["running", "pruned", "running", "running", "pruned", "running"]
-    first = search.records[0]
-    advance(search, first, 2, 0.0)  # not a rung
-    advance(search, first, 3, 0.0)  # alone at this rung
-    assert first.status == "running"
+    assert not any(record.is_paused or record.is_smoothed for record in search.records)
 
 
 def test_the_database_tells_pruned_and_diverged_from_complete(tmp_path):
@@ -80,7 +87,7 @@ def test_the_database_tells_pruned_and_diverged_from_complete(tmp_path):
     search.report(wild, TrialUpdate(outcome="diverged", reason="nan"))
     assert ranked(search.records, KNN) == [good, bad]
 
-    write_study(search.out, search.space, KNN, search.records)
+    write_study(search, search.records)
     trials = optuna.load_study(study_name=None, storage=f"sqlite:///{search.out}/optuna.db").trials
     assert [(t.state.name, t.value, t.intermediate_values) for t in trials] == [
         ("COMPLETE", 0.7, {1: 0.5, 9: 0.7}),
@@ -91,19 +98,38 @@ def test_the_database_tells_pruned_and_diverged_from_complete(tmp_path):
 
 def test_a_new_search_carries_on_from_the_records(tmp_path):
     first = search_of(tmp_path, ASHA + DROPOUT, {"run_cap": 3})
-    done, unfinished = first.start_next(), first.start_next()
-    advance(first, unfinished, 1, 0.1)
-    advance(first, done, 1, 0.9)
-    first.report(done, TrialUpdate(outcome="completed"))
+    paused, unfinished = first.start_next(), first.start_next()
+    advance(first, paused, 1, 0.9)
 
-    second = search_of(tmp_path, ASHA + DROPOUT, {"run_cap": 4})
+    second = search_of(tmp_path, ASHA + DROPOUT, {"run_cap": 3})
     resumed = second.start_next()
     assert (resumed.trial, resumed.params) == (unfinished.trial, unfinished.params)
-    second.report(resumed, TrialUpdate(0, 1, resumed.history))  # a rung that it has passed already
-    assert resumed.status == "running"
+    advance(second, resumed, 1, 0.1)
     records = run_all(second, lambda params: 0.5)
-    assert Counter(r.status for r in records) == {"completed": 2, "running": 1, "pruned": 1}
-    assert len({record.params["depth.dropout"] for record in records}) == 4
+    assert [record.status for record in records] == ["completed", "pruned", "pruned"]
+
+
+def test_the_database_takes_only_what_has_changed_and_follows_a_promotion(tmp_path, monkeypatch):
+    def stored():
+        study = optuna.load_study(study_name=None, storage=f"sqlite:///{search.out}/optuna.db")
+        return [(t.state.name, t.value, t.intermediate_values) for t in study.trials]
+
+    search = search_of(tmp_path, ASHA + DROPOUT, {"run_cap": 2})
+    for value in 0.5, 0.4:
+        advance(search, search.start_next(), 1, value)
+    write_study(search, search.records)
+    assert stored() == [("PRUNED", 0.5, {1: 0.5}), ("PRUNED", 0.4, {1: 0.4})]
+
+    converted, convert = [], study_file.frozen_trial
+    monkeypatch.setattr(
+        study_file, "frozen_trial", lambda x, *more: converted.append(x.trial) or convert(x, *more)
+    )
+    write_study(search, run_all(search, lambda params: 0.7))
+    promoted = [("COMPLETE", 0.7, {1: 0.5, 3: 0.7, 9: 0.7}), ("PRUNED", 0.4, {1: 0.4})]
+    assert converted == ["0000"] and stored() == promoted
+    search.out.write("optuna.db", search.out.read("optuna.db")[:5000])
+    write_study(search, search.records)
+    assert stored() == promoted
 
 
 def test_a_failed_trial_is_tried_again_by_the_next_command_unless_memory_ran_out(tmp_path):
@@ -163,7 +189,7 @@ def test_a_list_of_metrics_is_searched_toward_its_pareto_front(tmp_path):
         search.report(record, TrialUpdate(1.0, 9, history, outcome="completed"))
     assert np.median([r.params["augment.flip_prob"] for r in search.records[25:]]) < 0.25
 
-    write_study(search.out, search.space, KNN, search.records)
+    write_study(search, search.records)
     study = optuna.load_study(study_name=None, storage=f"sqlite:///{search.out}/optuna.db")
     front = pareto_front(search.records, [KNN, *search.space.other_metrics], [])
     assert {r.trial for r in front} == {trial.user_attrs["trial"] for trial in study.best_trials}

@@ -1,0 +1,1 @@
+"""Replays searches on real learning curves: `python -m benchmarks.search --help`."""

@@ -1,0 +1,34 @@
+"""Times a short training step of a backbone, on random images, so it needs no data."""
+
+import time
+
+import torch
+
+from ssl_lib.config.settings import Config
+from ssl_lib.data.inputs.base import InputLayout
+from ssl_lib.device.precision import autocast, choose_precision
+from ssl_lib.models.backbone import make_backbone
+
+MOST_IMAGES = {"cpu": 32, "cuda": 256}
+STEPS = 4  # the quickest counts, as the first chooses kernels and allocates memory
+
+
+def seconds_per_view(config: Config, device: torch.device) -> float:
+    """Of a forward and a backward pass."""
+    inputs, side = InputLayout.of(config), config.data.crop_size
+    backbone = make_backbone(config.model.architecture, inputs.channels, inputs.bands)
+    backbone.freeze(config.model.trainable_blocks, config.model.freeze_bn)
+    backbone.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    count = min(config.train.batch_size, MOST_IMAGES[device.type])
+    views = torch.rand(count, side, side, inputs.channels, device=device).permute(0, 3, 1, 2)
+
+    def step() -> float:
+        started = time.perf_counter()
+        with autocast(device, choose_precision(config.train.precision, device)):
+            loss = backbone(views).float().square().mean()
+        if loss.requires_grad:
+            loss.backward()
+        loss.detach().clone().item()  # which waits for a GPU
+        return time.perf_counter() - started
+
+    return min(step() for _ in range(STEPS)) / count
