@@ -16,10 +16,9 @@ from sweep.registry import SAMPLERS
 from sweep.search.promotion import Deadline, Promoter
 from sweep.search.proposer import TRIALS_PER_GROUP
 from sweep.search.samplers.base import Sampler, SearchState
-from sweep.search.samplers.first_release import from_optuna, sample_as_released
-from sweep.search.samplers.tpe import tpe_sampler
+from sweep.search.samplers.first_release import sample_as_released
+from sweep.search.samplers.tpe import as_code, as_distribution, as_value, tpe_sampler
 from sweep.search.schedulers.asha import should_prune_for_good
-from sweep.search.study import distributions
 from sweep.space.space import Params
 from sweep.space.strategy import EarlyTerminate, Strategy
 
@@ -130,7 +129,8 @@ def random(task: Task, seed: int, first_rung: float) -> Picks:
 def plain_optuna(task: Task, seed: int, first_rung: float) -> Picks:
     """Its default TPE and its Hyperband pruner. It takes the best final value."""
     replay = Replay(task, seed, first_rung)
-    known, sampler = distributions(replay.space), optuna.samplers.TPESampler(seed=seed)
+    parameters, sampler = replay.space.parameters, optuna.samplers.TPESampler(seed=seed)
+    known = {name: as_distribution(each) for name, each in parameters.items()}
     pruner = optuna.pruners.HyperbandPruner(replay.stops[0], task.epochs, reduction_factor=3)
     study = optuna.create_study(direction="maximize", pruner=pruner, study_name=f"seed {seed}")
     rng = np.random.default_rng(seed)
@@ -141,13 +141,14 @@ def plain_optuna(task: Task, seed: int, first_rung: float) -> Picks:
             return replay.space.draw(rng)
         copy = optuna.create_study(direction="maximize", sampler=sampler)
         copy.add_trials(study.get_trials(deepcopy=False))
-        return replay.space.nearest(from_optuna(copy.ask(known).params, replay.space))
+        asked = copy.ask(known).params
+        return replay.space.nearest({k: as_value(v, asked[k]) for k, v in parameters.items()})
 
     def trials() -> Iterator[int | None]:
         final: dict[int, float] = {}
         while replay.has_rows:
             record = replay.start(suggest())
-            study.enqueue_trial({name: record.params[name] for name in known})
+            study.enqueue_trial({k: as_code(v, record.params[k]) for k, v in parameters.items()})
             trial = study.ask(known)
             while record.status == "running":
                 replay.advance(record)

@@ -19,6 +19,7 @@ from sweep.final.scoring import Scoring, TestSets
 from sweep.final.timings import Network, TimingJob
 from sweep.final.transfers import TransferJob
 from sweep.planning.plan import Plan
+from sweep.records.trials import read_record
 from sweep.search.worker import TrialJob
 
 
@@ -82,7 +83,9 @@ class FinalJobs:
         # With the search's own rungs, so that it picks its best among the same evaluations.
         rungs = plan.space.strategy.early_terminate.rungs(run.config.train.epochs)
         trial = TrialJob(run.config, plan.out / run.folder, plan.metric, rungs)
-        transfers = [TransferJob(spec, trial) for spec in plan.transfer_specs]
+        record = None if plan.space.is_first_release else read_record(trial.folder)
+        paused_at = record.epochs if record and record.status == "pruned" else None
+        transfers = [TransferJob(spec, trial, paused_at) for spec in plan.transfer_specs]
         catalog = plan.data.catalog_for(run.config)
         scoring = self._scoring(trial.folder, catalog)
         return FinalJob(trial, run.is_fresh, self._data_of(catalog).dataset, scoring, transfers)

@@ -15,6 +15,7 @@ from sweep.search.worker import TrialJob
 class TransferJob:
     spec: TransferSpec
     trial: TrialJob
+    paused_at: int | None = None  # the epoch of an encoder that a promotion could replace
 
     @property
     def place(self) -> str:
@@ -22,7 +23,8 @@ class TransferJob:
 
         Other data or settings get another folder, so none is stale.
         """
-        return f"transfer/{self.spec.name(self.trial.config.train)}"
+        epoch = f"-epoch{self.paused_at}" * bool(self.paused_at)
+        return f"transfer/{self.spec.name(self.trial.config.train)}{epoch}"
 
     @property
     def folder(self) -> Folder:

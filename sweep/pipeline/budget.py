@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -55,8 +56,12 @@ def plan_budget(plan: Plan, cost: Cost, slots: Slots, seconds_per_flop: float) -
     """Says what it buys, and refuses one that is too small to begin with."""
     devices, device = slots.count * (slots.gpus or slots.cpus), "GPU" if slots.gpus else "core"
     rate = seconds_per_flop / slots.workers
-    budget = BudgetPlan(plan.space, cost, slots.count, devices, device, rate)
-    if not load_records(plan.out):
+    stored = plan.out.read_json(SPENT)["device_hours"] if plan.out.has(SPENT) else 0
+    records = load_records(plan.out)
+    # A sweep that had no budget has still paid for its trials.
+    spent = max(3600 * stored / devices, sum(record.seconds for record in records) / slots.count)
+    budget = BudgetPlan(plan.space, cost, slots.count, devices, device, rate, spent)
+    if not records:
         budget.check()
     for number, line in enumerate(budget.describe()):
         say("Budget" * (not number), line)
@@ -69,22 +74,28 @@ class Spending:
     def __init__(self, plan: Plan, budget: BudgetPlan, started: float) -> None:
         """`started` is when this command began, by `time.monotonic`."""
         self.out, self.metric, self.budget, self._started = plan.out, plan.metric, budget, started
-        stored = self.out.read_json(SPENT)["device_hours"] if self.out.has(SPENT) else 0
-        trained = sum(record.seconds for record in load_records(self.out)) / budget.slots
-        self._before = max(3600 * stored / budget.devices, trained)
 
     @property
     def seconds(self) -> float:
-        return self._before + time.monotonic() - self._started
+        return self.budget.spent + time.monotonic() - self._started
 
     def deadline(self, records: list[Record]) -> Deadline:
-        """Once trials have run, the leader's own rate replaces that of the measured step."""
-        full_run = self.budget.full_run
-        if trained := [record for record in records if record.epochs and record.history]:
-            leader = max(trained, key=lambda x: (x.epochs / length_of(x), x.score(self.metric)))
-            full_run = leader.seconds / leader.epochs * length_of(leader)
-        left = self.budget.total - self.seconds - self.budget.finals(full_run)
+        left = self.budget.total - self.seconds - self.budget.finals(self._full_runs(records))
         return Deadline(left, self.budget.slots)
+
+    def _full_runs(self, records: list[Record]) -> list[float]:
+        """The time of each group's finalist: that of its best trial or its furthest, if longer."""
+        groups = defaultdict(list)
+        for record in records:
+            if record.epochs and record.history and record.status != "diverged":
+                groups[repr(record.group(self.budget.space.compared))].append(record)
+
+        def longer(group: list[Record]) -> float:
+            group = sorted(group, key=lambda record: -record.score(self.metric))
+            leaders = group[0], max(group, key=lambda record: record.epochs)
+            return max(each.seconds / each.epochs * length_of(each) for each in leaders)
+
+        return [*map(longer, groups.values())] or [self.budget.full_run]
 
     @contextmanager
     def counting(self) -> Iterator[None]:

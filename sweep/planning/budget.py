@@ -5,6 +5,7 @@ A sweep is charged for every device that its trials can use, for as long as it r
 
 import math
 from dataclasses import dataclass
+from statistics import fmean
 
 from ssl_lib.errors import InputError
 from sweep.planning.cost import Cost
@@ -28,6 +29,7 @@ class BudgetPlan:
     devices: float  # that those reserve together
     device: str  # GPU or core
     seconds_per_flop: float  # in one slot
+    spent: float  # by earlier commands
 
     @property
     def total(self) -> float:
@@ -43,16 +45,17 @@ class BudgetPlan:
         on_cores = work.core_seconds + DECODING * work.images.total()
         return STARTING + (work.flops * self.seconds_per_flop + on_cores) / self.slots
 
-    def finals(self, full_run: float) -> float:
-        """The final evaluation's time, given that of a finalist's training."""
-        cost = self.cost
+    def finals(self, full_runs: list[float]) -> float:
+        """The final evaluation's time, given that of each group's finalist's training."""
+        cost, full_run = self.cost, fmean(full_runs)
         if not cost.encoders:
             return REPORTING
         rate = full_run / cost.run_flops if cost.run_flops else self.seconds_per_flop
         testing = rate * (cost.flops["evaluating"] + cost.flops["fine-tuning"]) / cost.encoders
         scored = cost.encoders + len(self.space.strategy.references or ()) + 1
-        training = self._turns(cost.trained_again) * full_run + self._turns(cost.encoders) * testing
-        return training + self._turns(scored) * SCORING + REPORTING
+        training = max(self._turns(cost.trained_again) * full_run, *full_runs)
+        testing = self._turns(cost.encoders) * testing + self._turns(scored) * SCORING
+        return training * bool(cost.trained_again) + testing + REPORTING
 
     def _turns(self, jobs: int) -> int:
         return math.ceil(jobs / self.slots)
@@ -61,7 +64,7 @@ class BudgetPlan:
         return f"{seconds * self.devices / 3600:.3g} {self.device} hours"
 
     def check(self) -> None:
-        groups, finals = len(self.space.groups), self.finals(self.full_run)
+        groups, finals = len(self.space.groups), self.finals([self.full_run])
         if (least := self.caches + self._turns(groups) * self.full_run + finals) <= self.total:
             return
         raise InputError(
@@ -73,14 +76,15 @@ class BudgetPlan:
         )
 
     def describe(self) -> list[str]:
-        finals = self.finals(self.full_run)
-        search = max(0, self.total - self.caches - finals)
+        finals = self.finals([self.full_run])
+        search = max(0, self.total - self.spent - self.caches - finals)
         lines = [
             f"{self.hours(self.total)}, which last {self.total / 60:,.0f} min on "
             f"{count(round(self.devices), self.device)}",
             f"about {self.caches / self.total:.0%} for the caches, {search / self.total:.0%} for "
             f"the search and {finals / self.total:.0%} for the final evaluation",
         ]
+        lines += [f"{self.hours(self.spent)} have been spent already"] * bool(self.spent)
         if not self.full_run:
             return lines
         runs = search * self.slots / self.full_run

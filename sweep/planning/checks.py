@@ -45,7 +45,7 @@ def check_plan(plan: Plan, scope: Scope) -> cost.Cost:
             check_metrics(plan.space, plan.metrics, plan.data.has_labels)
             check_labels(plan)
         check_models(plan)
-    growth = check_same_sweep(plan, may_grow=scope in ("run", "cache"))
+    growth = check_same_sweep(plan, may_grow=scope == "run")
     for text in growth.describe(plan.out) if growth else ():
         note(text)
     if priors := read_priors(plan.space.strategy.prior_runs or (), plan.out):

@@ -6,7 +6,7 @@ from typing import Any
 from ssl_lib.config.keys import flatten
 from ssl_lib.errors import some
 from ssl_lib.io.storage import Folder
-from sweep.records.folder import DEFAULTS, EARLIER, OUTPUTS, OWN_METHODS, PRIORS, SPACE, SPENT
+from sweep.records.folder import DEFAULTS, EARLIER, OUTPUTS, OWN_METHODS, PRIORS, SPACE
 from sweep.records.trials import RECORD, load_records, trial_folder, write_record
 from sweep.space.parameters import Choice, includes
 from sweep.space.space import Space
@@ -32,8 +32,9 @@ class Growth:
             for name, new in space.parameters.items()
             if name in fixed and includes(new, Choice([fixed[name]]))
         }
-        before, now = fixed.get(EPOCHS), space.fixed.get(EPOCHS)
-        is_longer = before and now and now > before and not space.is_first_release
+        before, now = fixed.get(EPOCHS), min(each.train.epochs for each in space.corner_configs)
+        is_fixed = EPOCHS not in space.parameters
+        is_longer = is_fixed and before and now > before and not space.is_first_release
         self.epochs_before: int | None = before if is_longer else None
 
     @property
@@ -54,6 +55,8 @@ class Growth:
                 "continued, since their schedules ran for that length. They move to "
                 f"{self._archive(out)}. The caches and the references' figures are reused, and a "
                 "bayes search starts from the best of their settings."
+                + " The budget starts afresh."
+                * bool(self.space.device_hours)
             ]
         if not (grown := [*self.widened, *self.newly_swept]):
             return []
@@ -77,7 +80,7 @@ class Growth:
 
 def move_sweep(out: Folder, to: Folder) -> None:
     """What is moved is a sweep's folder in its own right. The records go last."""
-    shared = {SPACE, DEFAULTS, PRIORS, SPENT}
+    shared = SPACE, DEFAULTS, PRIORS
     code = [f"{OWN_METHODS}/{name}" for name in (out / OWN_METHODS).names()]
     for folder, _, name in (each.rpartition("/") for each in (*shared, *code) if out.has(each)):
         (to / folder).write(name, (out / folder).read(name))

@@ -43,7 +43,8 @@ class Search:
         self._within_budget = deadline
         self.records = load_records(out)
         self.callbacks: list[Callable[[Record], None]] = []
-        self._waiting = [r for r in self.records if r.status in UNFINISHED or r.is_retryable]
+        retries = [] if self._is_spent else [x for x in self.records if x.is_retryable]
+        self._waiting = [x for x in self.records if x.status in UNFINISHED or x in retries]
         for record in self._waiting:
             record.status, record.reason = "interrupted", None
         self._proposer = Proposer(space, metric, len(self.records), stored_priors(out))
@@ -78,7 +79,7 @@ class Search:
         if self._only and not (self._waiting and self._waiting[0].trial in self._only):
             return None
         if self._waiting:
-            if self._is_late and self._waiting[0].trial not in self._lost:
+            if (self._is_late or self._is_spent) and self._waiting[0].trial not in self._lost:
                 return None
             return self._resume(self._waiting.pop(0))
         chosen = self._promoter.next_trial(self.records, self._propose, self._deadline())
@@ -101,12 +102,16 @@ class Search:
         return bool(hours and start and time.time() - start > hours * 3600)
 
     @property
+    def _is_spent(self) -> bool:
+        """Whether the budget has run out, and there is a trial to show for it."""
+        is_over = (deadline := self._deadline()) and deadline.seconds_left <= 0
+        return bool(is_over) and any(record.status == "completed" for record in self.records)
+
+    @property
     def _is_full(self) -> bool:
         return self._is_late or len(self.records) >= (self.space.run_cap or math.inf)
 
     def _deadline(self) -> Deadline | None:
-        if self._is_late:
-            return Deadline(0)
         return self._within_budget(self.records) if self._within_budget else None
 
     def _propose(self) -> Params | None:

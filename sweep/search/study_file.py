@@ -20,7 +20,10 @@ from sweep.space.space import Space
 
 STUDY = "optuna.db"
 # Optuna has no call that reopens a finished trial, which a promotion does.
-REOPEN = sqlalchemy.text("UPDATE trials SET state = 'RUNNING' WHERE trial_id = :id")
+REOPEN = (
+    "UPDATE trials SET state = 'RUNNING' WHERE trial_id = :id",
+    "DELETE FROM trial_values WHERE trial_id = :id",
+)
 
 
 class StudyFile:
@@ -100,7 +103,8 @@ class StudyFile:
 
     def _update(self, storage: RDBStorage, number: int, trial: FrozenTrial) -> None:
         with storage.engine.begin() as connection:
-            connection.execute(REOPEN, {"id": number})
+            for statement in REOPEN:
+                connection.execute(sqlalchemy.text(statement), {"id": number})
         before = storage.get_trial(number).intermediate_values
         for epoch, value in trial.intermediate_values.items() - before.items():
             storage.set_trial_intermediate_value(number, epoch, value)

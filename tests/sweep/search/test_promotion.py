@@ -1,5 +1,7 @@
 """Pausing and promoting trials, with and without a deadline, on curves that the tests supply."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -77,6 +79,25 @@ def test_a_search_ends_within_one_run_of_its_deadline_with_its_best_finished(
 
 def test_one_trial_finishes_even_past_the_deadline(tmp_path):
     assert [record.status for record in timed(tmp_path, ASHA + DROPOUT, 0)] == ["completed"]
+
+
+def test_a_spent_budget_retries_nothing(tmp_path):
+    first = search_of(tmp_path, DROPOUT)
+    for outcome in "completed", "failed":
+        first.report(first.start_next(), TrialUpdate(outcome=outcome, reason="OSError"))
+    again = Search(first.space, KNN, first.out, None, lambda records: Deadline(0))
+    assert again.start_next() is None and again.records[1].status == "failed"
+
+
+def test_after_max_hours_a_trial_that_leads_still_finishes(tmp_path, monkeypatch):
+    search = search_of(tmp_path, ASHA + DROPOUT, {"run_cap": 1, "max_hours": 1})
+    run_all(search, lambda params: 0.1)
+    search = search_of(tmp_path, ASHA + DROPOUT, {"max_hours": 1})
+    record, later = search.start_next(), time.time() + 7200
+    monkeypatch.setattr(time, "time", lambda: later)
+    for epoch in 1, 3:
+        advance(search, record, epoch, 0.9)
+    assert record.status == "running" and search.start_next() is None
 
 
 def test_paused_trials_keep_to_a_quarter_of_the_disk(tmp_path, monkeypatch):
