@@ -51,6 +51,8 @@ class CacheFiller:
     def datasets(self) -> dict[str, Dataset]:
         """Unpacks each variant of the data before any trial, so that a damaged shard is remade."""
         data, repaired = self.data, None
+        if any(stage.missing(items) for stage, items in data.search_needs(with_test=False)):
+            self._refill()  # describing the data has found such a shard, and set it aside
         while True:
             datasets = {name: data.dataset(each) for name, each in data.catalogs.items()}
             try:
@@ -60,8 +62,12 @@ class CacheFiller:
             except LostShard as error:
                 if str(error) == repaired:
                     raise
-                repaired, self.seen = str(error), SeenItems()
-                self(data.search_needs(with_test=False))
+                repaired = str(error)
+                self._refill()
+
+    def _refill(self) -> None:
+        self.seen = SeenItems()
+        self(self.data.search_needs(with_test=False))
 
     def _build(self, stage: Stage, items: list[Item]) -> Iterator[int]:
         from sweep.caches.pipelines import build

@@ -60,7 +60,8 @@ class Estimate:
         return " and ".join(parts) or None
 
     def within(self, least: float, most: float) -> "Estimate":
-        if self.low is None or self.high is None:
+        """An interval over the seeds alone stays Student's, as version 0.1.0 stored it."""
+        if self.low is None or self.high is None or not self.over_images:
             return self
         return replace(self, low=max(self.low, least), high=min(self.high, most))
 

@@ -43,7 +43,9 @@ def execute_sweep(request: Request, start: StartExecutor = start_ray) -> Summary
     if request.dry_run:
         dry_run(plan, request.address, "run")
         return {}
-    briefing.print_if_finals_dominate(cost := check_plan(plan, "run"))
+    cost = check_plan(plan, "run")
+    if plan.space.run_cap:  # or else the size of the search is not known
+        briefing.print_if_finals_dominate(cost)
 
     with claim_folder(plan) as sweep_id, start(plan, request.address, "run") as executor:
         if not plan.space.device_hours:

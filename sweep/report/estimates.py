@@ -18,7 +18,7 @@ def span(estimate: Estimate) -> str:
 
 def bound(value: float) -> str:
     """One that rounds to 0 keeps its sign, which decides the verdict."""
-    return f"{100 * value:+.1f}".replace("-", "−")
+    return f"{100 * min(max(value, -1), 1):+.1f}".replace("-", "−")
 
 
 def percent(estimate: Estimate | None) -> str:
@@ -30,7 +30,7 @@ def percent(estimate: Estimate | None) -> str:
         return mean
     if 0 < low < high < 1:
         return f"{mean} ± {100 * (high - estimate.mean):.1f}"
-    return f"{mean} ({100 * low:.0f}–{100 * high:.0f})"
+    return f"{mean} ({100 * max(low, 0):.0f}–{100 * min(high, 1):.0f})"
 
 
 def difference(gain: Estimate | None) -> str:

@@ -83,7 +83,7 @@ def test_a_sweep_lives_in_the_storage_that_the_cluster_names(bucket, photos, tmp
 
     out = Folder(f"{bucket}/runs/two")
     assert Folder(bucket).names() == ["cache", "runs"] and not (tmp_path / "runs").exists()
-    assert len(pd.read_parquet(io.BytesIO(out.read("final.parquet")))) == 3 * 3  # two references
+    assert len(pd.read_parquet(io.BytesIO(out.read("final.parquet")))) == 4 * 3  # two references
     assert sum(name.endswith(".wandb") for name in (out / "wandb").entries(True)) == 4
     assert not list(scratch.rglob("*.wandb"))
     out.delete("report.html")

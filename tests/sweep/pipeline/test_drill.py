@@ -23,6 +23,9 @@ SETTINGS = TINY | SCENES | {"data.source": "scenes", "data.limit": 128, "train.b
 SETTINGS |= {"views.mode": "cached", "views.count": 4, "views.planes": 4}
 SETTINGS |= {"eval.seeds": 1, "eval.probe_epochs": 1, "method": "grid"}
 SETTINGS |= {"resources.cpus_per_trial": 1}
+PROMOTING = {"method": "bayes", "run_cap": 7, "early_terminate.min_iter": 4}
+PROMOTING |= {"resources.max_concurrent": 1}
+DRILL, TENTHS = pytest.mark.drill, [n / 10 for n in range(10)]
 
 
 @contextmanager
@@ -75,17 +78,16 @@ def read_everything(root):
 
 
 @pytest.mark.parametrize(
-    ("victims", "dropouts"),
+    ("victims", "dropouts", "more"),
     [
-        pytest.param([WORKER, WORKER, DRIVER], [0.1, 0.3], marks=pytest.mark.slow, id="short"),
-        pytest.param(
-            [WORKER, DRIVER] * 10, [0.1, 0.3, 0.5, 0.7], marks=pytest.mark.drill, id="long"
-        ),
+        pytest.param([WORKER, WORKER, DRIVER], [0.1, 0.3], {}, marks=pytest.mark.slow, id="short"),
+        pytest.param([WORKER, DRIVER] * 10, [0.1, 0.3, 0.5, 0.7], {}, marks=DRILL, id="long"),
+        pytest.param([WORKER] + [DRIVER] * 4, TENTHS, PROMOTING, marks=DRILL, id="promoting"),
     ],
 )
-def test_kills_change_nothing(victims, dropouts, tmp_path):
+def test_kills_change_nothing(victims, dropouts, more, tmp_path):
     """The first kill comes while it is caching, and those from the third on while it trains."""
-    settings = SETTINGS | {"train.epochs": 8 * len(victims), "eval.every": 4}
+    settings = SETTINGS | {"train.epochs": 8 * len(victims), "eval.every": 4} | more
     space = write(tmp_path / "space.yaml", (SPACE % dropouts).encode())
     rng, mark, root = random.Random(0), uuid.uuid4().hex, tmp_path / "killed"
 

@@ -22,6 +22,7 @@ import pytest
 import torch
 
 from ssl_lib.config.architecture import Architecture
+from ssl_lib.evaluate.predictions import FINAL_METRICS
 from ssl_lib.models.backbone import make_backbone
 from tests.support.downloads import write_transformers
 from tests.support.samples import (
@@ -115,8 +116,8 @@ def test_the_summary_the_history_and_the_study_agree(grid):
     summary, history = summary_of(grid.out), pd.read_parquet(grid.out / "history.parquet")
     curve = history[history.trial == "0000"]
     params = {"train.lr": 0.05, "depth.channel": True}
-    assert (summary["format"], summary["status"], list(curve.epoch)) == (1, "complete", [1, 2])
-    assert summary["best"] == {"trial": "0000", "value": curve.knn_top1.max(), "params": params}
+    assert (summary["format"], summary["status"], list(curve.epoch)) == (1, "complete", [0, 1, 2])
+    assert summary["best"] == {"trial": "0000", "value": curve.knn_top1[1:].max(), "params": params}
     data = summary["data"]
     assert (data["train"], data["selection"], data["test"]) == (37, 4, 8)
     assert data["classes"] == ["=cat", "dog é"]
@@ -131,7 +132,8 @@ def test_wandb_has_a_run_for_each_trial(grid):
     assert [run.name for run in runs] == [*(f"grid-000{n}" for n in range(4)), "grid-report"]
     assert len({(run.project, run.group) for run in runs}) == 1 and runs[0].project == "trying"
     assert (runs[0].config["train.lr"], runs[2].summary["status"]) == (0.05, "diverged")
-    assert [row["loss"] for row in runs[0].history] == list(history[history.trial == "0000"].loss)
+    losses = history[history.trial == "0000"].loss
+    assert [row.get("loss") for row in runs[0].history] == [None, *losses[1:]]
 
 
 def test_evaluate_confirms_a_trial_on_corruptions_that_ray_caches(grid, tmp_path):
@@ -145,9 +147,9 @@ def test_evaluate_confirms_a_trial_on_corruptions_that_ray_caches(grid, tmp_path
     summary, final = summary_of(out), pd.read_parquet(out / "final.parquet")
     assert [summary["cache"][x]["computed"] for x in ("corruptions", "corrupted_depth")] == [16, 16]
     assert final.groupby(["trial", "seed", "depth"]).size().to_dict() == {
-        ("0000", 1, "estimated"): 9,
-        ("0000", 1, "zero"): 9,
-        ("baseline", 1, "none"): 9,
+        ("0000", 1, "estimated"): 12,
+        ("0000", 1, "zero"): 12,
+        ("baseline", 1, "none"): 12,
     }
     assert (out / "results.csv").read_bytes() == (grid.out / "results.csv").read_bytes()
     assert summary["status"] == "complete" and "h265_crf" in (out / "report.md").read_text()
@@ -186,7 +188,7 @@ def test_on_a_running_cluster_a_second_sweep_computes_nothing_and_agrees(grid, t
         assert f"the cluster at {address}" in finish(launch(*grid.arguments, *options, env=env))
     assert [stage["computed"] for stage in summary_of(tmp_path)["cache"].values()] == [0, 0]
     ours, before = (pd.read_parquet(out / "history.parquet") for out in (tmp_path, grid.out))
-    assert list(ours.loss[:2]) == pytest.approx(list(before.loss[:2]), abs=0.05)
+    assert list(ours.loss[1:3]) == pytest.approx(list(before.loss[1:3]), abs=0.05)
 
 
 @pytest.fixture(scope="module")
@@ -283,7 +285,7 @@ def test_neither_a_lost_worker_nor_ctrl_c_loses_anything(disturbed):
         pd.read_parquet(d / "history.parquet") for d in (disturbed.interrupted, disturbed.out)
     )
     pd.testing.assert_frame_equal(after[: len(before)], before)
-    assert list(after.epoch) == list(range(15, 91, 15)) * 2
+    assert list(after.epoch) == list(range(0, 91, 15)) * 2
 
 
 def test_a_killed_trial_has_exactly_the_curve_of_an_undisturbed_one(disturbed, tmp_path):
@@ -297,8 +299,7 @@ def test_a_killed_trial_has_exactly_the_curve_of_an_undisturbed_one(disturbed, t
     pd.testing.assert_frame_equal(killed[columns], alone[columns], check_exact=True)
 
 
-def test_trials_that_run_side_by_side_are_pruned(tmp_path):
-    """The last two start only once one of the first two, which learn, has passed the rung."""
+def test_trials_that_run_side_by_side_pause_and_the_best_goes_on(tmp_path):
     space = b"""
     method: grid
     metric: loss
@@ -314,14 +315,14 @@ def test_trials_that_run_side_by_side_are_pruned(tmp_path):
     assert "completed" in list(results.status[:2]) and list(results.status[2:]) == ["pruned"] * 2
     for trial in results.itertuples():
         kept = {x.stem for x in (tmp_path / "out/trials" / trial.trial).glob("*.safetensors")}
-        assert kept == ({"best"} if trial.status == "pruned" else {"best", "last"})
+        assert kept == {"best", "last"} and trial.epochs == (4 if trial.status == "pruned" else 8)
 
 
 def test_the_demo_beats_an_untrained_encoder(tmp_path):
     arguments = [ROOT / "search_spaces/dropout.yaml", "--demo", "--cache", tmp_path / "cache"]
     output = finish(launch(*arguments, "--out", tmp_path / "demo", "--set", "eval.seeds=0"))
     assert output.strip().endswith("report.html") and "Against the baseline" in output
-    assert "\nThe best settings\n" in output
+    assert "\nAnswer " in output
     results = pd.read_parquet(tmp_path / "demo/results.parquet")
     assert set(results.status) <= {"completed", "pruned"} and results["depth.dropout"].is_unique
 
@@ -381,9 +382,7 @@ def test_the_manuals_own_method_is_compared_with_moco_and_the_finalists_are_eval
     )
     winners = set(results.groupby("ssl.method").knn_top1.idxmax())
     assert set(final.trial) == {each["trial"] for each in summary["best_of_groups"]} == winners
-    assert (
-        list(final.metric) == ["knn_top1", "top1", "top5"] * 2 and final.value.between(0, 1).all()
-    )
+    assert list(final.metric) == [*FINAL_METRICS] * 2 and final.value.between(0, 1).all()
     kinds = final[["baseline", "seed", "benchmark", "depth", "split"]].drop_duplicates()
     assert kinds.values.tolist() == [[False, 0, "clean", "given", "test"]]
     assert summary["cache"]["depth"]["computed"] == 3 * 24 and "over 24 test images" in output
