@@ -178,7 +178,7 @@ def test_asha_stops_a_trial_on_two_workers_and_a_lost_worker_does_not(tmp_path):
     assert re.search(r"0000 +epoch 1: .*paused(?s:.*)0000 +promoted", output), output
     records = [json.loads(path.read_text()) for path in out.glob("*/*/trial.json")]
     assert [record["ran_on"]["workers"] for record in records] == ["2"] * 3
-    assert set(pd.read_parquet(out / "final.parquet").seed) == {1}
+    assert set(pd.read_parquet(out / "final.parquet").seed.dropna()) == {1}  # references have none
 
 
 ON_A_SMALL_DISK = """
