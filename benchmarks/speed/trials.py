@@ -15,10 +15,12 @@ import numpy as np
 
 from benchmarks.speed.bench import Bench, filled
 from benchmarks.speed.figures import heading, ratios, show
+from ssl_lib.train.history import LAST
 from sweep.pipeline.execute import execute_sweep
 from sweep.pipeline.executors import LocalExecutor
 from sweep.planning.plan import make_plan
 from sweep.planning.request import Request
+from sweep.records.trials import trial_folder
 from sweep.search.search import Search
 from sweep.search.worker import TrialUpdate
 
@@ -55,6 +57,7 @@ class MadeUpTrials(LocalExecutor):
         rng = np.random.default_rng(0)
         while (started := time.perf_counter()) and (record := search.start_next()):
             self.decisions.append(time.perf_counter() - started)
+            trial_folder(search.out, record.trial).write(LAST, b"")  # to be promoted from
             level = 0.6 - (record.params["depth.dropout"] - 0.3) ** 2
             for epoch in 3, 6, 9:
                 row = {
