@@ -51,7 +51,7 @@ def write_final_results(plan: Plan, final: FinalJobs, asked: list[str]) -> None:
         "corruptions": settings.corruption_names,
         "severities": settings.severities,
         "transfer": {x.task: x.data | {"steps": x.recipe.steps} for x in plan.transfer_specs},
-        "entrants": [describe_candidate(candidate, jobs, results) for candidate in candidates],
+        "entrants": [describe_candidate(plan, each, jobs, results) for each in candidates],
         "references": [describe_reference(reference, final) for reference in final.references],
         "encoders": final.timing.by_name,
         "untuned": plan.space.untuned_in_baseline,
@@ -121,7 +121,7 @@ def describe_scoring(result: dict[str, Any]) -> dict[str, Any]:
 
 
 def describe_candidate(
-    candidate: Candidate, jobs: dict[str, FinalJob], results: dict[str, dict[str, Any]]
+    plan: Plan, candidate: Candidate, jobs: dict[str, FinalJob], results: dict[str, dict[str, Any]]
 ) -> dict[str, Any]:
     runs = []
     for run in candidate.runs:
@@ -142,7 +142,7 @@ def describe_candidate(
                 },
             }
         )
-    config = candidate.runs[0].config
+    config = plan.space.config(candidate.settings)  # with the user's name for its weights
     return {
         "trial": candidate.name,
         "params": candidate.params,

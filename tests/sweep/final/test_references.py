@@ -107,8 +107,9 @@ def test_the_test_split_chooses_nothing(root, tmp_path):
     assert tested[0] > 0.6 > tested[1]
 
 
-def test_a_sweep_that_loses_says_so_and_exports_the_reference(root, tmp_path):
-    student = write_timm(tmp_path / "student", "test_resnet")
+def test_a_sweep_that_loses_says_so_and_exports_the_reference(root, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # workers know the weights by another name, as they do a hub's
+    student = "./" + write_timm(tmp_path / "student", "test_resnet").name
     blind = write(tmp_path / "blind.py", BLIND.encode())
     settings = SMALL | {"ssl.method": f"{blind}:Blind", "model.init": student, "train.epochs": 1}
     settings |= {"references": [root / "<b>net"], "eval.seeds": 2, "model.backbone": "test_resnet"}
