@@ -18,6 +18,7 @@ from sweep.final.scores import Figure, FinalScores
 VERDICTS = {1: "better", -1: "worse", 0: "unclear"}
 ON_TEST = {"knn_balanced": "knn_balanced", "linear_top1": "top1", "linear_balanced": "balanced"}
 DOWNLOADS = ("given", "start")  # the kinds of reference that cost nothing and know something
+FIRST_SHARE = 0.8  # of the error rate, for the comparison that the answer rests on
 
 Pair = tuple[str, str]
 
@@ -112,20 +113,33 @@ class Comparisons:
 
     def gain(self, name: str, rival: str, figure: Figure | None = None) -> Estimate | None:
         figure = figure or self.figure
-        return self.scores.gain(name, rival, figure, ERROR_RATE / self._shares(name, rival, figure))
+        return self.scores.gain(name, rival, figure, self._error_rate(name, rival, figure))
 
-    def _shares(self, name: str, rival: str, figure: Figure) -> int:
-        """Bonferroni's divisor. The answer's comparison gets half of the error rate.
-
-        The other figures share another 5%. A sweep of version 0.1.0 keeps its intervals.
-        """
+    def _error_rate(self, name: str, rival: str, figure: Figure) -> float:
+        """The other figures share another 5%. A sweep of version 0.1.0 keeps its intervals."""
         pairs = len(self.pairs)
         if not (self.scores.samples and pairs):
-            return 1
+            return ERROR_RATE
         if figure != self.figure:
-            return pairs * self.scores.count_other_figures()
-        is_first = self._key(name, rival) == self._key(*self.pairs[0])
-        return min(pairs, 2) if is_first else max(1, 2 * (pairs - 1))
+            return ERROR_RATE / (pairs * self.scores.count_other_figures())
+        return self._error_rates.get(self._key(name, rival), self._later_share)
+
+    @property
+    def _later_share(self) -> float:
+        return ERROR_RATE * (1 - FIRST_SHARE) / max(1, len(self.pairs) - 1)
+
+    @cached_property
+    def _error_rates(self) -> dict[frozenset[str], float]:
+        """Wiens' fallback procedure. The first pair gets the most, and the others share the rest.
+
+        A pair that gets a verdict passes its rate on to the next.
+        """
+        rates, rate = {}, ERROR_RATE * (FIRST_SHARE if len(self.pairs) > 1 else 1)
+        for pair in self.pairs:
+            rates[self._key(*pair)] = rate
+            gain = self.scores.gain(*pair, self.figure, rate)
+            rate = self._later_share + (rate if gain and gain.sign else 0)
+        return rates
 
     def beats_majority(self, name: str) -> bool | None:
         """It only ever withdraws a claim, so it takes no share of the error rate.

@@ -52,6 +52,17 @@ def test_nor_do_they_in_harder_cases(sample, more):
     assert share_with_any_verdict(TWO, 3, sample, **more) <= AT_MOST
 
 
+def test_nor_do_they_when_true_verdicts_pass_their_error_rate_on():
+    rng, sample, found = np.random.default_rng(0), sample_of(1000), 0
+    for _ in range(RUNS):
+        right = simulate(rng, dict.fromkeys(SEVERAL, 0.7) | {"0000": 0.9}, 3, sample)
+        comparisons = comparisons_of(right, sample)
+        found += any(comparisons.gain(*pair).sign for pair in comparisons.pairs[5:])
+    levels = [comparisons.gain(*pair).level for pair in comparisons.pairs[:6]]
+    assert levels == pytest.approx([0.96 - n * 0.01 / 7 for n in range(6)])
+    assert found / RUNS <= AT_MOST
+
+
 @pytest.mark.parametrize("names", [TWO, FROZEN, SEVERAL], ids=["two", "frozen", "several"])
 def test_a_gain_of_three_points_is_found_four_times_in_five(names):
     rng, sample, found = np.random.default_rng(0), sample_of(4000), 0
