@@ -165,6 +165,7 @@ CASES = {
     "vicreg": TWO_STEPS,
     "dino": TWO_STEPS | SHRUNK["dino"] | {"ssl.options.final_teacher_temperature": 0.07},
     "lejepa": TWO_STEPS | SHRUNK["lejepa"],
+    "mae": TWO_STEPS | SHRUNK["mae"],
     OWN_METHOD: {"augment.extra": "random_erasing"},
 }
 

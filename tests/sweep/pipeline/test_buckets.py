@@ -89,8 +89,11 @@ def test_a_sweep_lives_in_the_storage_that_the_cluster_names(bucket, photos, tmp
     out.delete("report.html")
     assert invoke("report", out).exit_code == invoke("evaluate", out, "--dry-run").exit_code == 0
     assert f"ssl-sweep train {out}/space.yaml" in out.read("report.html").decode()
-    with pytest.raises(InputError, match=r"epochs was 1 and is 2"):
-        sweep_here(Request(space, photos, settings=settings | {"train.epochs": 2}))
+    with pytest.raises(InputError, match=r"batch_size was 16 and is 8"):
+        sweep_here(Request(space, photos, settings=settings | {"train.batch_size": 8}))
+    results = out.read("results.csv")
+    sweep_here(Request(space, photos, settings=settings | {"train.epochs": 2, "eval.finalists": 0}))
+    assert out.read("earlier/1-epochs/results.csv") == results != out.read("results.csv")
 
 
 def test_wrong_buckets_and_keys_are_refused(bucket, monkeypatch):
