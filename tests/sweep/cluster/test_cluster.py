@@ -128,8 +128,9 @@ def test_a_sweep_outlives_its_worker_and_then_its_head(tmp_path, photos, monkeyp
         output = ended(sweep)
         assert sweep.returncode == 0 and re.search(r"interrupted: .* lost", output)
         assert evaluations() == [6, 6] and out.has("report.html") and out.has("final.parquet")
-        # Training and selection images; on the head also the test images and the report's samples.
-        for host, arrays in (lab.worker, 2), (lab.head, 4):
+        # Training and selection images; on the head also the test images, the report's samples
+        # and the untrained network's features.
+        for host, arrays in (lab.worker, 2), (lab.head, 5):
             assert "ray==" in (host.home / ".ssl-sweep-versions.txt").read_text()
             assert len(list(host.home.glob(".cache/ssl-sweep/v1/arrays/*.npy"))) == arrays
 
