@@ -274,9 +274,8 @@ def test_the_dashboard_shows_the_job_and_its_actors(disturbed):
 def test_neither_a_lost_worker_nor_ctrl_c_loses_anything(disturbed):
     results = pd.read_parquet(disturbed.interrupted / "results.parquet")
     assert list(results.status) == ["completed", "interrupted"]
-    assert re.search(
-        r"0000 +interrupted: its process .* lost\nTrial 0000 +resumed", disturbed.first
-    )
+    ours = "\n".join(re.findall(r"^Trial .*", disturbed.first, re.M))  # without Ray's own notice
+    assert re.search(r"0000 +interrupted: its process .* lost\nTrial 0000 +resumed", ours)
     assert summary_of(disturbed.interrupted)["status"] == "interrupted"
     assert [each for each in disturbed.survivors if each.status() != "zombie"] == []
 
