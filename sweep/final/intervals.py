@@ -60,8 +60,7 @@ class Estimate:
         return " and ".join(parts) or None
 
     def within(self, least: float, most: float) -> "Estimate":
-        """An interval over the seeds alone stays Student's, as version 0.1.0 stored it."""
-        if self.low is None or self.high is None or not self.over_images:
+        if self.low is None or self.high is None:
             return self
         return replace(self, low=max(self.low, least), high=min(self.high, most))
 
@@ -72,15 +71,16 @@ class Component(NamedTuple):
 
 
 def mean_of(scores: Scores) -> Estimate:
-    return with_interval(fmean(scores.seeds), [scores], ERROR_RATE).within(0, 1)
+    return with_interval(fmean(scores.seeds), [scores], ERROR_RATE, least=0)
 
 
 def difference_of(ours: Scores, theirs: Scores, error_rate: float = ERROR_RATE) -> Estimate:
     gain = fmean(ours.seeds) - fmean(theirs.seeds)
-    return with_interval(gain, [ours, theirs], error_rate).within(-1, 1)
+    return with_interval(gain, [ours, theirs], error_rate, least=-1)
 
 
-def with_interval(mean: float, encoders: list[Scores], error_rate: float) -> Estimate:
+def with_interval(mean: float, encoders: list[Scores], error_rate: float, least: float) -> Estimate:
+    """It lies between `least` and 1, unless it is over the seeds alone, as 0.1.0 stored those."""
     from scipy.special import stdtrit
 
     images = over_images(encoders)
@@ -101,7 +101,7 @@ def with_interval(mean: float, encoders: list[Scores], error_rate: float) -> Est
 
     freedom = total**2 / spread(parts)
     half = float(stdtrit(freedom, 1 - error_rate / 2)) * error
-    return Estimate(
+    estimate = Estimate(
         *(mean, mean - half, mean + half),
         over_seeds=bool(seeds),
         over_images=bool(images),
@@ -109,6 +109,7 @@ def with_interval(mean: float, encoders: list[Scores], error_rate: float) -> Est
         detectable=half + float(stdtrit(freedom, POWER)) * error,
         seeds_limit=bool(width(seeds) > width(images)),
     )
+    return estimate.within(least, 1) if images else estimate
 
 
 def over_seeds(values: Sequence[float], is_moderated: bool) -> Component:

@@ -134,8 +134,9 @@ def own_figure(sweep: StoredSweep, name: str) -> str:
     if name != sweep.decision["use"] and sweep.candidates[name]["params"]:
         text += f" ({sweep.settings_of(name)})"
     text += f" scores {score_of(sweep, name)} on {sweep.label(figure)}"
+    own = own and own.within(0, 1)
     if own and own.low is not None and own.high is not None:
-        text += f" (95% interval {100 * max(own.low, 0):.1f} to {100 * min(own.high, 1):.1f})"
+        text += f" (95% interval {100 * own.low:.1f} to {100 * own.high:.1f})"
     text += f", over {count(row['images'], row['split'] + ' image')}"
     if name in sweep.candidates and sweep.candidates[name]["runs"][0]["fresh"]:
         text += f" and {count(len(sweep.scores.values(name, figure)), 'fresh seed')}"

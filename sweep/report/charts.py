@@ -209,8 +209,9 @@ def agreement(sweep: StoredSweep) -> list[Chart]:
 
 
 def error_bars(estimates: list[Estimate]) -> Json:
-    above = [0 if each.high is None else min(each.high, 1) - each.mean for each in estimates]
-    below = [0 if each.low is None else each.mean - max(each.low, 0) for each in estimates]
+    estimates = [each.within(0, 1) for each in estimates]
+    above = [0 if each.high is None else each.high - each.mean for each in estimates]
+    below = [0 if each.low is None else each.mean - each.low for each in estimates]
     return {"type": "data", "array": above, "arrayminus": below, "thickness": 1, "width": 3}
 
 

@@ -12,25 +12,27 @@ def points(value: float) -> str:
 
 
 def span(estimate: Estimate) -> str:
+    estimate = estimate.within(-1, 1)
     assert estimate.low is not None and estimate.high is not None
     return f"{bound(estimate.low)} to {bound(estimate.high)}"
 
 
 def bound(value: float) -> str:
     """One that rounds to 0 keeps its sign, which decides the verdict."""
-    return f"{100 * min(max(value, -1), 1):+.1f}".replace("-", "−")
+    return f"{100 * value:+.1f}".replace("-", "−")
 
 
 def percent(estimate: Estimate | None) -> str:
     """An interval that reaches 0 or 100 is given by its ends."""
     if estimate is None:
         return "–"
+    estimate = estimate.within(0, 1)
     mean, low, high = f"{100 * estimate.mean:.1f}", estimate.low, estimate.high
     if low is None or high is None:
         return mean
     if 0 < low < high < 1:
         return f"{mean} ± {100 * (high - estimate.mean):.1f}"
-    return f"{mean} ({100 * max(low, 0):.0f}–{100 * min(high, 1):.0f})"
+    return f"{mean} ({100 * low:.0f}–{100 * high:.0f})"
 
 
 def difference(gain: Estimate | None) -> str:
