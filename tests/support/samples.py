@@ -168,6 +168,11 @@ def finish(process, status=0):
     return output
 
 
+def trial_lines(output):
+    """Without Ray's notice of a lost worker, which may come between any two of them."""
+    return "\n".join(line for line in output.splitlines() if line.startswith("Trial "))
+
+
 def augmenter_of(settings=None, dropout=0.0, size=16, views=2):
     """For RGB with depth."""
     return Augmenter(Augment(**settings or {}), InputLayout.with_channels(4), dropout, size, views)

@@ -27,6 +27,7 @@ from tests.support.samples import (
     figures,
     finish,
     launch,
+    trial_lines,
     trial_of,
     write,
 )
@@ -174,7 +175,7 @@ def test_asha_stops_a_trial_on_two_workers_and_a_lost_worker_does_not(tmp_path):
 
     out = tmp_path / "out"
     assert list(pd.read_parquet(out / "results.parquet").status) == ["completed", "pruned"], output
-    assert re.search(r"0000 +interrupted(?s:.*)\nTrial 0000 +resumed", output), output
+    assert re.search(r"0000 +interrupted.*\nTrial 0000 +resumed", trial_lines(output)), output
     assert re.search(r"0000 +epoch 1: .*paused(?s:.*)0000 +promoted", output), output
     records = [json.loads(path.read_text()) for path in out.glob("*/*/trial.json")]
     assert [record["ran_on"]["workers"] for record in records] == ["2"] * 3

@@ -22,7 +22,6 @@ import pytest
 import torch
 
 from ssl_lib.config.architecture import Architecture
-from ssl_lib.evaluate.predictions import FINAL_METRICS
 from ssl_lib.models.backbone import make_backbone
 from tests.support.downloads import write_transformers
 from tests.support.samples import (
@@ -35,6 +34,7 @@ from tests.support.samples import (
     invoke,
     launch,
     photo,
+    trial_lines,
     write,
     write_photos,
 )
@@ -274,7 +274,7 @@ def test_the_dashboard_shows_the_job_and_its_actors(disturbed):
 def test_neither_a_lost_worker_nor_ctrl_c_loses_anything(disturbed):
     results = pd.read_parquet(disturbed.interrupted / "results.parquet")
     assert list(results.status) == ["completed", "interrupted"]
-    ours = "\n".join(re.findall(r"^Trial .*", disturbed.first, re.M))  # without Ray's own notice
+    ours = trial_lines(disturbed.first)
     assert re.search(r"0000 +interrupted: its process .* lost\nTrial 0000 +resumed", ours)
     assert summary_of(disturbed.interrupted)["status"] == "interrupted"
     assert [each for each in disturbed.survivors if each.status() != "zombie"] == []
@@ -381,7 +381,8 @@ def test_the_manuals_own_method_is_compared_with_moco_and_the_finalists_are_eval
     )
     winners = set(results.groupby("ssl.method").knn_top1.idxmax())
     assert set(final.trial) == {each["trial"] for each in summary["best_of_groups"]} == winners
-    assert list(final.metric) == [*FINAL_METRICS] * 2 and final.value.between(0, 1).all()
+    assert list(final.metric) == ["knn_top1", "knn_balanced", "top1", "balanced", "top5"] * 2
+    assert final.value.between(0, 1).all()
     kinds = final[["baseline", "seed", "benchmark", "depth", "split"]].drop_duplicates()
     assert kinds.values.tolist() == [[False, 0, "clean", "given", "test"]]
     assert summary["cache"]["depth"]["computed"] == 3 * 24 and "over 24 test images" in output
