@@ -319,6 +319,9 @@ class Train(ExtensibleSection):
     gpu_step: Annotated[Literal["auto", "plain", "graphed", "compiled"], NO_EFFECT_ON_TRIALS] = (
         setting("auto", "Whether one GPU replays the step as a CUDA graph, and compiles it first")
     )
+    timeout_minutes: Annotated[float, NO_EFFECT_ON_TRIALS] = setting(
+        30, "A trial that makes no progress for this long fails", gt=0
+    )
     seed: int = setting(0, "Seeds the weights, data order and augmentations", ge=0, le=2**32 - 1)
 
 

@@ -88,6 +88,10 @@ def trial_folder(out: Folder, trial: str) -> Folder:
     return out / "trials" / trial
 
 
+def new_trial_id(out: Folder, records: list[Record]) -> str:
+    return f"{int(records[-1].trial) + 1 if records else 0:04}"
+
+
 def write_record(folder: Folder, record: Record) -> None:
     folder.write_json(RECORD, {"format": FORMAT, **asdict(record)})
 

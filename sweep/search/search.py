@@ -13,7 +13,14 @@ from ssl_lib.io.storage import Folder
 from ssl_lib.train.history import LAST
 from sweep.cluster.retries import RETRIED_ON_WHOLE_GPU, RetryPolicy
 from sweep.records.priors import stored_priors
-from sweep.records.trials import UNFINISHED, Record, load_records, trial_folder, write_record
+from sweep.records.trials import (
+    UNFINISHED,
+    Record,
+    load_records,
+    new_trial_id,
+    trial_folder,
+    write_record,
+)
 from sweep.search.paused import PausedCheckpoints
 from sweep.search.promotion import Deadline, DeadlineOf, Promoter
 from sweep.search.proposer import Proposer
@@ -85,9 +92,8 @@ class Search:
         chosen = self._promoter.next_trial(self.records, self._propose, self._deadline())
         if not isinstance(chosen, dict):
             return chosen and self._resume(chosen)
-        number = int(self.records[-1].trial) + 1 if self.records else 0
         settings = effective_settings(self.space.config(chosen))
-        record = Record(f"{number:04}", chosen, settings, started=time.time())
+        record = Record(new_trial_id(self.out, self.records), chosen, settings, started=time.time())
         # A grid reproduces published tables, which give each run's best evaluation.
         record.is_smoothed = (
             self.space.strategy.method != "grid" and not self.space.is_first_release
