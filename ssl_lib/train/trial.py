@@ -5,20 +5,23 @@ import math
 import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
+from dataclasses import dataclass, field
 
 import torch
+from torch import Tensor
 
 from ssl_lib.caches.catalog import LOCATIONS
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.caches.device_arrays import DeviceDataset
 from ssl_lib.config.resolve import changed_since, effective_settings
 from ssl_lib.config.settings import Config
-from ssl_lib.device.seeding import seeded
+from ssl_lib.device.seeding import GENERATORS, generator_states, restore_generators, seeded
 from ssl_lib.errors import Diverged, InputError, some
 from ssl_lib.evaluate.feature_extractor import FeatureExtractor
 from ssl_lib.evaluate.metrics.base import Metric
 from ssl_lib.evaluate.selection import SelectionFeatures, measure_all
-from ssl_lib.io import checkpoint
+from ssl_lib.io import checkpoint, preemption
+from ssl_lib.io.heartbeat import beat
 from ssl_lib.io.storage import Folder
 from ssl_lib.methods.base import encoder_of, projector_of
 from ssl_lib.models.initial_weights import find_initial_weights
@@ -33,6 +36,8 @@ from ssl_lib.train.schedule import Schedule
 from ssl_lib.train.trainer import Trainer
 
 STEPS_BETWEEN_CHECKS = 100  # reading the loss makes the host wait for the GPU
+STEPS_BETWEEN_BROADCASTS = 10  # and so does asking rank 0 whether to stop
+SECONDS_BETWEEN_SAVES = 900  # at most, however far apart the evaluations are
 
 # Embeddings start out close together, so collapse is judged only once a slow starter has had a
 # quarter of its schedule and this many steps. Spread is embedding_std × √D: about 1 when healthy.
@@ -41,6 +46,15 @@ NO_SPREAD = 1e-5  # at the last evaluation, this is collapse however short the t
 NO_TRAINING = dict.fromkeys(("loss", "lr", "images_per_second"))
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class EpochState:
+    """How far an epoch has got."""
+
+    steps: int = 0
+    loss: float = 0.0  # summed over them
+    generators: dict[str, Tensor] = field(default_factory=dict)
 
 
 class Trial:
@@ -78,7 +92,9 @@ class Trial:
             "architecture": stored_form(config.model.architecture),
             "pixels": config.data.pixels.as_json(),
         }
-        self.epoch = 0
+        self.epoch = 0  # how many have been finished
+        self._paused: EpochState | None = None  # of the next one, if it was saved part of the way
+        self._saved_at = time.monotonic()
         self.history: list[Evaluation] = []
         self.initial: Evaluation | None = None  # of epoch 0, which is never a trial's best
         self.restart_reason: str | None = None  # why it starts again, if it has to
@@ -93,34 +109,40 @@ class Trial:
 
     def evaluate_initial(self) -> None:
         """Measures the weights that training starts from, unless it has started."""
-        if self.epoch == 0 < self.config.train.epochs:
+        if self.epoch == 0 < self.config.train.epochs and not self._paused:
             with suppress(Diverged):  # untrained BatchNorm can overflow in float16
                 self.initial = {"epoch": 0, **NO_TRAINING, **self._measure(None)}
 
     def run(self, also_evaluate_at: Collection[int] = ()) -> Iterator[int]:
-        """Trains to the end, yielding each epoch once its evaluation, if any, is stored."""
+        """Trains to the end, yielding each epoch once its evaluation, if any, is stored.
+
+        After a warning of preemption, it saves and raises `Preempted`.
+        """
         epochs, every = self.config.train.epochs, self.config.eval.every
         if self.history:
             self._check_collapse()
         elif epochs == 0:
             self._evaluate(NO_TRAINING)
             yield 0
-        while self.epoch < epochs:
-            training = self.train_epoch()
-            if self.epoch % every == 0 or self.epoch == epochs or self.epoch in also_evaluate_at:
-                self._evaluate(training)
-                self._check_collapse()
-            yield self.epoch
+        with preemption.deferring():
+            while self.epoch < epochs:
+                training = self.train_epoch()
+                if self.epoch % every == 0 or self.epoch in (epochs, *also_evaluate_at):
+                    self._evaluate(training)
+                    self._check_collapse()
+                yield self.epoch
 
     def train_epoch(self) -> Evaluation:
         schedule, started = self.schedule, time.perf_counter()
         batches = schedule.batches(self.epoch + 1)
-        total = torch.zeros((), device=self.trainer.device)
-        first = self.epoch * len(batches)
-        seed = schedule.torch_seed(self.epoch + 1)
-        loaded = closing(self.loader.load(batches, first))
-        with seeded(seed, self.trainer.device), autotuning(), loaded as steps:
+        begun, self._paused, device = self._paused or EpochState(), None, self.trainer.device
+        total = torch.tensor(begun.loss, device=device)
+        first = self.epoch * len(batches) + begun.steps
+        loaded = closing(self.loader.load(batches[begun.steps :], first))
+        with seeded(schedule.torch_seed(self.epoch + 1), device), autotuning(), loaded as steps:
+            restore_generators(begun.generators, device)
             for step, inputs in enumerate(steps, start=first):
+                self._save_if_due(step, total)
                 total += self.trainer.step(inputs, schedule.lr(step), step / schedule.steps)
                 if (step + 1) % STEPS_BETWEEN_CHECKS == 0 and not total.isfinite():
                     break
@@ -128,16 +150,36 @@ class Trial:
         loss = float(total) / len(batches)
         if not math.isfinite(loss):
             raise Diverged(f"the loss became {loss} in epoch {self.epoch}")
-        rate = batches.size / (time.perf_counter() - started)
+        rate = batches[begun.steps :].size / (time.perf_counter() - started)
         return {"loss": loss, "lr": schedule.lr(step), "images_per_second": rate}
+
+    def _save_if_due(self, step: int, loss: Tensor) -> None:
+        """Before a step. `loss` is the sum over its epoch so far."""
+        beat()
+        distributed, device = self.trainer.distributed, self.trainer.device
+        is_warned = preemption.warned.is_set()
+        if distributed.world_size > 1:  # they must all stop at the same step
+            is_asked = step % STEPS_BETWEEN_BROADCASTS == 0
+            is_warned = is_asked and distributed.broadcast(is_warned, device.type)
+        is_due = is_warned or time.monotonic() - self._saved_at > SECONDS_BETWEEN_SAVES
+        if is_due and distributed.is_main and loss.isfinite():
+            self._save(generator_states(device), {"step": step, "epoch_loss": float(loss)})
+        if is_warned:
+            raise preemption.Preempted
+
+    def _save(self, generators: dict[str, Tensor], position: dict[str, float]) -> None:
+        """Those two are empty at an evaluation, where the history says how far it has got."""
+        scaler = self.trainer.state.scaler.state_dict()
+        state = {"history": self.history, "initial": self.initial, "scaler": scaler, **position}
+        tensors = self.trainer.state.tensors() | generators
+        checkpoint.save(self.folder, LAST, tensors, self.metadata | state)
+        self._saved_at = time.monotonic()
 
     def _evaluate(self, training: Evaluation) -> None:
         row = {"epoch": self.epoch, **training, **self._measure(training["loss"])}
         self.history.append(row)
         if self.trainer.distributed.is_main:
-            scaler = self.trainer.state.scaler.state_dict()
-            state = {"history": self.history, "initial": self.initial, "scaler": scaler}
-            checkpoint.save(self.folder, LAST, self.trainer.state.tensors(), self.metadata | state)
+            self._save({}, {})
             self._keep_if_best()
 
     def _measure(self, loss: float | None) -> dict[str, float | None]:
@@ -162,14 +204,14 @@ class Trial:
             checkpoint.save(self.folder, BEST, encoder, self.metadata | {"evaluation": row})
 
     def _check_collapse(self) -> None:
-        std = self.history[-1]["embedding_std"]
+        epoch, std = self.history[-1]["epoch"], self.history[-1]["embedding_std"]
         spread = std * math.sqrt(self.trainer.embedding_width)
-        steps = self.epoch * self.schedule.steps_per_epoch
+        steps = epoch * self.schedule.steps_per_epoch
         had_time = steps >= max(GRACE_STEPS, self.schedule.steps / 4)
         is_over = 0 < steps == self.schedule.steps
         collapsed = (had_time and spread < COLLAPSED_SPREAD) or (is_over and spread < NO_SPREAD)
         if collapsed and len(self.selection) > 1:
-            raise Diverged(f"the embeddings had collapsed at epoch {self.epoch} (std {std:.1e})")
+            raise Diverged(f"the embeddings had collapsed at epoch {epoch} (std {std:.1e})")
 
     def _restore(self) -> None:
         tensors, stored = checkpoint.load(self.folder, LAST)
@@ -181,10 +223,17 @@ class Trial:
                 f"{self.folder} holds a trial that differs in {some(changed) or 'its data'}. "
                 "Choose another folder."
             )
-        if best_evaluation(stored["history"], self.metric) is not stored["history"][-1]:
+        history, is_evaluated = stored["history"], "step" not in stored
+        best = best_evaluation(history, self.metric)
+        if best and not (is_evaluated and best is history[-1]):
             checkpoint.load(self.folder, BEST)  # to see that it is whole, as it cannot be remade
         self.trainer.state.restore(tensors, stored["scaler"])
-        self.history, self.initial = stored["history"], stored.get("initial")
-        self.epoch = self.history[-1]["epoch"]
+        self.history, self.initial = history, stored.get("initial")
+        if not is_evaluated:
+            self.epoch, steps = divmod(stored["step"], self.schedule.steps_per_epoch)
+            generators = {k: v for k, v in tensors.items() if k in GENERATORS.values()}
+            self._paused = EpochState(steps, stored["epoch_loss"], generators)
+            return
+        self.epoch = history[-1]["epoch"]
         if self.trainer.distributed.is_main:
             self._keep_if_best()  # a crash may have come between the two files

@@ -8,13 +8,15 @@ from contextlib import contextmanager
 import typer
 
 from ssl_lib.errors import Diverged, InputError, StorageError, printable
+from ssl_lib.io import preemption
 
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+FAILED, BAD_INPUT, PREEMPTED, INTERRUPTED = 1, 2, 75, 130
 
 
 @contextmanager
 def exit_statuses() -> Iterator[None]:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGUSR1, preemption.warn)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         yield
@@ -29,6 +31,8 @@ def exit_statuses() -> Iterator[None]:
     except Diverged as error:
         raise leave(FAILED, f"Error: {error}. Try a lower transfer.lr.") from None
     except KeyboardInterrupt:
+        if preemption.warned.is_set():
+            raise leave(PREEMPTED, "Preempted. The same command carries on from here.") from None
         raise leave(INTERRUPTED, "Interrupted. The same command carries on from here.") from None
 
 
