@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -49,6 +50,18 @@ def some(examples: Sequence[str], shown: int = 5) -> str:
 def printable(text: str) -> str:
     """With control codes spelled out, so that a file's name cannot steer a terminal."""
     return CONTROL_CODES.sub(lambda code: code[0].encode("unicode_escape").decode(), text)
+
+
+def as_utf8(text: str) -> str:
+    """With the bytes of a file's name that are not UTF-8 spelled out, so that it can be stored."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def describe_error(error: BaseException) -> str:
+    """The last lines of its traceback."""
+    if isinstance(error, SystemExit):
+        return as_utf8(f"its code called sys.exit({error.code!r})")
+    return as_utf8("".join(traceback.format_exception_only(error)).strip())
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 
 from ssl_lib.device.heap import ONE_ARENA
 from ssl_lib.errors import InputError
+from sweep.cluster.autoscaler import with_remedy
 from sweep.cluster.gpu_nodes import check_own_gpu, checked_machine, checked_nodes
 from sweep.cluster.nodes import largest_cluster
 from sweep.cluster.resources import Node
@@ -103,7 +104,9 @@ def private_home() -> tempfile.TemporaryDirectory[str]:
 
 
 @contextmanager
-def connect(address: str | None, wants_gpus: bool = True) -> Iterator[Cluster]:
+def connect(
+    address: str | None, wants_gpus: bool = True, waits_for_workers: bool = True
+) -> Iterator[Cluster]:
     address = running_cluster(address)
     check_own_gpu(wants_gpus and address is None)
     settings = dict(FOR_ANY_CLUSTER)
@@ -120,7 +123,7 @@ def connect(address: str | None, wants_gpus: bool = True) -> Iterator[Cluster]:
         try:
             dashboard = join(address) if address else start_embedded()
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray has just set its own
-            nodes = largest_cluster(is_embedded=address is None)
+            nodes = largest_cluster(address is None, waits_for_workers)
             if address is None:
                 nodes = [checked_machine(nodes[0])]
             elif wants_gpus:
@@ -141,6 +144,11 @@ def join(address: str) -> str | None:
 
     try:
         return ray.init(address, logging_level=logging.ERROR, log_to_driver=False).dashboard_url
+    except RuntimeError as error:
+        if "Version mismatch" not in str(error):
+            raise
+        cause = with_remedy(" ".join(str(error).split()))
+        raise InputError(f"--address: could not join {address}: {cause}") from None
     except (ConnectionError, ray.exceptions.AuthenticationError) as error:
         raise InputError(f"--address: could not join {address}: {error}") from None
 

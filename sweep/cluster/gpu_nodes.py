@@ -47,11 +47,15 @@ def checked_nodes(nodes: list[Node]) -> list[Node]:
     return [replace(node, gpu_memory=answers.get(node.id or "")) for node in nodes]
 
 
-def gpu_memory() -> float | str:
-    """The memory of this node's smallest GPU, or the reason why its GPU cannot be used."""
-    # Ray sets this in a task that has reserved no GPU.
+def reveal_gpus() -> None:
+    """Ray hides them from a task that has reserved none."""
     if os.environ.get("CUDA_VISIBLE_DEVICES") == "":
         del os.environ["CUDA_VISIBLE_DEVICES"]
+
+
+def gpu_memory() -> float | str:
+    """The memory of this node's smallest GPU, or the reason why its GPU cannot be used."""
+    reveal_gpus()
     try:
         require_gpu()
     except DriverError as error:

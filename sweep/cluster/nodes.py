@@ -7,14 +7,15 @@ from typing import Any
 
 import yaml
 
+from sweep.cluster.autoscaler import HEAD, SetupFailures
 from sweep.cluster.resources import Node
 from sweep.terminal import note, say
 
-HEAD, TYPE = "node:__internal_head__", "ray.io/node-group"
-WAIT_SECONDS = 600  # seconds; a worker's first set-up installs torch
+TYPE = "ray.io/node-group"
+WAIT_SECONDS = 600  # a worker's first set-up installs torch
 
 
-def largest_cluster(is_embedded: bool) -> list[Node]:
+def largest_cluster(is_embedded: bool, waits_for_workers: bool) -> list[Node]:
     import ray
 
     def live() -> list[dict[str, Any]]:
@@ -28,7 +29,8 @@ def largest_cluster(is_embedded: bool) -> list[Node]:
     if addresses := launched.get("provider", {}).get("worker_ips"):
         # A lab's cluster file does not describe its machines, so they must join before they can be
         # counted.
-        wait_for(lambda: len(live()) - 1, min(len(addresses), launched["max_workers"]))
+        if waits_for_workers:
+            wait_for(lambda: len(live()) - 1, min(len(addresses), launched["max_workers"]))
         launched = {}
     nodes = live()
     coming = nodes_to_come(launched, nodes) if launched else []
@@ -38,11 +40,13 @@ def largest_cluster(is_embedded: bool) -> list[Node]:
 def wait_for(joined: Callable[[], int], workers: int) -> None:
     if joined() < workers:
         say("Ray", f"waiting up to {WAIT_SECONDS // 60} minutes for the lab's workers")
-    deadline = time.monotonic() + WAIT_SECONDS
+    deadline, failures = time.monotonic() + WAIT_SECONDS, SetupFailures()
     while joined() < workers:
-        if time.monotonic() > deadline:
-            return note(f"Only {joined()} of {workers} workers have joined. Planning for those.")
-        time.sleep(1)
+        why = failures.describe()
+        if time.monotonic() > deadline or joined() + len(failures.nodes) >= workers > joined():
+            note(f"Only {joined()} of {workers} workers have joined. Planning for those.")
+            return note(why or "`ray monitor` shows what the others are doing.")
+        time.sleep(2)
 
 
 def head_of(live: list[dict[str, Any]]) -> dict[str, Any]:

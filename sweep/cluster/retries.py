@@ -1,7 +1,8 @@
 """Decides when work whose process has died is retried.
 
-Work is retried unless Ray knows that memory ran out, or it keeps dying without making progress.
-When the kernel kills a process for its memory it gives no cause, so that counts as such a death.
+Work is retried unless it has timed out, Ray knows that memory ran out, or it keeps dying without
+making progress. When the kernel kills a process for its memory it gives no cause, so that
+counts as such a death.
 """
 
 import re
@@ -9,12 +10,13 @@ from collections import Counter
 from collections.abc import Hashable
 
 from ssl_lib.errors import WorkerLost
+from sweep.cluster.heartbeats import timeouts
 from sweep.cluster.resources import Slots
 
 # The deaths in a row that are allowed: of a process, and of a whole (spot) node.
 ATTEMPTS, NODES = 3, 20
 OUT_OF_MEMORY = "Ray ended its process, as its node was running out of memory"
-KEEPS_DYING = "its process kept dying without making progress, perhaps because memory ran out"
+KEEPS_DYING = "its process kept dying without making progress: it crashed, or memory ran out"
 SAYS_MEMORY = re.compile("low on memory|OutOfMemoryError")
 SAYS_GPU_MEMORY = re.compile(
     "CUDA.* out of memory|CU(BLAS|DNN)_STATUS_.*ALLOC|unable to find an engine"
@@ -41,8 +43,10 @@ class RetryPolicy:
     def __init__(self) -> None:
         self._deaths: Counter[Hashable] = Counter()
 
-    def reason_to_give_up(self, work: Hashable, progress: Hashable, error: object) -> str | None:
+    def reason_to_give_up(self, work: str, progress: Hashable, error: object) -> str | None:
         """Counts one death. `progress` is anything that changes when the work gets further."""
+        if timeout := timeouts.pop(work, None):
+            return timeout.reason
         if SAYS_MEMORY.search(str(error)):
             return OUT_OF_MEMORY
         allowed = NODES if SAYS_NODE.search(str(error)) else ATTEMPTS

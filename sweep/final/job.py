@@ -1,7 +1,6 @@
 """Trains and tests one encoder of the final evaluation, on its worker. Each step is stored."""
 
 import time
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +9,7 @@ from typing import Any
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.config.resolve import effective_settings
 from ssl_lib.config.settings import Config
-from ssl_lib.errors import StorageError
+from ssl_lib.errors import StorageError, describe_error
 from ssl_lib.train.history import LAST
 from sweep.final.scoring import Scoring
 from sweep.final.transfers import TransferJob
@@ -46,8 +45,8 @@ class Job:
             self.work(device)
         except StorageError:
             raise
-        except Exception as error:  # the other jobs go on
-            return "".join(traceback.format_exception_only(error)).strip()
+        except (Exception, SystemExit) as error:  # the other jobs go on
+            return describe_error(error)
         return None
 
     def work(self, device: str) -> None:

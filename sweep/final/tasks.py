@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from ssl_lib.errors import DriverError, StorageError
+from sweep.cluster import heartbeats
 from sweep.cluster.gpu_sharing import slots_for, with_share
 from sweep.cluster.resources import Node, Slots, choose_slots, prepare_process
 from sweep.cluster.retries import (
@@ -51,7 +52,7 @@ def run_tasks(jobs: dict[str, Job], slots: Slots) -> Outcomes:
     while waiting or running:
         while waiting and len(running) < slots.count:
             name = waiting.pop(0)
-            running[task.remote(jobs[name], slots)] = name
+            running[task.remote(name, jobs[name], slots)] = name
         ended, _ = ray.wait(list(running), timeout=POLL_SECONDS)
         if not ended:
             yield None
@@ -78,14 +79,15 @@ def as_task(slots: Slots) -> Any:
     return ray.remote(num_cpus=slots.cpus, num_gpus=slots.gpus, max_retries=0)(final_evaluation)
 
 
-def final_evaluation(job: Job, slots: Slots) -> str | None:
+def final_evaluation(name: str, job: Job, slots: Slots) -> str | None:
     """Runs one job. A multi-GPU trial is trained by all its workers, and evaluated by one."""
     import ray
 
     from sweep.search.ray_train import run_trial_on
 
     if slots.workers == 1:
-        prepare_process(slots)
-        return job.run(slots.device)
-    worker = slots.per_worker
-    return job.train(partial(run_trial_on, slots)) or ray.get(as_task(worker).remote(job, worker))
+        with heartbeats.sending(name, job.config.train.timeout_minutes):
+            prepare_process(slots)
+            return job.run(slots.device)
+    failure, worker = job.train(partial(run_trial_on, slots, name)), slots.per_worker
+    return failure or ray.get(as_task(worker).remote(name, job, worker))

@@ -20,6 +20,7 @@ from sweep.planning.cost import Cost
 from sweep.planning.plan import Plan, make_plan
 from sweep.planning.request import Request, Scope
 from sweep.records.folder import STEP_TIME
+from sweep.records.progress import progress
 from sweep.records.trials import Record
 from sweep.report.pictures import write_final_pictures
 from sweep.report.reporter import Reporter
@@ -48,10 +49,12 @@ def execute_sweep(request: Request, start: StartExecutor = start_ray) -> Summary
         briefing.print_if_finals_dominate(cost)
 
     with claim_folder(plan) as sweep_id, start(plan, request.address, "run") as executor:
+        progress.update({"trials": plan.space.run_cap, "final_runs": cost.trained_again})
         if not plan.space.device_hours:
             executor.fill_caches(plan.search_needs("run"))
             return search_and_evaluate(plan, sweep_id, executor)
         spending = Spending(plan, measure_budget(plan, cost, executor), started)
+        progress["ends_at"] = time.time() + spending.budget.total - spending.seconds
         with spending.counting():
             fill_all_caches(plan, executor)
             return search_and_evaluate(plan, sweep_id, executor, spending.deadline)
@@ -86,14 +89,14 @@ def search_and_evaluate(
 def run_search(search: Search, executor: Executor, reporter: Reporter) -> list[Record]:
     if search.records:
         say("Resuming", f"{search.out}, which has {len(search.records)} of its trials")
+    progress["phase"] = "searching"
     search.callbacks.append(reporter.on_trial)
     try:
         with reporter.table.live():
             executor.run_trials(search)
     finally:
         search.interrupt()  # marks any trial that has been left unfinished
-    if search.fault:
-        raise search.fault
+    search.check()
     reporter.after_search(ran_out=True)
     return search.records
 
@@ -104,6 +107,8 @@ def evaluate_candidates(
     """`only` names the one trial to evaluate, with its baseline."""
     if not candidates:
         return
+    fresh = {run.folder for candidate in candidates for run in candidate.runs if run.is_fresh}
+    progress.update({"phase": "evaluating", "final_runs": len(fresh)})
     reporter.final = final = FinalEvaluation(reporter.plan, candidates, reporter.tracker, only)
     final.evaluate(executor.fill_caches, executor.compute, executor.evaluate)
     write_final_pictures(reporter.plan.out, final.jobs)

@@ -65,12 +65,14 @@ def start_ray(plan: Plan, address: str | None, scope: Scope) -> Iterator[Executo
     resources = plan.space.strategy.resources
     with connect(address, resources.wants_gpus) as cluster:
         from sweep.cluster.visibility import check_visible
+        from sweep.cluster.watchdog import watching
 
         print_cluster(cluster)
         if scope != "cache":
             choose_slots(resources, cluster.nodes, plan.space.run_cap)
-        check_visible(plan, cluster)
-        yield RayExecutor(plan.data, resources, cluster.nodes)
+        with watching(resources.wait_minutes):
+            check_visible(plan, cluster)
+            yield RayExecutor(plan.data, resources, cluster.nodes)
 
 
 class LocalExecutor(Executor):

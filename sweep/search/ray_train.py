@@ -9,6 +9,7 @@ import ray
 
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.errors import DriverError, WorkerLost
+from sweep.cluster import heartbeats
 from sweep.cluster.resources import Slots, prepare_process
 from sweep.search.worker import FAULTS, NO_GPU, TrialJob, TrialUpdate, TrialUpdates, run_trial
 
@@ -39,31 +40,39 @@ class Relay:
         await self.answers.put(continues)
 
 
-def run_trial_on(slots: Slots, job: TrialJob, dataset: Dataset) -> TrialUpdates:
-    """As `run_trial`, from the process in which Ray has placed the trial."""
+def run_trial_on(slots: Slots, name: str, job: TrialJob, dataset: Dataset) -> TrialUpdates:
+    """As `run_trial`, from the process in which Ray has placed the trial.
+
+    `name` is what the watchdog knows it by.
+    """
     if slots.workers > 1:
-        return run_trial_distributed(slots, job, dataset)
-    return run_trial_here(slots, job, dataset)
+        return run_trial_distributed(slots, name, job, dataset)
+    return run_trial_here(slots, name, job, dataset)
 
 
 def run_trial_here(
-    slots: Slots, job: TrialJob, dataset: Dataset, distributed: "DistributedContext | None" = None
+    slots: Slots,
+    name: str,
+    job: TrialJob,
+    dataset: Dataset,
+    distributed: "DistributedContext | None" = None,
 ) -> TrialUpdates:
-    try:
-        prepare_process(slots)
-    except DriverError as error:
-        yield TrialUpdate(outcome=NO_GPU, reason=str(error))
-        return
-    yield from run_trial(job, dataset, slots.device, distributed)
+    with heartbeats.sending(name, job.config.train.timeout_minutes):
+        try:
+            prepare_process(slots)
+        except DriverError as error:
+            yield TrialUpdate(outcome=NO_GPU, reason=str(error))
+            return
+        yield from run_trial(job, dataset, slots.device, distributed)
 
 
-def run_trial_distributed(slots: Slots, job: TrialJob, dataset: Dataset) -> TrialUpdates:
+def run_trial_distributed(slots: Slots, name: str, job: TrialJob, dataset: Dataset) -> TrialUpdates:
     """Closing it stops the workers and frees their resources. Raises `WorkerLost` if one dies."""
     relay = Actor.remote()
     # A task, as `fit` blocks. Outside Tune's placement group, or removing that would also kill the
     # actor with which Ray Train frees the resources of a trial whose driver has died.
     fit = ray.remote(num_cpus=0, max_retries=0, scheduling_strategy="DEFAULT")(fit_torch_trainer)
-    fitting = fit.remote(slots, job, dataset, relay)
+    fitting = fit.remote(slots, name, job, dataset, relay)
     try:
         while True:
             coming = relay.next_update.remote()
@@ -81,7 +90,7 @@ def run_trial_distributed(slots: Slots, job: TrialJob, dataset: Dataset) -> Tria
         ray.wait([fitting], timeout=GRACE)
 
 
-def fit_torch_trainer(slots: Slots, job: TrialJob, dataset: Dataset, relay: Any) -> None:
+def fit_torch_trainer(slots: Slots, name: str, job: TrialJob, dataset: Dataset, relay: Any) -> None:
     from ray.train import RunConfig, ScalingConfig
     from ray.train.torch import TorchTrainer
 
@@ -94,7 +103,7 @@ def fit_torch_trainer(slots: Slots, job: TrialJob, dataset: Dataset, relay: Any)
     with tempfile.TemporaryDirectory() as scratch:  # Train's snapshots are never read
         TorchTrainer(
             train_loop_per_worker,
-            train_loop_config={"slots": each, "job": job, "dataset": dataset, "relay": relay},
+            train_loop_config={"slots": each, "trial": (name, job, dataset), "relay": relay},
             scaling_config=scaling,
             run_config=RunConfig(f"{job.folder.name}-{uuid.uuid4().hex[:6]}", scratch),
         ).fit()
@@ -105,7 +114,8 @@ def train_loop_per_worker(given: dict[str, Any]) -> None:
     from ssl_lib.train.distributed import DistributedContext
 
     distributed, slots = DistributedContext.of_process_group(), given["slots"]
-    for update in run_trial_here(slots, given["job"], given["dataset"], distributed):
+    name, job, dataset = given["trial"]
+    for update in run_trial_here(slots, name, job, dataset, distributed):
         # A fault may be one worker's alone, while the others wait for it in an exchange.
         is_fault = update.outcome in ("failed", *FAULTS)
         reports = distributed.is_main or is_fault

@@ -1,6 +1,7 @@
 """Runs a search's trials on Ray Tune."""
 
 import logging
+import signal
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -15,6 +16,7 @@ from ssl_lib.caches.dataset import Dataset
 from sweep.cluster.gpu_sharing import slots_for, with_share
 from sweep.cluster.resources import Node, Slots
 from sweep.cluster.retries import exceeded_gpu_share
+from sweep.records.progress import progress
 from sweep.records.trials import Record, read_record
 from sweep.search.ray_train import run_trial_on
 from sweep.search.search import Search
@@ -30,6 +32,7 @@ def run_trials(search: Search, datasets: dict[str, Dataset], nodes: list[Node]) 
     asked = search.space.strategy.resources
     slots = slots_for(asked, search.space.all_configs, nodes, search.trials_left)
     say("Running", str(slots))
+    progress["slots"] = slots.count
     run_tuner(search, datasets, slots)
     while search.needs_whole_gpu and not search.fault:
         alone = with_share(asked, 1, nodes, len(search.needs_whole_gpu))
@@ -56,19 +59,35 @@ def run_tuner(search: Search, datasets: dict[str, Dataset], slots: Slots) -> Non
                 trial_name_creator=lambda trial: records[trial.trial_id].trial,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
-            run_config=tune.RunConfig(name="search", storage_path=scratch, verbose=0),
+            run_config=tune.RunConfig(
+                name="search", storage_path=scratch, verbose=0, callbacks=[KeepSignalHandler()]
+            ),
         ).fit()
 
 
 def ssl_trial(config: dict[str, Any], datasets: dict[str, Dataset], slots: Slots) -> None:
     job = config["job"]
-    with closing(run_trial_on(slots, job, datasets[data_identity(job.config)])) as updates:
+    dataset = datasets[data_identity(job.config)]
+    with closing(run_trial_on(slots, job.folder.name, job, dataset)) as updates:
         for update in updates:
             tune.report({"update": update})
             if slots.workers > 1 and (own := read_record(job.folder)) and own.status == "pruned":
                 return
     if update.outcome == "failed":
         raise RuntimeError(update.reason)  # retires the process, whose CUDA state may be broken
+
+
+class KeepSignalHandler(tune.Callback):
+    """Tune takes over SIGUSR1, and would end the search at once as if it were finished."""
+
+    def __init__(self) -> None:
+        self.handler = signal.getsignal(signal.SIGUSR1)
+
+    def setup(self, **_: Any) -> None:
+        signal.signal(signal.SIGUSR1, self.handler)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
 
 
 class SearchAdapter:
@@ -134,4 +153,4 @@ class RecordScheduler(SearchAdapter, FIFOScheduler):
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         if (record := self.records[trial.trial_id]).status == "running":
             with self.stopping_on_os_error():
-                self.search.lost(record, Path(trial.error_file).read_text())
+                self.search.lost(record, Path(trial.error_file).read_text(errors="replace"))

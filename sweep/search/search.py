@@ -8,9 +8,11 @@ from contextlib import contextmanager
 
 from ssl_lib.config.resolve import effective_settings
 from ssl_lib.config.settings import Config
+from ssl_lib.errors import as_utf8
 from ssl_lib.evaluate.metrics.base import Metric
 from ssl_lib.io.storage import Folder
 from ssl_lib.train.history import LAST
+from sweep.cluster.heartbeats import timeouts
 from sweep.cluster.retries import RETRIED_ON_WHOLE_GPU, RetryPolicy
 from sweep.records.priors import stored_priors
 from sweep.records.trials import (
@@ -21,6 +23,7 @@ from sweep.records.trials import (
     trial_folder,
     write_record,
 )
+from sweep.search.failures import FailureStreak
 from sweep.search.paused import PausedCheckpoints
 from sweep.search.promotion import Deadline, DeadlineOf, Promoter
 from sweep.search.proposer import Proposer
@@ -50,6 +53,7 @@ class Search:
         self._within_budget = deadline
         self.records = load_records(out)
         self.callbacks: list[Callable[[Record], None]] = []
+        self._failures = FailureStreak(self.records)
         retries = [] if self._is_spent else [x for x in self.records if x.is_retryable]
         self._waiting = [x for x in self.records if x.status in UNFINISHED or x in retries]
         for record in self._waiting:
@@ -81,7 +85,7 @@ class Search:
         None means that there is nothing to do until a running trial reports.
         """
         self._first_start = self._first_start or time.time()
-        if self.fault or self.needs_whole_gpu:
+        if self.fault or self.needs_whole_gpu or self._failures.is_too_long:
             return None
         if self._only and not (self._waiting and self._waiting[0].trial in self._only):
             return None
@@ -181,13 +185,23 @@ class Search:
 
     def lost(self, record: Record, error: object) -> None:
         """A running trial's process has died."""
+        timeout = timeouts.get(record.trial)
         if reason := self._retries.reason_to_give_up(record.trial, len(record.history), error):
-            trial_folder(self.out, record.trial).write(ERROR, str(error).encode())
-            self._end(record, "failed", f"{reason}; {ERROR} has Ray's error")
+            details = timeout.stacks if timeout else str(error)
+            trial_folder(self.out, record.trial).write(ERROR, as_utf8(details).encode())
+            what = "shows where it was" if timeout else "has Ray's error"
+            self._end(record, "failed", f"{reason}; {ERROR} {what}")
         else:
             self._lost.add(record.trial)
             self._waiting.insert(0, record)
             self._suspend(record, "its process or its node was lost")
+
+    def check(self) -> None:
+        """Once no trial is running, raises whatever has ended the search before its time."""
+        if self.fault:
+            raise self.fault
+        if self._failures.is_too_long and self.trials_left != 0:
+            raise self._failures.error()
 
     def interrupt(self) -> None:
         for record in self.records:
@@ -233,5 +247,6 @@ class Search:
 
     def _store(self, record: Record) -> None:
         write_record(trial_folder(self.out, record.trial), record)
+        self._failures.follow(record)
         for callback in self.callbacks:
             callback(record)

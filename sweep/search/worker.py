@@ -9,8 +9,17 @@ from typing import TYPE_CHECKING
 
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.config.settings import Config
-from ssl_lib.errors import Diverged, DriverError, LostShard, StorageError, WorkerLost
+from ssl_lib.errors import (
+    Diverged,
+    DriverError,
+    LostShard,
+    StorageError,
+    WorkerLost,
+    as_utf8,
+    describe_error,
+)
 from ssl_lib.evaluate.metrics.base import Metric
+from ssl_lib.io.preemption import Preempted
 from ssl_lib.io.storage import Folder
 from ssl_lib.train.history import Evaluation
 from sweep.records.trials import Record
@@ -97,15 +106,17 @@ def run_trial(
             if is_due or len(trial.history) > reported_rows:
                 yield update()
     except Diverged as error:
-        yield replace(update(), outcome="diverged", reason=str(error))
+        yield replace(update(), outcome="diverged", reason=as_utf8(str(error)))
     except (StorageError, LostShard) as error:
-        yield replace(update(), outcome=INTERRUPTED, reason=str(error))
+        yield replace(update(), outcome=INTERRUPTED, reason=as_utf8(str(error)))
     except WorkerLost:
         raise
-    except Exception as error:
+    except Preempted:
+        yield update()
+        raise
+    except (Exception, SystemExit) as error:
         with suppress(OSError):
-            job.folder.write(ERROR, "".join(traceback.format_exception(error)).encode())
-        cause = "".join(traceback.format_exception_only(error)).strip()
-        yield replace(update(), outcome="failed", reason=cause)
+            job.folder.write(ERROR, as_utf8("".join(traceback.format_exception(error))).encode())
+        yield replace(update(), outcome="failed", reason=describe_error(error))
     else:
         yield replace(update(), outcome="completed")

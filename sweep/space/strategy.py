@@ -73,6 +73,7 @@ class Resources(Section):
     gpus_per_trial: float | None = setting(None, "GPUs of a trial, or its share of one", ge=0)
     workers_per_trial: int = setting(1, "Processes that divide a trial's batches", ge=1, le=1024)
     max_concurrent: int | None = setting(None, "At most this many trials at once", ge=1)
+    wait_minutes: float = setting(60, "Give up if no node can run anything for this long", gt=0)
 
     @property
     def wants_gpus(self) -> bool:

@@ -1,0 +1,57 @@
+"""`progress.json`: what the running command knows and the records do not, for `status`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, TypedDict
+
+from ssl_lib.io.storage import Folder
+from sweep.records.presence import present, read_presence
+
+PROGRESS = "progress.json"
+SILENCE = 60  # seconds after which a command on another machine is taken to be dead
+
+
+class Caching(TypedDict):
+    stage: str
+    done: int
+    total: int
+    seconds: float
+
+
+class Progress(TypedDict, total=False):
+    phase: Literal["starting", "searching", "evaluating"]
+    caching: Caching | None  # in any phase
+    waiting: str | None  # for what, if nothing can run
+    working: list[str]  # the trials and jobs that have a process
+    error: str  # with which the command ended
+    was_interrupted: bool
+    # For the time that is left:
+    trials: int | None  # at most
+    slots: int  # trials that run at once
+    final_runs: int  # encoders that the final evaluation trains
+    ends_at: float  # when the budget does
+
+
+progress = Progress()  # of this process's command
+LASTING = ("trials", "slots", "final_runs")  # these hold until a later command knows better
+
+
+@contextmanager
+def showing_progress(out: Folder) -> Iterator[None]:
+    shown: dict[str, Any] = progress  # type: ignore[assignment]
+    before = read_progress(out)
+    shown.clear()
+    shown.update({name: before[name] for name in LASTING if name in before}, phase="starting")
+    with present(out, PROGRESS, shown.copy):
+        try:
+            yield
+        except KeyboardInterrupt:
+            progress["was_interrupted"] = True
+            raise
+        except Exception as error:
+            progress["error"] = str(error) or type(error).__name__
+            raise
+
+
+def read_progress(out: Folder) -> dict[str, Any]:
+    return read_presence(out, PROGRESS, SILENCE)
