@@ -11,16 +11,12 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from ssl_lib.errors import InputError
-from ssl_lib.io.addresses import opened
+from ssl_lib.io.checkpoint_header import read_metadata as read_metadata
+from ssl_lib.io.storage import Damaged as Damaged
 from ssl_lib.io.storage import Folder
 
 FORMAT = 1
-MAX_HEADER = 10**7  # bytes
 CAUSES = {FileNotFoundError: "it is missing", KeyError: "ssl-sweep did not write it"}
-
-
-class Damaged(InputError):
-    pass
 
 
 def save(
@@ -49,17 +45,6 @@ def load(folder: Folder, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
     if metadata["format"] > FORMAT:
         raise InputError(f"{folder.path_of(name)} is from a newer ssl-sweep; upgrade to read it.")
     return tensors, metadata
-
-
-def read_metadata(path: str) -> dict[str, Any] | None:
-    """A checkpoint's metadata, from its header alone, or None for anyone else's file."""
-    with opened(path) as file:
-        length = int.from_bytes(file.read(8), "little")
-        header = file.read(min(length, MAX_HEADER))
-    try:
-        return json.loads(json.loads(header)["__metadata__"]["ssl_sweep"])
-    except (ValueError, KeyError, TypeError):
-        return None
 
 
 def checksum(tensors: Mapping[str, Tensor], metadata: str) -> str:

@@ -25,6 +25,10 @@ from ssl_lib.io.addresses import check_reachable, full_address, info, is_remote,
 REQUESTS = 16  # concurrent requests, each of which mostly waits
 
 
+class Damaged(InputError):
+    """A file is cut short, or is not what was written."""
+
+
 @dataclass(frozen=True)
 class Folder:
     path: str  # absolute, or an s3:// address
@@ -136,13 +140,11 @@ class Folder:
         with located(self.path_of(name)) as (filesystem, path), suppress(FileNotFoundError):
             filesystem.delete_file(path)
 
-    def read_json(self, name: str) -> Any:
+    def read_json(self, name: str, advice: str = "Delete it to have it made again.") -> Any:
         try:
             return json.loads(self.read(name))
         except ValueError as error:
-            raise InputError(
-                f"{self.path_of(name)} is damaged ({error}). Delete it to have it made again."
-            ) from None
+            raise Damaged(f"{self.path_of(name)} is damaged ({error}). {advice}") from None
 
     def write_json(self, name: str, value: Any) -> None:
         self.write(name, json.dumps(value, indent=1, allow_nan=False).encode())

@@ -7,9 +7,11 @@ from sweep.terminal import say
 
 def report(out: SweepFolder, overrides: SetOption = None) -> None:
     """Rebuild report.html, also while the sweep runs."""
+    from sweep.report.conclusion import print_losses
     from sweep.report.page import PAGE, Report
 
     folder = Folder.for_writing(out, "OUT")
     given = sections_of(overrides, ["eval.report_images"]).get("eval", {})
-    Report(folder, given.get("report_images")).write()
+    (page := Report(folder, given.get("report_images"))).write()
+    print_losses(page.sweep)
     say("Report", folder.path_of(PAGE))

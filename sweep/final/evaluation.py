@@ -11,18 +11,16 @@ from sweep.final.candidates import Candidate, asked_trials
 from sweep.final.job import FinalJob, Job
 from sweep.final.jobs import FinalJobs
 from sweep.final.results import write_final_results
-from sweep.final.tasks import Outcomes
+from sweep.final.retraining import RunJobs, retrain, retrainings_of_runs, retrainings_of_trials
 from sweep.final.transfers import TransferJob
 from sweep.planning.plan import Plan
-from sweep.records.folder import FIGURES, FINALISTS
 from sweep.records.throttle import Throttle
-from sweep.records.trials import RANKED, Record
+from sweep.records.trials import RANKED, Record, load_records
 from sweep.terminal import count, say
 
 TIMING = "the encoders' speed"
 
 Fill = Callable[[Iterable[Need]], object]
-RunJobs = Callable[[dict[str, Job]], Outcomes]
 
 
 class FinalEvaluation:
@@ -50,13 +48,13 @@ class FinalEvaluation:
         jobs = self.jobs
         fill_images(jobs.image_needs())
         fill_features(jobs.feature_needs())
+        retrain(self._retrainings(), run_jobs)
         runs = {name: job for name in self._wanted() if not (job := jobs.of_runs[name]).is_done}
         # Two names for one encoder share a folder, so it is scored once.
         names = {job.scoring.folder.path: name for name, job in jobs.of_references.items()}
         distinct = {name: jobs.of_references[name] for name in names.values()}
         references = {name: each for name, each in distinct.items() if not each.is_done}
-        if self.plan.out.has(FINALISTS) or not self.plan.out.has(FIGURES):
-            self._write()  # unless that would overwrite a table whose list of finalists is missing
+        self._write()
 
         untrained = sum(not (r := job.record) or r.status not in RANKED for job in runs.values())
         parts = {"encoder": len(runs), "reference": len(references)}
@@ -77,6 +75,11 @@ class FinalEvaluation:
                 f"The final evaluation failed for {some(self._failures)}. What is done is kept, "
                 "and the same command tries the rest again."
             )
+
+    def _retrainings(self) -> dict[str, Job]:
+        plan, names = self.plan, [candidate.name for candidate in self.candidates]
+        of_trials = retrainings_of_trials(plan, load_records(plan.out), names, self.asked)
+        return of_trials | retrainings_of_runs({x: self.jobs.of_runs[x] for x in self._wanted()})
 
     def _run(self, run_jobs: RunJobs, due: dict[str, Job], followed: dict[str, FinalJob]) -> None:
         throttle = Throttle()

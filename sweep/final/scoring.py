@@ -14,13 +14,11 @@ from ssl_lib.evaluate.predictions import Predictions
 from ssl_lib.evaluate.shots import DRAWS
 from ssl_lib.io.storage import Folder
 from sweep.final.hits import pack
-from sweep.records.folder import EXAMPLES, PREDICTIONS
+from sweep.records.folder import EXAMPLES, PREDICTIONS, RESULT
 from sweep.records.trials import FORMAT
 
 if TYPE_CHECKING:
     from ssl_lib.encoders.evaluator import Evaluator
-
-RESULT = "final.json"
 
 TestSets = dict[str, Images | CorruptedImages]  # by their identities, the clean one first
 ByDepth = dict[str, Predictions]

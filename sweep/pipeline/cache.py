@@ -1,6 +1,7 @@
 """`cache`: the first steps of a run, for every split."""
 
 from sweep.pipeline.dry_run import dry_run
+from sweep.pipeline.evaluate import has_run_out
 from sweep.pipeline.execute import Summary
 from sweep.pipeline.executors import start_ray
 from sweep.planning.checks import check_plan
@@ -9,7 +10,6 @@ from sweep.planning.data_briefing import print_data
 from sweep.planning.data_summary import summarize_data
 from sweep.planning.plan import make_plan
 from sweep.planning.request import Request
-from sweep.records.folder import search_has_ended
 from sweep.records.trials import load_records
 from sweep.report.summary import search_status, write_splits, write_summary
 from sweep.terminal import say
@@ -30,5 +30,5 @@ def build_caches(request: Request) -> Summary:
         write_splits(plan.out, plan.data.catalog.split()[0])
         say("Files", plan.out.path_of("summary.json"))
         status = search_status(records, plan.metric) if records else "complete"
-        ended = search_has_ended(plan.out)
+        ended = has_run_out(plan) if records else False
         return write_summary(plan, records, status, data, executor.counts, ended)

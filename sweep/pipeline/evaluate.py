@@ -14,10 +14,11 @@ from sweep.planning.checks import check_plan
 from sweep.planning.claim import claim_folder
 from sweep.planning.plan import Plan, make_plan
 from sweep.planning.request import Request
-from sweep.records.folder import SPACE, opened_space, search_has_ended
+from sweep.records.folder import SPACE, SUMMARY, opened_space, search_has_ended, space_folder
 from sweep.records.ranking import finished_trial
 from sweep.records.trials import UNFINISHED, Record, load_records
 from sweep.report.reporter import Reporter
+from sweep.search.search import Search
 from sweep.space.loading import RECORDED
 from sweep.terminal import note
 
@@ -34,7 +35,11 @@ def evaluate_sweep(request: Request, trial: str | None) -> Summary:
         settings["eval.finalists"] = 1
     cache = request.cache or stored[RECORDED].get("cache")
     request = replace(
-        request, space=out.path_of(SPACE), out=out.path, cache=cache, settings=settings
+        request,
+        space=space_folder(out).path_of(SPACE),
+        out=out.path,
+        cache=cache,
+        settings=settings,
     )
     plan, records = make_plan(request, request.load_space()), load_records(out)
     trial = check_finished(plan, records, trial)
@@ -47,10 +52,17 @@ def evaluate_sweep(request: Request, trial: str | None) -> Summary:
         executor.fill_caches(plan.search_needs("evaluate"))
         records = load_records(out)  # again, now that no other command can change them
         with Reporter(plan, sweep_id, records, executor.counts) as reporter:
-            reporter.after_search(ran_out=search_has_ended(out))
+            reporter.after_search(ran_out=has_run_out(plan))
             candidates = choose_candidates(plan, records, asked=[trial] if trial else [])
             evaluate_candidates(candidates, executor, reporter, only=trial)
     return reporter.summary
+
+
+def has_run_out(plan: Plan) -> bool:
+    """`summary.json` says whether the search has. If that is lost, a full `run_cap` shows it."""
+    if plan.out.has(SUMMARY):
+        return search_has_ended(plan.out)
+    return Search(plan.space, plan.metric, plan.out).trials_left == 0
 
 
 def check_finished(plan: Plan, records: list[Record], trial: str | None) -> str | None:

@@ -11,14 +11,16 @@ import yaml
 from ssl_lib.io.digests import digest_bytes
 from sweep.planning.plan import Plan
 from sweep.planning.resuming import check_same_sweep
+from sweep.records.backups import write_json_with_backup, write_with_backup
 from sweep.records.defaults import write_defaults
-from sweep.records.folder import OWN_METHODS, PRIORS, SPACE, stored_space
+from sweep.records.folder import FORMAT, OWN_METHODS, PACKAGES, PRIORS, SPACE, stored_space
 from sweep.records.lock import exclusive_lock
+from sweep.records.lost import describe_lost, summarize_lost
 from sweep.records.priors import read_priors
-from sweep.records.trials import FORMAT
+from sweep.records.repair import repair
+from sweep.records.trials import load_records
 from sweep.space.loading import RECORDED
-
-PACKAGES = ("ssl-sweep", "torch", "torchvision", "transformers", "ray", "optuna", "numpy", "pillow")
+from sweep.terminal import say
 
 
 @contextmanager
@@ -31,7 +33,9 @@ def claim_folder(plan: Plan) -> Iterator[str]:
         # Another sweep may be writing the newer ones.
         plan.data.cache.remove_partials(older_than=24 * 3600)
         stored = stored_space(out)
-        if growth := check_same_sweep(plan, may_grow=True):
+        growth = check_same_sweep(plan, may_grow=True)
+        repair(out)
+        if growth:
             growth.apply(out)
             stored = None if growth.epochs_before else stored  # W&B needs new runs
         recorded: dict[str, Any] = {
@@ -49,12 +53,15 @@ def claim_folder(plan: Plan) -> Iterator[str]:
                 "latest_versions": recorded["versions"],
             }
         document = plan.space.as_yaml() | {RECORDED: recorded}
-        out.write(SPACE, yaml.safe_dump(document, sort_keys=False, allow_unicode=True).encode())
+        text = yaml.safe_dump(document, sort_keys=False, allow_unicode=True)
+        write_with_backup(out, SPACE, text.encode())
         write_defaults(out, plan.space)
         if (priors := read_priors(plan.space.strategy.prior_runs or (), out)) or out.has(PRIORS):
-            out.write_json(PRIORS, priors)
+            write_json_with_backup(out, PRIORS, priors)
         backbones = {config.model.architecture.source for config in plan.space.all_configs}
         for source in backbones | {code.source for code in plan.space.methods.values()}:
             if source:
                 (out / OWN_METHODS).write(f"{digest_bytes(source)}.py", source)
+        for text in describe_lost(summarize_lost(out, load_records(out), plan.metric), plan.metric):
+            say("Lost", text, "bold red")
         yield recorded["id"]

@@ -6,7 +6,8 @@ from typing import Any
 from ssl_lib.config.keys import flatten
 from ssl_lib.errors import some
 from ssl_lib.io.storage import Folder
-from sweep.records.folder import DEFAULTS, EARLIER, OUTPUTS, OWN_METHODS, PRIORS, SPACE
+from sweep.records.backups import BACKUPS
+from sweep.records.folder import BACKED_UP, EARLIER, OUTPUTS, OWN_METHODS
 from sweep.records.trials import RECORD, load_records, trial_folder, write_record
 from sweep.space.parameters import Choice, includes
 from sweep.space.space import Space
@@ -80,12 +81,12 @@ class Growth:
 
 def move_sweep(out: Folder, to: Folder) -> None:
     """What is moved is a sweep's folder in its own right. The records go last."""
-    shared = SPACE, DEFAULTS, PRIORS
+    shared = *BACKED_UP, *(f"{BACKUPS}/{name}" for name in BACKED_UP)
     code = [f"{OWN_METHODS}/{name}" for name in (out / OWN_METHODS).names()]
     for folder, _, name in (each.rpartition("/") for each in (*shared, *code) if out.has(each)):
         (to / folder).write(name, (out / folder).read(name))
     files = [name for name in OUTPUTS if name not in shared and out.has(name)]
-    for part in "confirm", "trials":
+    for part in "confirm", "trials", f"{BACKUPS}/confirm", f"{BACKUPS}/trials":
         files += [f"{part}/{k}" for k, v in (out / part).entries(True).items() if v.is_file]
     for name in sorted(files, key=lambda name: name.endswith(RECORD)):
         out.rename(name, f"{EARLIER}/{to.name}/{name}")

@@ -13,16 +13,24 @@ from sweep.planning.data import DataPlan
 from sweep.planning.growth import Growth
 from sweep.planning.plan import Plan
 from sweep.planning.weights import SweepWeights
-from sweep.records.folder import OWN_METHODS, SPLITS, stored_space
-from sweep.records.trials import load_records
+from sweep.records.backups import if_whole
+from sweep.records.folder import OWN_METHODS, SPACE, SPLITS, SUMMARY, read_json, stored_space
+from sweep.records.tables import rows_of
+from sweep.records.trials import Record, load_records
 from sweep.space.loading import RECORDED
+from sweep.space.parameters import Choice, includes
 from sweep.space.strategy import EarlyTerminate
+from sweep.terminal import note
 
 
 def check_same_sweep(plan: Plan, may_grow: bool) -> Growth | None:
     """Returns how the sweep has grown, if the folder has any trials."""
     stored = stored_space(plan.out)
-    if stored is None or not (records := load_records(plan.out)):
+    if not (records := load_records(plan.out)):
+        return None
+    if stored is None:
+        refuse(plan, changes_without_space(plan, records))
+        note(f"{plan.out.path_of(SPACE)} is damaged, and this command's space takes its place.")
         return None
     growth = Growth(plan.space, stored)
     if may_grow and (space := growth.space_before) is not plan.space:
@@ -32,10 +40,7 @@ def check_same_sweep(plan: Plan, may_grow: bool) -> Growth | None:
     before, now = search_definition(stored), search_definition(now)
     changed = {k: (v, now.get(k, "not fixed")) for k, v in before.items() if now.get(k, ...) != v}
     changed |= {k: ("not swept", now[k]) for k in plan.space.parameters if k not in before}
-    # The records also hold what the space does not: each method's own defaults, and a user's code.
-    for record in [] if changed else [each for each in records if each.history]:
-        changed |= changed_since(record.settings, plan.space.config(record.params))
-    changes = [describe_change(k, *values) for k, values in changed.items() if k not in LOCATIONS]
+    changes = describe_changes(changed or changed_settings(plan, records))
     if not changes and stored[RECORDED]["data"] != plan.fingerprint:
         changes = changed_images(plan) or [
             "its images, labels, depth source, views' source, teacher or model.init have changed"
@@ -47,12 +52,38 @@ def check_same_sweep(plan: Plan, may_grow: bool) -> Growth | None:
                 "the weights of depth.model have changed (for a model on Hugging Face, "
                 f"--set depth.model=NAME@{revision} gives the old ones)"
             ]
+    refuse(plan, changes)
+    return growth
+
+
+def refuse(plan: Plan, changes: list[str]) -> None:
     if changes:
         raise InputError(
             f"--out: {plan.out} holds a different sweep: {some(changes)}. Undo that, or run it "
             "with another --out."
         )
-    return growth
+
+
+def changed_settings(plan: Plan, records: list[Record]) -> dict[str, tuple[Any, Any]]:
+    """The records also hold what the space does not: methods' own defaults, and a user's code."""
+    changed: dict[str, tuple[Any, Any]] = {}
+    for record in (each for each in records if each.history):
+        changed |= changed_since(record.settings, plan.space.config(record.params))
+    return changed
+
+
+def changes_without_space(plan: Plan, records: list[Record]) -> list[str]:
+    """What the other files show, if `space.yaml` is lost."""
+    swept = plan.space.parameters
+    changes = [
+        f"trial {record.trial} is not in this space"
+        for record in records
+        if record.params.keys() != swept.keys()
+        or not all(includes(swept[k], Choice([v])) for k, v in record.shown_params.items())
+    ]
+    metric = (if_whole(read_json, plan.out, SUMMARY) or {}).get("metric", plan.metric.name)
+    changes += [describe_change("metric", metric, plan.metric.name)] * (metric != plan.metric.name)
+    return changes or describe_changes(changed_settings(plan, records)) or changed_images(plan)
 
 
 def changed_images(plan: Plan) -> list[str]:
@@ -60,9 +91,8 @@ def changed_images(plan: Plan) -> list[str]:
 
     It lists no unreadable image and no copy.
     """
-    if not plan.out.has(SPLITS):
+    if not (before := {row["path"]: row for row in rows_of(plan.out, SPLITS)}):
         return []
-    before = {row["path"]: row for row in plan.out.read_table(SPLITS).to_pylist()}
     items = {item.name: item for item in plan.data.catalog.items}
     used = plan.data.catalog.split()[0].images(with_test=True)
     kept = before.keys() & items.keys()
@@ -78,6 +108,10 @@ def changed_images(plan: Plan) -> list[str]:
         for kind, names in kinds.items()
         if names
     ]
+
+
+def describe_changes(changed: dict[str, tuple[Any, Any]]) -> list[str]:
+    return [describe_change(k, *values) for k, values in changed.items() if k not in LOCATIONS]
 
 
 def describe_change(name: str, before: Any, now: Any) -> str:

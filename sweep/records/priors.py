@@ -5,7 +5,8 @@ from typing import Any
 
 from ssl_lib.errors import InputError, error_context
 from ssl_lib.io.storage import Folder
-from sweep.records.folder import EARLIER, PRIORS, opened_space
+from sweep.records.backups import read_or_backup
+from sweep.records.folder import EARLIER, PRIORS, opened_space, stored_summary
 from sweep.records.ranking import ranked_groups
 from sweep.records.trials import load_records
 from sweep.space.strategy import Objective
@@ -17,7 +18,7 @@ Priors = Sequence[list[dict[str, Any]]]  # for each sweep, its trials' settings,
 
 def read_priors(paths: Sequence[str], out: Folder) -> dict[str, list[dict[str, Any]]]:
     """Of `prior_runs`, and of what this folder held before it was given more epochs."""
-    stored = out.read_json(PRIORS) if out.has(PRIORS) else {}
+    stored = read_or_backup(Folder.read_json, out, PRIORS) or {}
     earlier = {f"{EARLIER}/{name}": out / EARLIER / name for name in (out / EARLIER).names()}
     found = {name: stored.get(name) or best_settings(folder) for name, folder in earlier.items()}
     with error_context("prior_runs"):
@@ -31,7 +32,7 @@ def read_priors(paths: Sequence[str], out: Folder) -> dict[str, list[dict[str, A
 def best_settings(sweep: Folder) -> list[dict[str, Any]]:
     """By that sweep's own metric. Only their order is kept, as its scores may be of other data."""
     objective = opened_space(sweep)["metric"]
-    summary = sweep.read_json("summary.json") if sweep.has("summary.json") else {}
+    summary = stored_summary(sweep)
     first = Objective(**(objective[0] if isinstance(objective, list) else objective))
     metric = first.metric(summary.get("metric", "knn_top1"))
     groups = ranked_groups(load_records(sweep), metric, summary.get("compared", []))
@@ -39,4 +40,4 @@ def best_settings(sweep: Folder) -> list[dict[str, Any]]:
 
 
 def stored_priors(out: Folder) -> Priors:
-    return [*out.read_json(PRIORS).values()] if out.has(PRIORS) else []
+    return [*(read_or_backup(Folder.read_json, out, PRIORS) or {}).values()]

@@ -7,7 +7,7 @@ import numpy as np
 from ssl_lib.errors import InputError, some
 from ssl_lib.evaluate.metrics.base import Metric
 from ssl_lib.io.storage import Folder
-from sweep.records.trials import RANKED, Record
+from sweep.records.trials import RANKED, Record, used_ids
 
 
 def ranked(records: Iterable[Record], metric: Metric) -> list[Record]:
@@ -36,7 +36,8 @@ def finished_trial(out: Folder, records: list[Record], metric: Metric, trial: st
         raise InputError(f"{out} has no finished trial. `ssl-sweep run` carries on.")
     name = next(iter(finished)) if trial is None else trial.strip().zfill(4)
     if name not in finished:
-        status = next((f"is {x.status}" for x in records if x.trial == name), "does not exist")
+        absent = "is deleted or lost" if name in used_ids(out) else "does not exist"
+        status = next((f"is {x.status}" for x in records if x.trial == name), absent)
         allowed = some(list(finished))
         raise InputError(f"--trial: trial {trial} {status}. Allowed, best first: {allowed}.")
     return finished[name]

@@ -1,19 +1,23 @@
 """Trial records: the truth from which the search, the tables and W&B are all derived."""
 
 import math
+import posixpath
 import re
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ssl_lib.errors import InputError
 from ssl_lib.evaluate.metrics.base import Metric
-from ssl_lib.io.storage import Folder
+from ssl_lib.io.storage import REQUESTS, Damaged, Folder
 from ssl_lib.train.history import Evaluation, best_evaluation
+from sweep.records.backups import BACKUPS, if_whole, warn_of_stand_in
+from sweep.records.folder import FORMAT as FORMAT
+from sweep.records.tables import rebuilt_trial
 
-FORMAT = 1  # of the sweep's folder
 RECORD = "trial.json"
 UNFINISHED = ("running", "interrupted")
 RANKED = ("completed", "pruned")
@@ -88,23 +92,66 @@ def trial_folder(out: Folder, trial: str) -> Folder:
     return out / "trials" / trial
 
 
+def backup_of(folder: Folder) -> tuple[Folder, str]:
+    """Where the record of `trials/ID` or `confirm/NAME` has its copy, which outlasts the folder."""
+    out, part = posixpath.split(posixpath.dirname(folder.path))
+    return Folder(out) / BACKUPS / part, f"{folder.name}.json"
+
+
+def used_ids(out: Folder) -> set[str]:
+    """Those of the trials that the sweep has, and of those that it has had."""
+    backups = (name.partition(".")[0] for name in (out / BACKUPS / "trials").names())
+    return {*filter(str.isdecimal, [*backups, *(out / "trials").names()])}
+
+
 def new_trial_id(out: Folder, records: list[Record]) -> str:
-    return f"{int(records[-1].trial) + 1 if records else 0:04}"
+    """No id is used twice, since W&B's runs and the user's own notes outlast a deleted trial."""
+    used = {*used_ids(out), *(record.trial for record in records)}
+    return f"{max(map(int, used), default=-1) + 1:04}"
 
 
 def write_record(folder: Folder, record: Record) -> None:
-    folder.write_json(RECORD, {"format": FORMAT, **asdict(record)})
+    """The backup leaves out only the progress between two evaluations."""
+    store_record(folder, RECORD, record)
+    evaluated = record.history[-1]["epoch"] if record.history else 0
+    if record.status != "running" or record.epochs <= evaluated:
+        store_record(*backup_of(folder), record)
+
+
+def store_record(folder: Folder, name: str, record: Record) -> None:
+    folder.write_json(name, {"format": FORMAT, **asdict(record)})
+
+
+def parse_record(folder: Folder, name: str) -> Record:
+    try:
+        return Record(**{k: v for k, v in folder.read_json(name).items() if k != "format"})
+    except (AttributeError, TypeError) as error:
+        raise Damaged(f"{folder.path_of(name)} is damaged: {error}") from None
 
 
 def read_record(folder: Folder) -> Record | None:
-    if not folder.has(RECORD):
-        return None
-    try:
-        return Record(**{k: v for k, v in folder.read_json(RECORD).items() if k != "format"})
-    except (AttributeError, TypeError) as error:
-        raise InputError(f"{folder.path_of(RECORD)} is damaged: {error}") from None
+    """A damaged record's backup stands in for it, unless the whole folder has been deleted."""
+    if record := if_whole(parse_record, folder, RECORD):
+        return record
+    if (record := if_whole(parse_record, *backup_of(folder))) and folder.names():
+        if written := if_whole(parse_record, folder, RECORD):  # by a running sweep, just now
+            return written
+        warn_of_stand_in(folder.path_of(RECORD), "its backup is used")
+        return record
+    return None
+
+
+def load_record(out: Folder, trial: str) -> Record | None:
+    if record := read_record(folder := trial_folder(out, trial)):
+        return record
+    if folder.names() and (fields := rebuilt_trial(out, trial)):
+        warn_of_stand_in(folder.path_of(RECORD), "it is rebuilt from the tables and its checkpoint")
+        return Record(**fields)
+    return None
 
 
 def load_records(out: Folder) -> list[Record]:
-    names = sorted(filter(str.isdigit, (out / "trials").names()), key=int)
-    return [record for name in names if (record := read_record(trial_folder(out, name)))]
+    """It writes nothing, so it needs no lock. `lost_trials` names any that it cannot return."""
+    names = sorted(filter(str.isdecimal, (out / "trials").names()), key=int)
+    with ThreadPoolExecutor(REQUESTS if out.is_remote else 1) as pool:
+        return [*filter(None, pool.map(partial(load_record, out), names))]

@@ -15,6 +15,7 @@ from ssl_lib.errors import some
 from ssl_lib.evaluate.metrics.base import standard_error
 from sweep.final.intervals import Estimate
 from sweep.final.names import MAJORITY_CLASS, UNTRAINED_NETWORK
+from sweep.records.folder import SPACE, space_folder
 from sweep.records.trials import Record
 from sweep.report.cautions import cautions_of
 from sweep.report.estimates import about_gains, difference, points, span, verdict
@@ -38,7 +39,7 @@ def answer_of(sweep: StoredSweep) -> Answer:
     best, cautions = sweep.best, cautions_of(sweep)
     if not sweep.decision:
         return Answer("No trial has finished, so there is no answer.", [], cautions)
-    space = sweep.out.path_of("space.yaml")
+    space = space_folder(sweep.out).path_of(SPACE)
     command = command_line(sweep, "train", space, best.shown_params) if best else None
     if best and best.trial != sweep.comparisons.subject:
         settings = show_params(best.shown_params) or f"trial {best.trial}"

@@ -16,6 +16,7 @@ OF_THE_REST = "Its means are of the seeds that have figures."
 def cautions_of(sweep: StoredSweep) -> list[str]:
     unfinished = ["This sweep has not finished, and its answer may change."]
     return [
+        *sweep.losses,
         *unfinished * (not sweep.is_complete),
         *on_data(sweep),
         *on_runs(sweep),

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from sweep.final.predictions import classifier_of
-from sweep.records.folder import PREDICTIONS
+from sweep.records.folder import PREDICTIONS, read_table
 from sweep.report.charts import BLUE, Chart, Json, axis, figure_of, text
 from sweep.report.formats import Table
 from sweep.report.stored import StoredSweep
@@ -23,7 +23,7 @@ class ClassFigures:
         self.sweep, self.classifier = sweep, classifier_of(sweep.headline.metric)
         self.guesses: dict[str, tuple[np.ndarray, np.ndarray]] = {}  # the labels and predictions
         if sweep.featured and sweep.out.has(PREDICTIONS):
-            table = sweep.out.read_table(PREDICTIONS, ["trial", "label", self.classifier])
+            table = read_table(sweep.out, PREDICTIONS, ["trial", "label", self.classifier])
             for name in sweep.featured:
                 if len(own := table.filter(pc.field("trial") == name)):
                     labels, guesses = (own[x].to_numpy() for x in ("label", self.classifier))

@@ -11,9 +11,15 @@ from sweep.records.trials import trial_folder
 from sweep.report import final_tables, search_tables, transfer_tables
 from sweep.report.answer import command_line
 from sweep.report.page import PAGE, Report
+from sweep.report.stored import StoredSweep
 from sweep.report.terminal_tables import print_table
 from sweep.report.trial_table import MAX_ROWS
 from sweep.terminal import count, note, say, show_params
+
+
+def print_losses(stored: StoredSweep) -> None:
+    for text in stored.losses:
+        say("Lost", text, "bold red")
 
 
 def print_conclusion(report: Report) -> None:
@@ -52,8 +58,10 @@ def print_conclusion(report: Report) -> None:
     say("Answer", report.answer.headline, "bold green")
     for finding in report.answer.findings:
         say("", finding)
+    print_losses(stored)
     for caution in report.answer.cautions if stored.comparisons.subject else ():
-        note(caution)
+        if caution not in stored.losses:
+            note(caution)
     if stored.decision.get("versus"):
         say("Export", f"{command_line(stored, 'export', out.path, {})} --to DIR")
     final = "final.parquet, " * bool(stored.evaluated)

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sweep.records.folder import EXAMPLES
+from sweep.records.folder import EXAMPLES, read_json
 from sweep.report.charts import GREY, PALETTE, Chart, Json, figure_of, text
 from sweep.report.stored import StoredSweep
 from sweep.report.thumbnails import MAP_CELLS
@@ -31,7 +31,7 @@ class Gallery:
 class Examples:
     def __init__(self, sweep: StoredSweep, shows_images: bool) -> None:
         self.sweep = sweep
-        self.stored = sweep.out.read_json(EXAMPLES) if sweep.out.has(EXAMPLES) else {}
+        self.stored = read_json(sweep.out, EXAMPLES) if sweep.out.has(EXAMPLES) else {}
         self.thumbnails = self.stored.get("thumbnails", {}) if shows_images else {}
 
     def _of_featured(self, kind: str) -> Json:

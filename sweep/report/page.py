@@ -10,6 +10,7 @@ from PIL import Image
 from ssl_lib.io.storage import Folder
 from ssl_lib.transfer.recipes import TASKS
 from ssl_lib.transfer.spec import PICTURE
+from sweep.records.folder import CORRUPTED, SAMPLES, SPACE, read_png, space_folder
 from sweep.report import charts, final_tables, references, search_tables, transfer_tables
 from sweep.report.answer import answer_in_markdown, answer_of
 from sweep.report.charts import Chart
@@ -17,7 +18,6 @@ from sweep.report.classes import ClassFigures
 from sweep.report.examples import Examples, Gallery
 from sweep.report.few_shot import accuracy_against_labels
 from sweep.report.formats import Table, latex, markdown
-from sweep.report.pictures import CORRUPTED, SAMPLES
 from sweep.report.stored import StoredSweep
 from sweep.report.thumbnails import as_data_url
 
@@ -109,7 +109,7 @@ class Report:
         page = templates.get_template("page.html").render(
             report=self,
             kind=lambda part: type(part).__name__,
-            space=out.read("space.yaml").decode(),
+            space=space_folder(out).read(SPACE).decode(),
             plotly=get_plotlyjs(),
         )
         out.write(PAGE, page.encode())
@@ -131,4 +131,5 @@ class Report:
 
     def _picture(self, title: str, name: str, note: str) -> list[Picture]:
         out = self.sweep.out
-        return [Picture(title, out.read(name), note)] if self.shows_images and out.has(name) else []
+        is_shown = self.shows_images and out.has(name)
+        return [Picture(title, read_png(out, name), note)] if is_shown else []

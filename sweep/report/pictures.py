@@ -4,11 +4,11 @@ from ssl_lib.caches.corruption_arrays import CorruptedImages
 from ssl_lib.io.storage import Folder
 from sweep.final.jobs import FinalJobs
 from sweep.planning.plan import Plan
+from sweep.records.folder import CORRUPTED, SAMPLES
 from sweep.records.ranking import ranked
 from sweep.records.trials import Record
 from sweep.report.thumbnails import write_examples
 
-SAMPLES, CORRUPTED = "samples.png", "corruptions.png"
 SAMPLE_PHOTOS = 4
 
 

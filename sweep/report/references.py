@@ -62,7 +62,8 @@ def accuracy_against_time(sweep: StoredSweep) -> list[Chart]:
     for name in shown(sweep):
         if (score := sweep.scores.of(name, figure)) is None:
             continue
-        heights += [score.low or score.mean, score.high or score.mean]
+        drawn = score.within(0, 1)
+        heights += [score.mean if end is None else end for end in (drawn.low, drawn.high)]
         if "milliseconds" in (encoder := sweep.encoders.get(name, {})):
             colour = BLUE if name.startswith(REFERENCE) else ORANGE
             symbol = "star" if name == sweep.decision.get("use") else "circle"

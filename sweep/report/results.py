@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from ssl_lib.registry import METRICS
 from sweep.planning.plan import Plan
+from sweep.records import folder
 from sweep.records.ranking import pareto_front
 from sweep.records.trials import Record
 from sweep.search.study_file import version_of
@@ -38,8 +39,8 @@ class ResultTables:
                 rows = [{"trial": record.trial, **row} for row in record.curve]
                 self._curves[record.trial] = pa.RecordBatch.from_pylist(rows, HISTORY)
         out, results = self.plan.out, results_table(self.plan, records)
-        out.write_table("history.parquet", pa.Table.from_batches(self._curves.values(), HISTORY))
-        out.write_table("results.parquet", results)
+        out.write_table(folder.HISTORY, pa.Table.from_batches(self._curves.values(), HISTORY))
+        out.write_table(folder.RESULTS, results)
         out.write("results.csv", as_csv(results))
         self._versions = versions
 

@@ -5,12 +5,25 @@ from typing import TYPE_CHECKING, Any
 
 from ssl_lib.config.corruptions import BENCHMARKS, FOR_TUNING, SEVERITIES
 from ssl_lib.errors import InputError, some
-from ssl_lib.io.storage import Folder
+from ssl_lib.io.storage import Damaged, Folder
 from sweep.final.comparisons import Comparisons
 from sweep.final.hits import with_hits
 from sweep.final.names import BASELINE, MAJORITY_CLASS, REFERENCE
 from sweep.final.scores import Figure, FinalScores
-from sweep.records.folder import FIGURES, FINALISTS, HITS, opened_space, search_has_ended
+from sweep.records.folder import (
+    FIGURES,
+    FINALISTS,
+    HITS,
+    PREDICTIONS,
+    REBUILD,
+    SUMMARY,
+    opened_space,
+    read_json,
+    read_table,
+    search_has_ended,
+    stored_summary,
+)
+from sweep.records.lost import describe_lost, summarize_lost
 from sweep.records.ranking import ranked
 from sweep.records.trials import Record, load_records
 from sweep.space.strategy import MAJORITY, UNTRAINED, Objective
@@ -44,7 +57,7 @@ class StoredSweep:
         """A command that has the `records` and the `summary` at hand gives those."""
         self.out, self.space = out, opened_space(out)
         self.records = load_records(out) if records is None else records
-        self.summary = summary or (out.read_json("summary.json") if out.has("summary.json") else {})
+        self.summary = summary or stored_summary(out)
         self.name, self.parameters = self.space["name"], self.space["parameters"]
         self.data, self.compared = self.summary.get("data", {}), self.summary.get("compared", [])
 
@@ -56,14 +69,16 @@ class StoredSweep:
         self.metric = self.metrics[0]
         self.ranking = ranked(self.records, self.metric)
         self.best = self.ranking[0] if self.ranking else None
+        if self.best and not self.summary:
+            raise Damaged(f"{out.path_of(SUMMARY)} is missing. {REBUILD}")
 
         finalists: dict[str, Any] = {"corruptions": [], "severities": [], "entrants": []}
         self.rows: list[dict[str, Any]] = []
         if out.has(FINALISTS) and out.has(FIGURES):
-            finalists, self.rows = out.read_json(FINALISTS), out.read_table(FIGURES).to_pylist()
+            finalists, self.rows = read_json(out, FINALISTS), read_table(out, FIGURES).to_pylist()
         with_shots, samples = self.rows, None
         if finalists.get("references") and out.has(HITS):
-            with_shots, samples = with_hits(self.rows, out.read_table(HITS))
+            with_shots, samples = with_hits(self.rows, read_table(out, HITS))
             self.rows = with_shots[: len(self.rows)]
         self.scores = FinalScores(finalists, with_shots, samples)
         self.comparisons = Comparisons(finalists, self.scores, self.metric)
@@ -81,6 +96,20 @@ class StoredSweep:
         self.encoders: dict[str, dict[str, Any]] = finalists.get("encoders", {})  # sizes and times
         self.timed_on: str | None = finalists.get("timed_on")
         self.decision = self.comparisons.decide(self.best.trial if self.best else None) or {}
+
+    @cached_property
+    def lost_trials(self) -> list[dict[str, Any]]:
+        return summarize_lost(self.out, self.records, self.metric)
+
+    @cached_property
+    def losses(self) -> list[str]:
+        """What the folder once had, and the answer now lacks."""
+        final = [FINALISTS, FIGURES, *[HITS, PREDICTIONS] * bool(self.references)]
+        missing = [name for name in final if not self.out.has(name)]
+        verb = "evaluate" if self.records else "compare"
+        lacks = f"The final evaluation lacks {some(missing)}, which `ssl-sweep {verb}` rebuilds."
+        is_partial = 0 < len(missing) < len(final)
+        return describe_lost(self.lost_trials, self.metric) + [lacks] * is_partial
 
     @cached_property
     def featured(self) -> list[str]:

@@ -30,7 +30,8 @@ def print_table(table: formats.Table) -> None:
                 Text(headings[number]), justify=side, overflow="fold", width=widths[number]
             )
         for row in rows:
-            shown.add_row(*(Text(row[number]) for number in columns))
+            if any(row[number] for number in columns[1:]) or not any(row[1:]):
+                shown.add_row(*(Text(row[number]) for number in columns))
         console.print(shown)
         console.print()
     if table.note:

@@ -49,6 +49,12 @@ def change_defaults(monkeypatch):
     return change
 
 
+def drop_defaults(out):
+    """As the first release left its sweeps."""
+    for folder in out, out / "backups":
+        (folder / "defaults.json").unlink()
+
+
 def settings_in(out):
     return {
         path.parent.name: json.loads(path.read_text())["settings"] for path in out.rglob(RECORD)
@@ -60,7 +66,7 @@ def test_old_and_new_trials_and_baselines_keep_them(is_first_release, request_, 
     sweep_here(request_)
     before = settings_in(request_.out)
     if is_first_release:
-        (request_.out / "defaults.json").unlink()
+        drop_defaults(request_.out)
     change_defaults()
 
     sweep_here(request_)
@@ -90,7 +96,7 @@ def test_a_sweep_from_before_the_convex_probe_and_the_gentler_defaults_keeps_its
 
     assert first_config() == ("convex", True, 0.03)
     (request.out / "trials").mkdir()
-    (request.out / "defaults.json").unlink()
+    drop_defaults(request.out)
     assert first_config() == first_config() == ("sgd", False, 1)
 
 
@@ -138,6 +144,6 @@ def test_a_sweep_of_the_first_release_keeps_its_plain_gpu_step_unless_told_other
 
     sweep_here(replace(request_, settings={"eval.finalists": 0}))
     assert step({}) == "auto"
-    (request_.out / "defaults.json").unlink()
+    drop_defaults(request_.out)
     steps = [step({}), step({}), step({"train.gpu_step": "graphed"})]
     assert steps == ["plain", "plain", "graphed"]

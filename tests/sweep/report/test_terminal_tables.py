@@ -38,3 +38,11 @@ def test_the_trials_fit_80_columns_with_every_name_whole(name, monkeypatch):
     text = captured.get()
     assert max(map(len, text.splitlines())) <= 80
     assert all(word in text for word in (*params, "0001", "completed", "0/800", "87.5"))
+
+
+def test_a_row_is_left_out_of_a_part_in_which_it_has_no_cell(monkeypatch):
+    monkeypatch.setattr(console, "_width", 30)
+    rows = [["kNN", "70.8 ± 23.1", "cannot tell apart"], ["Seeds", "3", ""]]
+    with console.capture() as captured:
+        print_table(Table("Against the baseline", ["", "Trial 0001", "Verdict"], rows))
+    assert (captured.get().count("kNN"), captured.get().count("Seeds")) == (2, 1)
