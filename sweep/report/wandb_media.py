@@ -8,7 +8,7 @@ import wandb
 from PIL import Image
 from plotly.graph_objects import Figure
 
-from sweep.records.folder import INTERVALS
+from sweep.records.folder import INTERVALS, read_table
 from sweep.report.charts import Chart
 from sweep.report.formats import Table
 from sweep.report.page import Picture, Report
@@ -16,7 +16,7 @@ from sweep.report.page import Picture, Report
 
 def intervals(report: Report) -> list[dict[str, Any]]:
     out = report.sweep.out
-    return out.read_table(INTERVALS).to_pylist() if out.has(INTERVALS) else []
+    return read_table(out, INTERVALS).to_pylist() if out.has(INTERVALS) else []
 
 
 def figures(report: Report) -> dict[str, Any]:
@@ -34,6 +34,20 @@ def figures(report: Report) -> dict[str, Any]:
             )
             summary |= {f"{name}_{part}": row[part] for part in parts}
     return summary | {"answer": " ".join([f"{report.answer.headline}.", *report.answer.findings])}
+
+
+def log_media(run: Any, report: Report) -> None:
+    """Tables become files of the run.
+
+    Left unbound they would become artifacts, which are staged outside the sweep's folder and are
+    named by absolute paths, so that a copy of the folder could not be synced.
+    """
+    wandb.Table.MAX_ROWS = wandb.Table.MAX_ARTIFACT_ROWS
+    logged = media(report)
+    for name, part in logged.items():
+        if isinstance(part, wandb.Table):
+            part.bind_to_run(run, name, 0)
+    run.log(logged)
 
 
 def media(report: Report) -> dict[str, Any]:

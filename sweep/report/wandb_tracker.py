@@ -1,52 +1,61 @@
-"""Mirrors the trial records to W&B, from a thread of the driver, so no trial ever waits for it."""
+"""Mirrors the trial records to W&B, from a thread of the driver, so no trial ever waits for it.
+
+A run is derived from a record. So whatever the service has not taken is written again, offline.
+"""
 
 import copy
 import logging
 import os
 import queue
-import shutil
-import tempfile
+import shlex
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ssl_lib.evaluate.metrics.base import Metric
 from ssl_lib.io.storage import Folder
 from sweep.planning.checks import wandb_mode
 from sweep.records.trials import Record
+from sweep.report.wandb_runs import Outage, RunDeleted, WandbRuns
 from sweep.space.strategy import Strategy
+from sweep.terminal import say
 
 if TYPE_CHECKING:
     from sweep.report.page import Report
 
-CONNECT_SECONDS = 20
-CLOSE_SECONDS = 60
+# Seconds into `close`, at which it says that it waits, turns offline, and gives up.
+QUIET_SECONDS, ONLINE_SECONDS, CLOSE_SECONDS = 5, 30, 120
+MOST_DELETIONS = 5  # of one run, after which the service is taken to refuse it
 log = logging.getLogger(__name__)
+
+
+@dataclass
+class Mirror:
+    run: Any
+    record: Record  # the latest
+    logged: int = 0  # rows of its curve
 
 
 class WandbTracker:
     def __init__(self, strategy: Strategy, metric: Metric, out: Folder, sweep_id: str) -> None:
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         os.environ.setdefault("WANDB_SILENT", "true")
-        self.strategy, self.metric, self.out = strategy, metric, out
-        self.sweep_id, self.group = sweep_id, f"{strategy.name}-{sweep_id}"
+        self.metric, self.out, self._runs = metric, out, WandbRuns(strategy, out, sweep_id)
         self.mode, self._why = choose_mode()
-        # W&B needs a disk, so for a bucket each run is copied there as it ends.
-        self._local = tempfile.mkdtemp(prefix="ssl-sweep-") if out.is_remote else out.path
-        self._runs: dict[str, Any] = {}
-        self._logged: dict[str, int] = {}
-        self._has_failed = False
-        self._pending: queue.SimpleQueue[tuple[str, Callable[[], None]] | None] = (
-            queue.SimpleQueue()
-        )
+        self._was_online, self._is_late = self.mode == "online", False
+        self._open: dict[str, Mirror] = {}
+        self._begun: set[str] = set()  # the open runs, and one that is being written again
+        self._pending = queue.SimpleQueue[tuple[str, Callable[[], None]] | None]()
         self._thread = threading.Thread(target=self._work, name="wandb", daemon=True)
         self._thread.start()
 
     def __str__(self) -> str:
         if self.mode == "online":
-            return f"online: project {self.strategy.project}, group {self.group}"
+            return f"online: project {self._runs.strategy.project}, group {self._runs.group}"
         return f"{self.mode} ({self._why})"
 
     def __call__(self, record: Record) -> None:
@@ -62,82 +71,97 @@ class WandbTracker:
 
     def close(self) -> None:
         self._pending.put(None)
-        self._thread.join(CLOSE_SECONDS)
+        self._thread.join(QUIET_SECONDS)
         if self._thread.is_alive():
-            log.warning(
-                "W&B has not caught up. Upload the rest with: wandb sync %s/wandb/*run-*",
-                self._local,
-            )
-        elif self.out.is_remote and not (self._runs or self._has_failed):
-            shutil.rmtree(self._local, ignore_errors=True)  # every run is in the bucket
+            say("W&B", f"waiting up to {CLOSE_SECONDS} s for its last runs")
+            self._thread.join(ONLINE_SECONDS - QUIET_SECONDS)
+            self._is_late = True
+            self._thread.join(CLOSE_SECONDS - ONLINE_SECONDS)
+        if self._thread.is_alive():
+            log.warning("W&B's last runs were not written. The sweep's own files are complete.")
+        self._runs.close()
+        if self._was_online and self.mode == "offline":
+            say("W&B", f"some runs are offline. To upload them: {sync_command(self.out)}", "yellow")
 
     def _work(self) -> None:
         while pending := self._pending.get():
-            subject, send = pending
+            self._deliver(*pending)
+
+    def _deliver(self, subject: str, send: Callable[[], None]) -> None:
+        try:
+            if self.mode == "online":
+                try:
+                    return self._send_online(subject, send)
+                except Outage as outage:
+                    self._go_offline(str(outage))
+            send()
+        except Exception as error:  # nothing that W&B does may end a sweep
+            log.warning("W&B did not take %s: %s", subject, error)
+
+    def _send_online(self, subject: str, send: Callable[[], None]) -> None:
+        for _ in range(MOST_DELETIONS):
+            if self._is_late:
+                raise Outage("it has not caught up with the sweep")
             try:
-                send()
-            except Exception as error:  # nothing that W&B does may end a sweep
-                self._has_failed = True
-                log.warning("W&B did not take %s: %s", subject, error)
+                return send()
+            except RunDeleted:
+                log.warning("The W&B run of %s has been deleted, so it gets a new one.", subject)
+        raise Outage("it refuses every id")
+
+    def _go_offline(self, why: str) -> None:
+        """The open runs start again too, since any of them may have lost points."""
+        log.warning(
+            "W&B is offline from here on (%s). No run is lost: afterwards, run %s",
+            *(why, sync_command(self.out)),
+        )
+        self.mode, self._why = "offline", "it could not be reached"
+        mirrors, self._open = [*self._open.values()], {}
+
+        def abandon(mirror: Mirror) -> None:
+            with suppress(Outage, RunDeleted, OSError):
+                self._runs.finish(mirror.record.trial, mirror.run)
+
+        with ThreadPoolExecutor(len(mirrors) or 1) as pool:  # so that they time out together
+            list(pool.map(abandon, mirrors))
+        for record in (mirror.record for mirror in mirrors):
+            self._deliver(f"trial {record.trial}", partial(self._mirror, record))
 
     def _publish(self, report: "Report") -> None:
-        from sweep.report.wandb_media import figures, media
+        from sweep.report.wandb_media import figures, log_media
 
-        run = self._open("report", {})
-        run.log(media(report))
-        run.summary.update(figures(report))
-        self._finish(run)
+        run = self._runs.open("report", {}, self.mode)
+        try:
+            log_media(run, report)
+            run.summary.update(figures(report))
+        finally:
+            self._runs.finish("report", run)
 
     def _mirror(self, record: Record) -> None:
-        if record.trial not in self._runs:
-            if record.status == "interrupted":
+        name = record.trial
+        if name not in self._open:
+            if record.status == "interrupted" and name not in self._begun:
                 return  # it never started again
-            self._runs[record.trial] = self._open(record.trial, record.settings)
-            self._logged[record.trial] = 0
-        run = self._runs[record.trial]
-        for row in record.curve[self._logged[record.trial] :]:
+            self._begun.add(name)
+            self._open[name] = Mirror(self._runs.open(name, record.settings, self.mode), record)
+        mirror, run = self._open[name], self._open[name].run
+        for row in record.curve[mirror.logged :]:
             run.log({k: v for k, v in row.items() if v is not None}, step=row["epoch"], commit=True)
-        self._logged[record.trial] = len(record.curve)
+        mirror.record, mirror.logged = record, len(record.curve)
         if record.status != "running":
             best = {f"best_{self.metric.name}": record.value(self.metric)}
             run.summary.update({"status": record.status, **best, **record.ran_on})
-            self._finish(self._runs.pop(record.trial), exit_code=int(record.status == "failed"))
+            del self._open[name]
+            self._runs.finish(name, run, exit_code=int(record.status == "failed"))
+            self._begun.remove(name)
 
-    def _finish(self, run: Any, exit_code: int = 0) -> None:
-        files = Path(run.dir).parent
-        run.finish(exit_code=exit_code)
-        if self.out.is_remote:
-            (self.out / "wandb" / files.name).upload(files)
 
-    def _open(self, name: str, settings: dict[str, Any], id_suffix: str = "") -> Any:
-        import wandb
-
-        try:
-            return wandb.init(
-                mode=self.mode,
-                dir=self._local,
-                project=self.strategy.project,
-                entity=self.strategy.entity,
-                group=self.group,
-                id=f"{self.sweep_id}-{name}{id_suffix}",
-                name=f"{self.strategy.name}-{name}",
-                config=settings,
-                resume="allow" if self.mode == "online" else None,
-                reinit="create_new",
-                # The driver's output and machine say nothing about a trial.
-                settings=wandb.Settings(
-                    console="off",
-                    x_disable_stats=True,
-                    x_disable_meta=True,
-                    init_timeout=CONNECT_SECONDS,
-                ),
-            )
-        except wandb.errors.Error as error:
-            if self.mode != "online":
-                raise
-            log.warning("W&B is offline from here on: %s", str(error).partition("\n")[0])
-            self.mode, self._why = "offline", "it could not be reached"
-            return self._open(name, settings, "-offline")  # the failed attempt still holds its id
+def sync_command(out: Folder) -> str:
+    folder = shlex.quote(out.path_of("wandb"))
+    return (
+        f"aws s3 sync {folder} wandb && wandb sync wandb"
+        if out.is_remote
+        else f"wandb sync {folder}"
+    )
 
 
 def choose_mode() -> tuple[Any, str]:
