@@ -69,7 +69,7 @@ def start(tracker, server, *trials):
 def sync(folder):
     command = [sys.executable, "-m", "wandb", "sync", folder]
     env = {name: value for name, value in os.environ.items() if name != "WANDB_SERVICE"}
-    subprocess.run(command, env=env, check=True, timeout=100)
+    subprocess.run(command, env=env, cwd=folder.parent, check=True, timeout=100)
 
 
 def curves_on(server):
