@@ -1,11 +1,13 @@
 """The files of a sweep's folder, and what an earlier command has recorded in them."""
 
+import posixpath
 from typing import Any
 
 import pyarrow as pa
 import yaml
 
 from ssl_lib.errors import InputError, StorageError, some
+from ssl_lib.io.addresses import full_address
 from ssl_lib.io.storage import Damaged, Folder
 from sweep.records.backups import BACKUPS, if_whole, read_or_backup
 from sweep.space.loading import RECORDED
@@ -77,6 +79,16 @@ def read_space(folder: Folder, name: str) -> dict[str, Any] | None:
 def space_folder(out: Folder) -> Folder:
     """Where an opened sweep's `space.yaml` is whole."""
     return out if if_whole(read_space, out, SPACE) else out / BACKUPS
+
+
+def check_not_cut(space: str) -> None:
+    """Refuses a sweep's own `space.yaml` as a command's SPACE, if it is only part of its backup."""
+    if posixpath.basename(space) != SPACE:
+        return
+    out = Folder(posixpath.dirname(full_address(space, "SPACE")))
+    own, backup = (if_whole(Folder.read, each, SPACE) for each in (out, out / BACKUPS))
+    if own is not None and backup and backup.startswith(own) and not read_space(out, SPACE):
+        raise Damaged(f"{space} is cut short. Give {(out / BACKUPS).path_of(SPACE)} instead.")
 
 
 def stored_space(out: Folder) -> dict[str, Any] | None:

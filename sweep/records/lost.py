@@ -13,6 +13,7 @@ from sweep.records.tables import listed_trial, rows_of
 from sweep.records.trials import (
     Record,
     backup_of,
+    has_files,
     load_record,
     parse_record,
     trial_folder,
@@ -31,7 +32,7 @@ class LostTrial:
 
 
 def lost_trials(out: Folder, records: list[Record]) -> list[LostTrial]:
-    once = {*used_ids(out), *(row["trial"] for row in rows_of(out, RESULTS))}
+    once = {*used_ids(out, records), *(row["trial"] for row in rows_of(out, RESULTS))}
     lost = []
     for trial in sorted(once - {record.trial for record in records}, key=int):
         if load_record(out, trial):  # a running sweep has just started it
@@ -41,7 +42,7 @@ def lost_trials(out: Folder, records: list[Record]) -> list[LostTrial]:
         record = record or if_whole(parse_record, backups, trial + NOTED)
         if not record and (listed := listed_trial(out, trial)):
             record = Record(**listed)
-        lost.append(LostTrial(trial, not folder.names(), record))
+        lost.append(LostTrial(trial, not has_files(folder), record))
     return lost
 
 

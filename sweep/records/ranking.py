@@ -36,7 +36,7 @@ def finished_trial(out: Folder, records: list[Record], metric: Metric, trial: st
         raise InputError(f"{out} has no finished trial. `ssl-sweep run` carries on.")
     name = next(iter(finished)) if trial is None else trial.strip().zfill(4)
     if name not in finished:
-        absent = "is deleted or lost" if name in used_ids(out) else "does not exist"
+        absent = "is deleted or lost" if name in used_ids(out, records) else "does not exist"
         status = next((f"is {x.status}" for x in records if x.trial == name), absent)
         allowed = some(list(finished))
         raise InputError(f"--trial: trial {trial} {status}. Allowed, best first: {allowed}.")

@@ -98,16 +98,24 @@ def backup_of(folder: Folder) -> tuple[Folder, str]:
     return Folder(out) / BACKUPS / part, f"{folder.name}.json"
 
 
-def used_ids(out: Folder) -> set[str]:
+def has_files(folder: Folder) -> bool:
+    """Moving a trial, or deleting it in a bucket, can leave its empty folders behind."""
+    entries = folder.entries(recursive=True).values()
+    return any(each.is_file and not each.base_name.startswith(".") for each in entries)
+
+
+def used_ids(out: Folder, records: list[Record]) -> set[str]:
     """Those of the trials that the sweep has, and of those that it has had."""
-    backups = (name.partition(".")[0] for name in (out / BACKUPS / "trials").names())
-    return {*filter(str.isdecimal, [*backups, *(out / "trials").names()])}
+    used = {name.partition(".")[0] for name in (out / BACKUPS / "trials").names()}
+    used |= {record.trial for record in records}
+    others = {*(out / "trials").names()} - used
+    used |= {name for name in others if name.isdecimal() and has_files(trial_folder(out, name))}
+    return {*filter(str.isdecimal, used)}
 
 
 def new_trial_id(out: Folder, records: list[Record]) -> str:
     """No id is used twice, since W&B's runs and the user's own notes outlast a deleted trial."""
-    used = {*used_ids(out), *(record.trial for record in records)}
-    return f"{max(map(int, used), default=-1) + 1:04}"
+    return f"{max(map(int, used_ids(out, records)), default=-1) + 1:04}"
 
 
 def write_record(folder: Folder, record: Record) -> None:
@@ -133,7 +141,7 @@ def read_record(folder: Folder) -> Record | None:
     """A damaged record's backup stands in for it, unless the whole folder has been deleted."""
     if record := if_whole(parse_record, folder, RECORD):
         return record
-    if (record := if_whole(parse_record, *backup_of(folder))) and folder.names():
+    if (record := if_whole(parse_record, *backup_of(folder))) and has_files(folder):
         if written := if_whole(parse_record, folder, RECORD):  # by a running sweep, just now
             return written
         warn_of_stand_in(folder.path_of(RECORD), "its backup is used")
@@ -144,7 +152,7 @@ def read_record(folder: Folder) -> Record | None:
 def load_record(out: Folder, trial: str) -> Record | None:
     if record := read_record(folder := trial_folder(out, trial)):
         return record
-    if folder.names() and (fields := rebuilt_trial(out, trial)):
+    if has_files(folder) and (fields := rebuilt_trial(out, trial)):
         warn_of_stand_in(folder.path_of(RECORD), "it is rebuilt from the tables and its checkpoint")
         return Record(**fields)
     return None

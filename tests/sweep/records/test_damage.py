@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 from contextlib import nullcontext
 from dataclasses import replace
@@ -19,7 +20,8 @@ from ssl_lib.io.storage import Folder
 from sweep.pipeline.executors import LocalExecutor
 from sweep.planning.request import Request
 from sweep.records.trials import load_records
-from tests.support.samples import TINY, fill, invoke, sweep_here, write_photos
+from tests.compatibility import stored
+from tests.support.samples import TINY, fill, finish, invoke, launch, sweep_here, write_photos
 
 SPACE = {
     "method": "random",
@@ -158,6 +160,41 @@ def test_every_file_is_cut_in_turn(how, command, whole, tmp_path, subtests):
             check_repair(whole, out, command, [name])
 
 
+@pytest.mark.drill
+def test_every_kind_of_file_of_the_release_s_sweep_is_cut_in_turn(tmp_path, monkeypatch, subtests):
+    """It has no backups, and has fine-tunings, corruptions and a method of its own."""
+    shutil.copy(stored.RELEASE / "barlow_twins.py", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    stored.unpack(tmp_path, "inputs", "cache", "finished")
+    out, request = tmp_path / "finished", Request("finished.yaml", None, "finished", "cache")
+    best, figures = stored.read_json(out / "summary.json")["best"], stored.read_figures(out)
+    for name in {re.sub(r"-\w+|\d+", "", name): name for name in files_in(out)}.values():
+        with subtests.test(name):
+            shutil.rmtree(out)
+            stored.unpack(tmp_path, "finished")
+            cut(out / name)
+            for command in ["report"], ["export", "--to", "export", "--overwrite"]:
+                result = invoke(*command, out)
+                assert not result.exit_code or name in result.stderr
+            assert sweep_here(request)["best"] == best
+            assert stored.read_figures(out) == pytest.approx(figures, abs=stored.ONE_IMAGE)
+            assert invoke("export", out, "--to", "export", "--overwrite").exit_code == 0
+
+
+@pytest.mark.drill
+def test_a_bucket_is_repaired_by_the_command_itself_on_ray(whole, out, bucket):
+    shutil.rmtree(out / "trials" / (other := "0000" if whole.best != "0000" else "0001"))
+    names = [name for name in files_in(out) if not name.startswith("backups")]
+    for name in names:
+        cut(out / name)
+    (remote := Folder(bucket)).upload(out)
+    output = finish(launch("evaluate", bucket))
+    assert f"Trial {other} has been deleted" in output
+    assert remote.read_table("final.parquet").num_rows == len(whole.results[2])
+    assert remote.read_json("summary.json")["best"] == whole.results[0][1]
+    assert invoke("export", bucket, "--trial", whole.best, "--to", out / "to").exit_code == 0
+
+
 @pytest.mark.slow
 def test_the_commands_that_only_read_meet_each_of_their_files_cut(whole, out):
     encoder = f"trials/{whole.best}/best.safetensors"
@@ -168,7 +205,10 @@ def test_the_commands_that_only_read_meet_each_of_their_files_cut(whole, out):
         (out / name).write_bytes(content)
 
 
-@pytest.mark.parametrize(("command", "how"), [("run", "half"), ("evaluate", "nothing")])
+@pytest.mark.parametrize(
+    ("command", "how"),
+    [("run", "half"), pytest.param("evaluate", "nothing", marks=pytest.mark.slow)],
+)
 def test_all_files_but_the_backups_are_cut_at_once(command, how, whole, out):
     names = [name for name in files_in(out) if not name.startswith("backups")]
     for name in names:
@@ -241,6 +281,28 @@ def test_a_trial_of_which_nothing_is_left_may_have_been_the_best(whole, older):
         cut(older / name)
     assert "Trial 0002 has been lost to a damaged record" in invoke("report", older).output
     assert "may have included the best trial" in answer_in(older)
+
+
+def test_trials_that_moved_away_for_more_epochs_are_not_lost(whole, out, capsys):
+    run(whole, out, **{"train.epochs": 3, "run_cap": 1, "eval.finalists": 0})
+    assert [record.trial for record in load_records(Folder(str(out)))] == ["0000"]
+    assert "Lost  " not in capsys.readouterr().out
+    cut((earlier := out / "earlier/2-epochs") / "trials" / whole.best / "trial.json")
+    assert invoke("report", earlier).exit_code == 0 and answer_in(earlier) == whole.results[-1]
+
+
+@pytest.mark.slow
+def test_a_budget_and_priors_outlast_their_files(whole, tmp_path, capsys):
+    settings = {"method": "bayes", "run_cap": 1, "eval.finalists": 0, "budget.device_hours": 5}
+    prior = shutil.copytree(whole.request.out, tmp_path / "prior")
+    run(whole, out := tmp_path / "out", **settings, prior_runs=[str(prior)])
+    priors = (out / "priors.json").read_bytes()
+    shutil.rmtree(prior)
+    for name in "priors.json", "spent.json", "step_time.json":
+        cut(out / name)
+    run(whole, out, **settings, prior_runs=[str(prior)])
+    assert (out / "priors.json").read_bytes() == priors
+    assert "spent.json. The budget now counts only" in capsys.readouterr().out
 
 
 def test_a_deleted_table_of_figures_is_missed(out):
