@@ -1,4 +1,7 @@
-"""Unpacks a cache's Parquet shards, once, into the memory-mapped arrays that training reads."""
+"""Unpacks a cache's Parquet shards, once, into the memory-mapped arrays that training reads.
+
+Each takes a `cap`: the bytes that all of this machine's arrays may fill. What does not fit streams.
+"""
 
 import io
 import os
@@ -11,11 +14,13 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from filelock import FileLock
 from PIL import Image
 
-from ssl_lib.caches.rows import Rows
+from ssl_lib.caches.disk_cap import NPY_HEADER, UNCAPPED, lock_of, partial_of, reserve
+from ssl_lib.caches.rows import AnyArray, Rows
+from ssl_lib.caches.shard_reader import ShardReader
 from ssl_lib.caches.shards import Row, Shards, arrays_folder
+from ssl_lib.caches.streams import StreamedRecords
 from ssl_lib.config.pixel_format import PHOTOS, PixelFormat
 from ssl_lib.data.decode import resize_map
 from ssl_lib.data.inputs.base import Input, InputLayout, image_inputs
@@ -25,7 +30,8 @@ from ssl_lib.io.digests import digest
 
 UNLABELLED = -1
 BYTES_AT_ONCE = 2**25
-NPY_HEADER = 256  # bytes, at most
+
+Files = dict[Path, int]  # the path and the size that each array has once it is unpacked
 
 
 @dataclass(frozen=True)
@@ -38,22 +44,26 @@ class CachedRows:
         name = digest(self.shards.identity, self.keys, str(dtype))
         return Path(arrays_folder(self.shards.cache).path, f"{name}.npy")
 
-    def file(self, dtype: np.dtype) -> dict[Path, int]:
-        """The path and the size that the unpacked array will have."""
+    def file(self, dtype: np.dtype) -> Files:
         return {self.path(dtype): NPY_HEADER + len(self.keys) * dtype.itemsize}
 
-    def unpack(self, dtype: np.dtype, convert: Callable[[Row], object]) -> np.ndarray:
-        """A record for each key, in a file that every process on this machine shares."""
+    def unpack(self, dtype: np.dtype, convert: Callable[[Row], object], cap: float) -> AnyArray:
+        """A record for each key, in a file that every process on this machine shares if it fits."""
         path = self.path(dtype)
-        with storage_errors(path), FileLock(path.with_suffix(".lock")):
-            if not is_whole(path):
-                partial = path.with_name(f".{path.name}.partial")
-                try:
-                    self._write(partial, dtype, convert)
-                    partial.rename(path)
-                finally:
-                    partial.unlink(missing_ok=True)
-        return np.load(path, mmap_mode="r")
+        with storage_errors(path), lock_of(path):
+            if is_whole(path):
+                return np.load(path, mmap_mode="r")
+            try:
+                if (start := reserve(path, dtype, len(self.keys), cap)) is not None:
+                    self._write(partial_of(path), start, dtype, convert)
+                    return np.load(partial_of(path).rename(path), mmap_mode="r")
+            finally:
+                partial_of(path).unlink(missing_ok=True)
+        return self.stream(dtype, convert)
+
+    def stream(self, dtype: np.dtype, convert: Callable[[Row], object]) -> StreamedRecords:
+        """The same records, which are read from the shards whenever they are wanted."""
+        return StreamedRecords(ShardReader(self.shards, self.keys, self.among), dtype, convert)
 
     def read(self, dtype: np.dtype, convert: Callable[[Row], object]) -> np.ndarray:
         """The same records, in this process's memory."""
@@ -62,8 +72,9 @@ class CachedRows:
             records[place] = record
         return records
 
-    def _write(self, path: Path, dtype: np.dtype, convert: Callable[[Row], object]) -> None:
-        start = np.lib.format.open_memmap(path, "w+", dtype, (len(self.keys),)).offset
+    def _write(
+        self, path: Path, start: int, dtype: np.dtype, convert: Callable[[Row], object]
+    ) -> None:
         # Write to the file and not to its memory map, through which a full disk would kill the
         # process.
         with path.open("r+b") as file:
@@ -88,7 +99,7 @@ class CachedRows:
 
 @dataclass(frozen=True)
 class Arrays:
-    pixels: dict[Input, np.ndarray]  # (N, C, S, S) each, with every image squashed to the square
+    pixels: dict[Input, AnyArray]  # (N, C, S, S) each, with every image squashed to the square
     aspects: np.ndarray  # (N,): the originals' width / height
     labels: np.ndarray  # (N,)
 
@@ -101,8 +112,11 @@ class MethodRows:
     rows: CachedRows
     shape: tuple[int, ...]
 
-    def unpack(self) -> np.ndarray:
-        return self.rows.unpack(self._record, self._convert)["values"]
+    def unpack(self, cap: float = UNCAPPED) -> AnyArray:
+        return self.rows.unpack(self._record, self._convert, cap)["values"]
+
+    def files(self) -> Files:
+        return self.rows.file(self._record)
 
     def read(self) -> np.ndarray:
         return self.rows.read(self._record, self._convert)["values"]
@@ -129,23 +143,34 @@ class Images:
     def identity(self) -> str:
         return digest(contents_of(self.rgb, self.depth), self.labels)
 
-    def load(self) -> Arrays:
+    def load(self, cap: float = UNCAPPED) -> Arrays:
         def photo(row: Row) -> object:
             return bands_in(row), (row["height"], row["width"])
 
         def disparity(row: Row) -> object:
             return (resize_map(pixels(row), self.size).round()[None],)
 
-        layout = InputLayout(image_inputs(self.pixels))
-        shape = self.pixels.cached_bands, self.size, self.size  # grey becomes RGB on the device
-        record = np.dtype([("rgb", layout.inputs[0].dtype, shape), ("shape", "i4", 2)])
-        photos = self.rgb.unpack(record, photo)
-        inputs = {each: photos["rgb"][:, channels] for each, channels in layout.slices()}
+        photos, layout = self.rgb.unpack(self._photo, photo, cap), image_inputs(self.pixels)
+        inputs = {each: photos["rgb"][:, part] for each, part in InputLayout(layout).slices()}
         if self.depth:
-            record = np.dtype([("map", *DEPTH.field(self.size))])
-            inputs[DEPTH] = self.depth.unpack(record, disparity)["map"]
-        heights, widths = Rows(photos["shape"]).read(np.arange(len(photos))).T
+            inputs[DEPTH] = self.depth.unpack(self._map, disparity, cap)["map"]
+        if isinstance(photos, StreamedRecords):
+            heights, widths = photos.reader.shapes.T
+        else:
+            heights, widths = Rows(photos["shape"]).read(np.arange(len(photos))).T
         return Arrays(inputs, widths / heights, np.array(self.labels))
+
+    def files(self) -> Files:
+        return self.rgb.file(self._photo) | (self.depth.file(self._map) if self.depth else {})
+
+    @property
+    def _photo(self) -> np.dtype:
+        shape = self.pixels.cached_bands, self.size, self.size  # grey becomes RGB on the device
+        return np.dtype([("rgb", image_inputs(self.pixels)[0].dtype, shape), ("shape", "i4", 2)])
+
+    @property
+    def _map(self) -> np.dtype:
+        return np.dtype([("map", *DEPTH.field(self.size))])
 
 
 def is_whole(path: Path) -> bool:

@@ -1,12 +1,16 @@
 """A set of cached corrupted images, as arrays. They are centre crops already."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
-from ssl_lib.caches.arrays import Arrays, CachedRows, Images, contents_of, pixels
+from ssl_lib.caches.arrays import Arrays, CachedRows, Files, Images, contents_of, pixels
+from ssl_lib.caches.disk_cap import UNCAPPED
+from ssl_lib.caches.rows import AnyArray, Rows
 from ssl_lib.caches.shards import Row
+from ssl_lib.caches.streams import DerivedArray
 from ssl_lib.config.corruptions import CROP_FRACTION
 from ssl_lib.data.decode import decode, square
 from ssl_lib.data.inputs.depth import DEPTH
@@ -33,25 +37,51 @@ class CorruptedImages:
     def is_official(self) -> bool:
         return self.rgb.shards.settings["source"] == "official"
 
-    def load(self, shared: bool = False) -> Arrays:
+    def load(self, cap: float = UNCAPPED, shared: bool = False) -> Arrays:
         """With `shared`, they are unpacked into files, which is worthwhile only if they are read
-        often.
+        often. Otherwise they are held in memory, or under a cap they are streamed.
         """
-        unpack, side = CachedRows.unpack if shared else CachedRows.read, self.size
+
+        def load(rows: CachedRows, dtype: np.dtype, convert: Callable[[Row], object]) -> AnyArray:
+            if shared:
+                return rows.unpack(dtype, convert, cap)
+            return rows.read(dtype, convert) if cap == UNCAPPED else rows.stream(dtype, convert)
 
         def picture(row: Row) -> object:
-            return (np.asarray(square(decode(row["image"]), side)).transpose(2, 0, 1),)
+            return (np.asarray(square(decode(row["image"]), self.size)).transpose(2, 0, 1),)
 
-        inputs = {RGB: unpack(self.rgb, np.dtype([("rgb", *RGB.field(side))]), picture)["rgb"]}
+        inputs = {RGB: load(self.rgb, self._picture, picture)["rgb"]}
         if self.depth:
-            record = np.dtype([("map", *DEPTH.field(side))])
-            inputs[DEPTH] = unpack(self.depth, record, lambda row: (pixels(row)[None],))["map"]
+            inputs[DEPTH] = load(self.depth, self._map, lambda row: (pixels(row)[None],))["map"]
         elif self.originals:
-            clean = self.originals.load()
-            pairs = zip(clean.pixels[DEPTH], clean.aspects, strict=True)
-            maps = [centre_of_map(each[0], aspect, side).round() for each, aspect in pairs]
-            inputs[DEPTH] = np.array(maps, DEPTH.dtype)[:, None]
+            maps = centres_of_maps(self.originals.load(cap), self.size)
+            inputs[DEPTH] = maps.read(np.arange(len(maps))) if cap == UNCAPPED else maps
         return Arrays(inputs, np.ones(len(self.labels)), np.array(self.labels))
+
+    def files(self) -> Files:
+        """Those that `shared` makes."""
+        of_depth = self.depth.file(self._map) if self.depth else {}
+        of_originals = self.originals.files() if self.originals else {}
+        return self.rgb.file(self._picture) | of_depth | of_originals
+
+    @property
+    def _picture(self) -> np.dtype:
+        return np.dtype([("rgb", *RGB.field(self.size))])
+
+    @property
+    def _map(self) -> np.dtype:
+        return np.dtype([("map", *DEPTH.field(self.size))])
+
+
+def centres_of_maps(clean: Arrays, side: int) -> DerivedArray:
+    maps = Rows(clean.pixels[DEPTH])
+
+    def centres(indices: np.ndarray) -> np.ndarray:
+        pairs = zip(maps.read(indices), clean.aspects[indices], strict=True)
+        cut = [centre_of_map(each[0], aspect, side).round() for each, aspect in pairs]
+        return np.array(cut, DEPTH.dtype).reshape(-1, 1, side, side)
+
+    return DerivedArray(len(clean.aspects), centres)
 
 
 def centre(width: float, height: float) -> tuple[float, float, float, float]:

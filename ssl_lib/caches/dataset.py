@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from ssl_lib.caches.arrays import UNLABELLED, Images, MethodRows
+from ssl_lib.caches.arrays import UNLABELLED, Files, Images, MethodRows
 from ssl_lib.caches.corruption_arrays import CorruptedImages
+from ssl_lib.caches.disk_cap import UNCAPPED
 from ssl_lib.caches.view_arrays import Views3d
 
 
@@ -29,13 +30,17 @@ class Dataset:
         """The revision of the DPT model that fills its depth channel, if one does."""
         return self.train.depth.shards.settings.get("revision") if self.train.depth else None
 
-    def unpack(self) -> None:
-        """Unpacks every array that a trial may ask for."""
-        self.train.load()
-        self.selection.load()
+    def unpack(self, cap: float = UNCAPPED) -> None:
+        """Unpacks every array that a trial may ask for, or makes sure that it can be streamed."""
+        self.train.load(cap)
+        self.selection.load(cap)
         if self.views:
-            self.views.unpack()
+            self.views.unpack(cap)
         for rows in self.method_rows:
-            rows.unpack()
+            rows.unpack(cap)
         for images in self.corrupted:
-            images.load(shared=True)
+            images.load(cap, shared=True)
+
+    def files(self) -> Files:
+        parts = self.train, self.selection, self.views, *self.method_rows, *self.corrupted
+        return {path: size for part in parts if part for path, size in part.files().items()}

@@ -1,13 +1,14 @@
-"""What training makes its 3D views from, as memory-mapped arrays."""
+"""What training makes its 3D views from, as arrays."""
 
 import zlib
 from collections import ChainMap
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from ssl_lib.caches.arrays import CachedRows, pixels
+from ssl_lib.caches.arrays import CachedRows, Files, pixels
+from ssl_lib.caches.disk_cap import UNCAPPED
+from ssl_lib.caches.rows import AnyArray
 from ssl_lib.caches.shards import Row, Shards
 from ssl_lib.config.settings import CameraRange
 from ssl_lib.data.decode import resize_map, unit_range
@@ -43,22 +44,21 @@ class CachedViews:
     keys: list[str]  # of the images
     with_depth: bool
 
-    def load(self, camera_range: CameraRange) -> dict[Input, np.ndarray]:
+    def load(self, camera_range: CameraRange, cap: float = UNCAPPED) -> dict[Input, AnyArray]:
         """(N · k, C, S, S) for each input, with an image's k views next to each other."""
 
         def view(row: Row) -> object:
             depth = [pixels(row, "depth_png")[None]] if self.with_depth else []
             return pixels(row).transpose(2, 0, 1), *depth
 
-        records = self._rows(camera_range).unpack(self._record, view)
+        records = self._rows(camera_range).unpack(self._record, view, cap)
         return {each: records[each.name] for each in self._inputs}
 
-    def unpack(self) -> None:
+    def unpack(self, cap: float = UNCAPPED) -> None:
         for camera_range in self.sets:
-            self.load(camera_range)
+            self.load(camera_range, cap)
 
-    def files(self) -> dict[Path, int]:
-        """The arrays' files, and their sizes."""
+    def files(self) -> Files:
         return dict(
             ChainMap(*(self._rows(camera_range).file(self._record) for camera_range in self.sets))
         )
@@ -83,17 +83,17 @@ class CachedPlanes:
     rows: CachedRows
     with_depth: bool
 
-    def unpack(self) -> tuple[np.ndarray, np.ndarray]:
+    def unpack(self, cap: float = UNCAPPED) -> tuple[AnyArray, AnyArray]:
         """Layers (N, planes, 4 or 5, S, S) uint8, opacity first, and disparities (N, planes)."""
 
         def planes(row: Row) -> object:
             layers = unpacked_layers(row)
             return layers if self.with_depth else layers[:, :-1], row["disparity"]
 
-        records = self.rows.unpack(self._record, planes)
+        records = self.rows.unpack(self._record, planes, cap)
         return records["layers"], records["disparity"]
 
-    def files(self) -> dict[Path, int]:
+    def files(self) -> Files:
         return self.rows.file(self._record)
 
     @property
@@ -111,15 +111,15 @@ class LayeredDepth:
     rows: CachedRows
     with_depth: bool
 
-    def unpack(self) -> np.ndarray:
+    def unpack(self, cap: float = UNCAPPED) -> AnyArray:
         """(N, 1, S, S) float32: exactly what the cached views are made from."""
 
         def disparity(row: Row) -> object:
             return (unit_range(resize_map(pixels(row), self.size))[None],)
 
-        return self.rows.unpack(self._record, disparity)["disparity"]
+        return self.rows.unpack(self._record, disparity, cap)["disparity"]
 
-    def files(self) -> dict[Path, int]:
+    def files(self) -> Files:
         return self.rows.file(self._record)
 
     @property

@@ -9,6 +9,7 @@ are given that value. To give new sweeps another, put it in the recipes, or list
 are to get in `sweep/records/defaults.py`.
 """
 
+import math
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, InstanceOf, SerializeAsAny
@@ -110,6 +111,12 @@ class Data(Section):
     max_skipped: Annotated[float, NO_EFFECT_ON_TRIALS] = probability(
         0.1, "Refuse the data if a larger share cannot be read"
     )
+    max_unpacked_gb: Annotated[float | None, NO_EFFECT_ON_TRIALS] = setting(
+        None,
+        "The most disk that unpacked arrays may take on a node; those that do not fit are "
+        "streamed from the shards, with the same results",
+        ge=0,
+    )
     image_column: str | None = setting(
         None, "Parquet and WebDataset: the images' column or extension, if there are several"
     )
@@ -144,6 +151,11 @@ class Data(Section):
     # These two follow from the data and from the sweep's age, and are not settings themselves.
     pixels: InstanceOf[PixelFormat] = Field(default=PHOTOS, exclude=True)
     is_first_release: bool = Field(default=False, exclude=True)  # it reads as 0.1.0 did
+
+    @property
+    def disk_cap(self) -> float:
+        """`max_unpacked_gb`, in bytes."""
+        return math.inf if self.max_unpacked_gb is None else self.max_unpacked_gb * 1e9
 
     @property
     def names_a_table(self) -> bool:

@@ -26,6 +26,7 @@ PROBE = "probe.safetensors"
 PROBE_BATCH = 256
 
 TestImages = Images | CorruptedImages
+Generators = Iterable[np.random.Generator]
 
 
 class Evaluator:
@@ -53,8 +54,8 @@ class Evaluator:
         """Those of selection or test images, in parts, on the device."""
         raise NotImplementedError
 
-    def probe_features(self, batch: np.ndarray, rng: np.random.Generator) -> Tensor:
-        """What the SGD probe learns from, for these of the labelled training images."""
+    def probe_features(self, batches: np.ndarray, rngs: Generators) -> Iterator[Tensor]:
+        """What the SGD probe learns from, for each batch of the labelled training images."""
         raise NotImplementedError
 
     @property
@@ -81,22 +82,25 @@ class Evaluator:
         sizes = torch.from_numpy(np.bincount(self.train_labels)).to(self.device)
         weights = 1 / sizes.clamp(min=1) if balanced else None
         probes = Probes(self.width, len(sizes), lrs, self.device, weights)
-        for batch, rng, decay in self._probe_steps():
+        for batch, learnt_from, decay in self._probe_steps():
             targets = torch.from_numpy(self.train_labels[batch]).to(self.device)
-            probes.step(self.probe_features(batch, rng), targets, decay)
+            probes.step(learnt_from, targets, decay)
         accuracies = probes.accuracy(features, labels, top=1, balanced=balanced)
         best = int(np.argmax(accuracies))
         return probes.heads[best], {"probe_lr": lrs[best], "selection_top1": accuracies}
 
-    def _probe_steps(self) -> Iterator[tuple[np.ndarray, np.random.Generator, float]]:
-        """Each step's images, its generator, and the factor by which its rates have decayed."""
+    def _probe_steps(self) -> Iterator[tuple[np.ndarray, Tensor, float]]:
+        """Each step's images, their features, and the factor by which its rates have decayed."""
         epochs, seed = self.config.eval.probe_epochs, self.config.train.seed
         cosine = Train(
             epochs=epochs, batch_size=PROBE_BATCH, lr=1, scale_lr_by_batch=False, seed=seed
         )
         schedule = Schedule(cosine, len(self.train_labels))
-        batches = (batch for epoch in range(epochs) for batch in schedule.batches(epoch + 1))
-        return ((batch, schedule.rng(n), schedule.lr(n)) for n, batch in enumerate(batches))
+        for epoch in range(epochs):
+            batches = schedule.batches(epoch + 1)
+            steps = range(epoch * len(batches), (epoch + 1) * len(batches))
+            features = self.probe_features(batches, map(schedule.rng, steps))
+            yield from zip(batches, features, map(schedule.lr, steps), strict=True)
 
     def predict(self, images: TestImages, depth: str) -> Predictions:
         bank = self._bank(depth), self.train_labels

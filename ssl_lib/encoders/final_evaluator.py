@@ -15,7 +15,7 @@ from ssl_lib.caches.shards import arrays_folder
 from ssl_lib.config.settings import Config
 from ssl_lib.data.inputs.base import InputLayout
 from ssl_lib.device.precision import choose_precision
-from ssl_lib.encoders.evaluator import Evaluator, TestImages
+from ssl_lib.encoders.evaluator import Evaluator, Generators, TestImages
 from ssl_lib.evaluate.feature_extractor import FeatureExtractor
 from ssl_lib.io import checkpoint
 from ssl_lib.io.storage import Folder
@@ -34,7 +34,8 @@ class FinalEvaluator(Evaluator):
         backbone.eval().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         precision = choose_precision(config.train.precision, device)
         self.encoder, self.width = FeatureExtractor.of(backbone, config, precision), backbone.width
-        self.train, self.selection = DeviceDataset(dataset.train.load(), device), dataset.selection
+        self.train = DeviceDataset(dataset.train.load(config.data.disk_cap), device)
+        self.selection = dataset.selection
         self.train_labels = self.train.labels[self.train.labelled]
         self.scratch = arrays_folder(dataset.train.rgb.shards.cache).path
 
@@ -50,12 +51,14 @@ class FinalEvaluator(Evaluator):
 
     def features(self, images: TestImages, depth: str) -> Iterator[Tensor]:
         if not (self._loaded and self._loaded[0] is images):
-            self._loaded = images, DeviceDataset(images.load(), self.device)
+            arrays = images.load(self.config.data.disk_cap)
+            self._loaded = images, DeviceDataset(arrays, self.device)
         encoder, split = self.encoders[depth], self._loaded[1]
         if isinstance(images, CorruptedImages):
             encoder = replace(encoder, crop_fraction=1)
         return (x for _, x in encoder.in_parts(split, np.arange(len(split))))
 
-    def probe_features(self, batch: np.ndarray, rng: np.random.Generator) -> Tensor:
-        images, encoder = self.train[self.train.labelled[batch]], self.encoder
-        return encoder(probe_view(*images, encoder.inputs, encoder.crop_size, rng))
+    def probe_features(self, batches: np.ndarray, rngs: Generators) -> Iterator[Tensor]:
+        encoder, read = self.encoder, self.train.batches(self.train.labelled[batches])
+        for images, rng in zip(read, rngs, strict=True):
+            yield encoder(probe_view(*images, encoder.inputs, encoder.crop_size, rng))

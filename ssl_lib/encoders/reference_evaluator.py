@@ -1,7 +1,6 @@
 """The final evaluation of a reference: of a frozen encoder's cached features, or of guessing."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from ssl_lib.caches.feature_catalog import Features
 from ssl_lib.caches.rows import Rows
 from ssl_lib.caches.shards import arrays_folder
 from ssl_lib.config.settings import Config
-from ssl_lib.encoders.evaluator import Evaluator, TestImages
+from ssl_lib.encoders.evaluator import Evaluator, Generators, TestImages
 from ssl_lib.evaluate.feature_extractor import IMAGES_PER_PART
 from ssl_lib.evaluate.predictions import TOP, Predictions
 from ssl_lib.io.storage import Folder
@@ -37,21 +36,18 @@ class ReferenceEvaluator(Evaluator):
         if cached:
             self.cached, self.width = cached, cached.train.shape[0]
 
-    @cached_property
-    def _train(self) -> Rows:
-        return Rows(self.cached.train.unpack())
-
     def train_features(self, depth: str) -> Iterator[Tensor]:
+        rows = Rows(self.cached.train.unpack(self.config.data.disk_cap))
         parts = torch.arange(len(self.train_labels)).split(IMAGES_PER_PART)
-        return (torch.from_numpy(self._train.read(part.numpy())) for part in parts)
+        return (torch.from_numpy(rows.read(part.numpy())) for part in parts)
 
     def features(self, images: TestImages, depth: str) -> Iterator[Tensor]:
         whole = torch.from_numpy(self.cached.sets[images.identity].read())
         return (part.to(self.device) for part in whole.split(IMAGES_PER_PART))
 
-    def probe_features(self, batch: np.ndarray, rng: np.random.Generator) -> Tensor:
+    def probe_features(self, batches: np.ndarray, rngs: Generators) -> Iterator[Tensor]:
         """A reference is embedded once, so its probe sees no random crops."""
-        return torch.from_numpy(self._train.read(batch)).to(self.device)
+        return (self._bank(self.depths[0]).rows(batch).to(self.device) for batch in batches)
 
 
 class MajorityEvaluator(ReferenceEvaluator):

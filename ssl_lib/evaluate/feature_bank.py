@@ -22,6 +22,7 @@ class FeatureBank:
     """
 
     def __init__(self, parts: Iterable[Tensor], folder: str) -> None:
+        Path(folder).mkdir(parents=True, exist_ok=True)
         self._file = tempfile.SpooledTemporaryFile(BYTES_IN_MEMORY, dir=folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._shapes: list[torch.Size] = []
@@ -39,9 +40,8 @@ class FeatureBank:
             yield torch.from_numpy(part)
 
     def rows(self, places: np.ndarray) -> Tensor:
-        """The features at these places, which are in rising order."""
-        starts = np.cumsum([0, *(shape[0] for shape in self._shapes)])
-        within = np.split(places, np.searchsorted(places, starts[1:-1]))
-        return torch.cat(
-            [x[at - start] for x, at, start in zip(self, within, starts, strict=False)]
-        )
+        rows = np.empty((len(places), self._shapes[0][1]), np.float32)
+        for place, row in zip(places.tolist(), rows, strict=True):
+            self._file.seek(place * row.nbytes)
+            self._file.readinto(row.data)
+        return torch.from_numpy(rows)

@@ -42,15 +42,11 @@ class FeatureExtractor:
 
     def of_centres(self, split: DeviceDataset, indices: np.ndarray | None = None) -> Tensor:
         """The features of these images' centre crops, or by default of all the images."""
-        features = []
+        features, indices = [], np.arange(len(split)) if indices is None else indices
         with autocast(split.device, self.precision):  # held open, so that weights are cast once
-            for chunk in chunks(
-                np.arange(len(split)) if indices is None else indices, split.device
-            ):
+            for images in split.batches(chunks(indices, split.device)):
                 with autocast(split.device, "fp32"):
-                    view = centre_view(
-                        *split[chunk], self.inputs, self.crop_size, self.crop_fraction
-                    )
+                    view = centre_view(*images, self.inputs, self.crop_size, self.crop_fraction)
                 features.append(self(view))
         return torch.cat(features)
 

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from functools import cache
 from itertools import islice
@@ -15,6 +16,7 @@ from ssl_lib.augment.augmenter import Augmenter, AugmentParams
 from ssl_lib.augment.batch import Batch
 from ssl_lib.caches.arrays import MethodRows
 from ssl_lib.caches.device_arrays import DeviceArray, DeviceDataset
+from ssl_lib.caches.streams import read_ahead
 from ssl_lib.caches.view_arrays import Views3d
 from ssl_lib.config.settings import Config
 from ssl_lib.device.upload import Array, Packed, pack
@@ -48,10 +50,11 @@ class BatchLoader:
     ) -> None:
         """`labels` and `method_rows` are what the method is given beside the views."""
         self.schedule, self.photos, self.device = schedule, photos, photos.device
-        self.source = view_source(config.views, views, photos.images)
+        cap = config.data.disk_cap
+        self.source = view_source(config.views, views, photos.images, cap)
         self.base_prob = config.views.base_prob if views else None
         self.augmenter, self.labels = Augmenter.of(config), labels
-        self.cached = {each.stage: DeviceArray(each.unpack(), self.device) for each in method_rows}
+        self.cached = {x.stage: DeviceArray(x.unpack(cap), self.device) for x in method_rows}
 
     def read(self, indices: np.ndarray, step: int, size: int | None = None) -> Inputs:
         """The host's half, which is a function of the seed and the step.
@@ -85,7 +88,13 @@ class BatchLoader:
         steps = ((indices, step) for step, indices in enumerate(batches, first_step))
         if self.device.type == "cuda":
             return self._prefetch(steps)
+        if self.source.is_streamed or any(each.is_streamed for each in self.cached.values()):
+            return self._read_ahead(steps)
         return (self.read(*each).to(self.device) for each in steps)
+
+    def _read_ahead(self, steps: Iterator[tuple[np.ndarray, int]]) -> Generator[Inputs, None, None]:
+        with closing(read_ahead(lambda each: self.read(*each), steps)) as read:
+            yield from (inputs.to(self.device) for inputs in read)
 
     def _prefetch(self, steps: Iterator[tuple[np.ndarray, int]]) -> Generator[Inputs, None, None]:
         """Reads on a thread and uploads on a stream of their own, while earlier steps run."""

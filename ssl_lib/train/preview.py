@@ -35,10 +35,8 @@ CPU = torch.device("cpu")
 def preview_png(catalog: Catalog, config: Config, count: int = PHOTOS) -> bytes:
     """A row for each photo: as cached, as evaluated, in 3D, and as the queries of two steps."""
     photos, config = cache_a_few(catalog, count), config.with_pixels(catalog.pixels)
-    split, indices = (
-        DeviceDataset(catalog.images_of(photos, []).load(), CPU),
-        np.arange(len(photos)),
-    )
+    split = DeviceDataset(catalog.images_of(photos, []).load(config.data.disk_cap), CPU)
+    indices = np.arange(len(photos))
     images, aspects = split[indices]
     size = config.data.crop_size
     schedule = Schedule(config.train, len(split))

@@ -27,6 +27,8 @@ PIXELS_AT_ONCE = {"cpu": 2**21, "cuda": 2**25}
 
 
 class ViewSource(Protocol):
+    is_streamed: bool
+
     def read(self, indices: np.ndarray, count: int, rng: np.random.Generator) -> Any:
         """What the device needs to make `count` pictures of each of these images."""
 
@@ -34,14 +36,16 @@ class ViewSource(Protocol):
         """`count` batches (N, C, S, S) in [0, 1]."""
 
 
-def view_source(settings: Views, views: Views3d | None, photos: DeviceImages) -> ViewSource:
+def view_source(
+    settings: Views, views: Views3d | None, photos: DeviceImages, cap: float
+) -> ViewSource:
     if isinstance(views, CachedViews):
-        return SampledViews(views, settings, photos.device)
+        return SampledViews(views, settings, photos.device, cap)
     if isinstance(views, CachedPlanes):
-        layers, disparity = (DeviceArray(each, photos.device) for each in views.unpack())
+        layers, disparity = (DeviceArray(each, photos.device) for each in views.unpack(cap))
         return OnlineViews(render_planes, (layers, disparity), views, settings)
     if isinstance(views, LayeredDepth):
-        depth = DeviceArray(views.unpack(), photos.device)
+        depth = DeviceArray(views.unpack(cap), photos.device)
         renderer = partial(render_layered, planes=views.count, with_depth=views.with_depth)
         return OnlineViews(renderer, (photos.arrays[RGB], depth), views, settings)
     return Photos(photos)
@@ -49,7 +53,7 @@ def view_source(settings: Views, views: Views3d | None, photos: DeviceImages) ->
 
 class Photos:
     def __init__(self, pictures: DeviceImages) -> None:
-        self.pictures = pictures
+        self.pictures, self.is_streamed = pictures, pictures.is_streamed
 
     def read(self, indices: np.ndarray, count: int, rng: np.random.Generator) -> Any:
         return self.pictures.read(indices)
@@ -61,8 +65,11 @@ class Photos:
 class SampledViews:
     """Picks one of each image's first k cached views, independently each time."""
 
-    def __init__(self, views: CachedViews, settings: Views, device: torch.device) -> None:
-        self.pictures = DeviceImages(views.load(settings.camera_range), device)
+    def __init__(
+        self, views: CachedViews, settings: Views, device: torch.device, cap: float
+    ) -> None:
+        self.pictures = DeviceImages(views.load(settings.camera_range, cap), device)
+        self.is_streamed = self.pictures.is_streamed
         self.stored, self.k = views.sets[settings.camera_range].count, settings.count
 
     def read(self, indices: np.ndarray, count: int, rng: np.random.Generator) -> Any:
@@ -84,6 +91,7 @@ class OnlineViews:
         settings: Views,
     ) -> None:
         self.renderer, self.arrays, self.camera_range = renderer, arrays, settings.camera_range
+        self.is_streamed = any(array.is_streamed for array in arrays)
         pixels = PIXELS_AT_ONCE[arrays[0].device.type]
         self.at_once = max(1, pixels // (views.count * views.size**2))
 
