@@ -15,6 +15,7 @@ from ssl_lib.models.batch_norm import batch_norm_layers
 from ssl_lib.models.initial_weights import InitialWeights
 from ssl_lib.models.resnet import ResNet
 from ssl_lib.train.data_parallel import SEVERAL_WORKERS
+from ssl_lib.train.optimizer_state import OptimizerState
 from ssl_lib.train.parameter_groups import parameter_groups
 from ssl_lib.train.schedule import Schedule
 
@@ -46,6 +47,14 @@ def embedding_width(method: Method, config: Config) -> int:
     width = projector_of(method.eval())(features).shape[1]
     method.train()
     return width
+
+
+def checkpoint_bytes(config: Config) -> tuple[int, int]:
+    """Of the encoder, and of all that training goes on from."""
+    method = make_method(config)
+    state = OptimizerState(method, config.train, torch.device("cpu"), "fp32")
+    best, last = encoder_of(method).stored_state(), state.tensors()
+    return sum(x.nbytes for x in best.values()), sum(x.nbytes for x in last.values())
 
 
 def check_depth_can_be_learnt(config: Config, backbone: Backbone) -> None:

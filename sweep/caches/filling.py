@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 
 from ssl_lib.caches.catalog import Need
 from ssl_lib.caches.dataset import Dataset
+from ssl_lib.caches.disk_cap import UNCAPPED
 from ssl_lib.caches.needs import SeenItems
 from ssl_lib.caches.stages.base import Stage
 from ssl_lib.data.items import Item
-from ssl_lib.errors import LostShard, WorkerLost
+from ssl_lib.errors import InputError, LostShard, WorkerLost
 from sweep import terminal
 from sweep.caches.in_process import build_here
 from sweep.cluster.resources import Node
@@ -50,19 +51,19 @@ class CacheFiller:
 
     def datasets(self) -> dict[str, Dataset]:
         """Unpacks each variant of the data before any trial, so that a damaged shard is remade."""
-        data, repaired = self.data, None
-        if any(stage.missing(items) for stage, items in data.search_needs(with_test=False)):
-            self._refill()  # describing the data has found such a shard, and set it aside
+        data, refilled = self.data, set()
+        cap = data.space.corner_configs[0].data.disk_cap
         while True:
-            datasets = {name: data.dataset(each) for name, each in data.catalogs.items()}
             try:
+                datasets = {name: data.dataset(each) for name, each in data.catalogs.items()}
                 for dataset in datasets.values():
-                    (unpack_on_a_worker if data.cache.is_remote else Dataset.unpack)(dataset)
+                    (unpack_on_a_worker if data.cache.is_remote else Dataset.unpack)(dataset, cap)
                 return datasets
-            except LostShard as error:
-                if str(error) == repaired:
+            # A shard has been set aside, either just now or while the data was being described.
+            except (LostShard, InputError) as error:
+                if str(error) in refilled:
                     raise
-                repaired = str(error)
+                refilled.add(str(error))
                 self._refill()
 
     def _refill(self) -> None:
@@ -96,12 +97,16 @@ def is_quick(stage: Stage, items: list[Item]) -> bool:
     return len(items) <= QUICK_IMAGES and stage.cost(items).flops <= QUICK_FLOPS
 
 
-def unpack_on_a_worker(dataset: Dataset) -> None:
-    """The head node may have too little disk for the arrays."""
+def unpack_on_a_worker(dataset: Dataset, cap: float) -> None:
+    """The head node may have too little disk for the arrays.
+
+    Under a cap the shards are only listed, so that a node's room goes to what its own trials need.
+    """
     import ray
 
+    cap = UNCAPPED if cap == UNCAPPED else 0
     try:
-        ray.get(ray.remote(lambda: dataset.unpack()).remote())
+        ray.get(ray.remote(lambda: dataset.unpack(cap)).remote())
     except OSError as error:
         raise getattr(error, "cause", error) from None
     except lost_process_errors() as error:

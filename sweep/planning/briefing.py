@@ -7,10 +7,13 @@ from ssl_lib.caches.catalog import MAX_SELECTION
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import some
 from ssl_lib.evaluate.metrics.base import standard_error
+from ssl_lib.io.storage import Folder
 from ssl_lib.transfer.recipes import MODELS
 from ssl_lib.transfer.spec import TransferSpec
 from sweep.planning import cost
+from sweep.planning.disk import free_bytes, out_bytes
 from sweep.planning.flops import online_flops, step_flops
+from sweep.planning.node_needs import NodeDisk, NodeNeeds, gigabytes
 from sweep.planning.plan import Plan
 from sweep.space.parameters import Choice, Parameter, as_label
 from sweep.space.space import Space
@@ -97,11 +100,7 @@ def print_cost(plan: Plan, total: cost.Cost) -> None:
     if copies := work.images["corruptions"]:
         their_maps = count(work.images["corrupted_depth"], "depth map")
         say("", f"{count(copies, 'corrupted image')}, and {their_maps} of those")
-    room = f"{cost.free_bytes(plan.data.cache) / 1e9:.0f} GB free"
-    room = "with its arrays on each node" if plan.data.cache.is_remote else room
-    say("Disk", f"about {work.bytes / 1e9:.2f} GB in {plan.data.cache} ({room})")
-    if trials := total.trials + total.trained_again:
-        say("", f"up to {trials * cost.checkpoint_bytes(space) / 1e9:.1f} GB in {plan.out}")
+    print_disks(plan, total)
     if total.encoders:
         say(
             "Final",
@@ -128,6 +127,36 @@ def print_cost(plan: Plan, total: cost.Cost) -> None:
     selection = min(len(splits.selection), MAX_SELECTION)
     error = f"standard error of up to {100 * standard_error(selection):.1f} points"
     say("Selection", f"{count(selection, 'image')}, on which an accuracy has a {error}")
+
+
+def print_disks(plan: Plan, total: cost.Cost) -> None:
+    def place(folder: Folder) -> str:
+        return f"{folder}" + (
+            "" if folder.is_remote else f" ({gigabytes(free_bytes(folder))} free)"
+        )
+
+    cache, needs = plan.data.cache, total.on_a_node
+    if cache.is_remote:
+        say("Disk", f"about {gigabytes(total.caches.bytes)} in {cache}")
+        say("", f"up to {gigabytes(needs.on(NodeDisk(math.inf)))} on each node")
+    else:
+        size = total.caches.bytes + needs.on(NodeDisk.here(cache))
+        say("Disk", f"about {gigabytes(size)} in {place(cache)}")
+    if size := out_bytes(plan, total):
+        say("", f"about {gigabytes(size)} in {place(plan.out)}")
+
+
+def print_streaming(plan: Plan, needs: NodeNeeds) -> None:
+    cache = plan.data.cache
+    disk = NodeDisk(math.inf) if cache.is_remote else NodeDisk.here(cache)
+    if (lacking := needs.lacking(disk)) > (room := needs.room_under_cap(disk)):
+        say(
+            "Streaming",
+            f"the arrays need {gigabytes(lacking)}, and data.max_unpacked_gb leaves "
+            f"{gigabytes(room)}; those that do not fit are read from the shards"
+            + ", with a request for each image in each epoch"
+            * cache.is_remote,
+        )
 
 
 def print_checking(sources: Iterable[str]) -> None:
@@ -167,5 +196,5 @@ def print_online(config: Config, images: int) -> None:
     if config.views.synthesizer == "layered":
         say("", "it makes them from each image and its depth, so none is stored")
     else:
-        gigabytes = images * planes * size**2 * (4 + config.depth.channel) / 1e9
-        say("", f"the planes take {gigabytes:.2f} GB, mapped from disk and shared by all trials")
+        stored = images * planes * size**2 * (4 + config.depth.channel)
+        say("", f"the planes take {stored / 1e9:.2f} GB, mapped from disk and shared by all trials")

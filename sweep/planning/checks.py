@@ -15,6 +15,7 @@ from ssl_lib.errors import InputError, error_context, some
 from ssl_lib.evaluate.metrics.base import Metric, default_metric
 from ssl_lib.transfer.spec import check_backbone
 from sweep.planning import briefing, cost
+from sweep.planning.disk import check_disks
 from sweep.planning.notes import notes_on, on_unused_tables
 from sweep.planning.plan import Plan
 from sweep.planning.request import Scope
@@ -70,12 +71,12 @@ def check_plan(plan: Plan, scope: Scope) -> cost.Cost:
             briefing.print_transfer(spec)
 
     seen, catalogs = SeenItems(), [plan.data.catalog_for(config) for config in finals]
-    for_search = cost.cache_work(seen.new(plan.search_needs(scope)), plan.data.catalogs.values())
-    others = {catalog for catalog in catalogs if catalog not in plan.data.catalogs.values()}
-    for_finals = cost.cache_work(seen.new(plan.data.final_needs(finals)), others)
-    for_references = cost.cache_work(seen.new(plan.reference_needs() if has_references else ()), ())
+    for_search = cost.cache_work(seen.new(plan.search_needs(scope)))
+    for_finals = cost.cache_work(seen.new(plan.data.final_needs(finals)))
+    for_references = cost.cache_work(seen.new(plan.reference_needs() if has_references else ()))
     total = cost.cost_of(plan, scope, for_search, for_finals, for_references)
-    cost.check_disk(plan.data.cache, total.caches)
+    check_disks(plan, total)
+    briefing.print_streaming(plan, total.on_a_node)
 
     corrupted = (part for catalog in catalogs for part in plan.data.corrupted(catalog))
     for text in dict.fromkeys(

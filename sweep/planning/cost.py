@@ -1,17 +1,11 @@
 """What a sweep will cost, roughly, from counts of pixels and operations."""
 
-import math
-import shutil
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 from statistics import mean
 
-from ssl_lib.caches.catalog import Catalog, Need
-from ssl_lib.data.inputs.base import InputLayout
-from ssl_lib.errors import InputError
-from ssl_lib.io.storage import Folder
+from ssl_lib.caches.catalog import Need
 from sweep.planning.flops import (
     finetuning_flops,
     forward_flops,
@@ -19,18 +13,17 @@ from sweep.planning.flops import (
     step_flops,
     training_flops,
 )
+from sweep.planning.node_needs import NodeNeeds
 from sweep.planning.plan import Plan
 from sweep.planning.request import Scope
-from sweep.space.space import Space
 
-HEAD_PARAMETERS = 12e6
 ASSUMED_FLOPS = {"GPU": 50e12, "core": 0.1e12}
 
 
 @dataclass
 class CacheWork:
     images: Counter[str] = field(default_factory=Counter)  # by stage
-    bytes: float = 0  # of the shards, and the arrays unpacked from them
+    bytes: float = 0  # of the shards
     flops: float = 0
     core_seconds: float = 0  # of work that no GPU does
     advice: tuple[str, ...] = ()  # on how to need less disk
@@ -44,6 +37,7 @@ class CacheWork:
 @dataclass(frozen=True)
 class Cost:
     caches: CacheWork
+    on_a_node: NodeNeeds
     trials: int
     encoders: int  # in the final evaluation
     trained_again: int
@@ -99,44 +93,16 @@ def cost_of(
             for c in space.corner_configs
         ),
     }
-    return Cost(for_search + for_finals + for_references, trials, encoders, again, flops, whole)
+    caches = for_search + for_finals + for_references
+    return Cost(caches, NodeNeeds.of(plan, scope), trials, encoders, again, flops, whole)
 
 
-def cache_work(needs: Iterable[Need], catalogs: Collection[Catalog]) -> CacheWork:
+def cache_work(needs: Iterable[Need]) -> CacheWork:
     """What is still to be computed."""
-    work, changed = CacheWork(), set()
+    work = CacheWork()
     for stage, items in needs:
         if missing := stage.missing(items):
             cost, advice = stage.cost(missing), tuple(filter(None, [stage.how_to_shrink]))
             counts = Counter({stage.name: len(missing)})
             work += CacheWork(counts, cost.stored_bytes, cost.flops, cost.core_seconds, advice)
-            changed.add(stage.shards.identity)
-    arrays: dict[Path, int] = {}
-    for catalog in catalogs:
-        if changed & {each.shards.identity for each in (catalog.images, catalog.depth) if each}:
-            # Any change means that all the arrays are unpacked again.
-            pixel = sum(each.bytes_per_pixel for each in InputLayout.of(catalog.config).inputs)
-            work.bytes += len(catalog.items) * catalog.config.data.image_size**2 * pixel
-        if catalog.views and (views := catalog.views_of(catalog.split()[0].train)):
-            arrays |= views.files()
-    work.bytes += sum(size for path, size in arrays.items() if not path.exists())
     return work
-
-
-def checkpoint_bytes(space: Space) -> float:
-    """Of one trial: the online, target and best encoders, the momentum, and the heads."""
-    sizes = (each.model.architecture.load().cost.parameters for each in space.corner_configs)
-    return mean(4 * (4 * parameters + HEAD_PARAMETERS) for parameters in sizes)
-
-
-def free_bytes(folder: Folder) -> float:
-    return math.inf if folder.is_remote else shutil.disk_usage(folder.nearest_existing()).free
-
-
-def check_disk(cache: Folder, work: CacheWork) -> None:
-    if work.bytes > free_bytes(cache):
-        advice = "".join(f" {text}" for text in dict.fromkeys(work.advice))
-        raise InputError(
-            f"--cache: the caches need about {work.bytes / 1e9:.1f} GB more, and {cache} has "
-            f"{free_bytes(cache) / 1e9:.1f} GB free.{advice}"
-        )

@@ -2,7 +2,7 @@
 
 from ssl_lib.io.storage import Folder
 from ssl_lib.train.history import LAST
-from sweep.planning.cost import free_bytes
+from sweep.planning.disk import free_bytes
 from sweep.records.trials import Record, trial_folder
 
 SHARE = 0.25  # of the space that would be free without them

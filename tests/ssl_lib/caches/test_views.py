@@ -162,11 +162,11 @@ class TestCaches:
             return sum(path.stat().st_size for path in tmp_path.rglob("*") if path.is_file())
 
         catalogs = [catalog_of("scenes", cache, settings)]
-        before, work = used(), cost.cache_work(needs(catalogs, False), catalogs)
+        before, work = used(), cost.cache_work(needs(catalogs, False))
         catalog = cached("scenes", cache, settings)
-        catalog.cached_dataset().views.unpack()
-        assert 1 <= work.bytes / (used() - before) < 1.5
-        assert cost.cache_work(needs([catalog], False), [catalog]).bytes == 0
+        (views := catalog.cached_dataset().views).unpack()
+        assert 1 <= (work.bytes + sum(views.files().values())) / (used() - before) < 1.5
+        assert cost.cache_work(needs([catalog], False)).bytes == 0
 
 
 class TestImported:
