@@ -16,7 +16,7 @@ from typing import Literal
 import numpy as np
 from PIL import Image
 
-from ssl_lib.caches.disk_cap import NPY_HEADER, UNCAPPED, lock_of, partial_of, reserve
+from ssl_lib.caches.disk_cap import NPY_HEADER, UNCAPPED, partial_of, reserve, unpacking
 from ssl_lib.caches.rows import AnyArray, Rows
 from ssl_lib.caches.shard_reader import ShardReader
 from ssl_lib.caches.shards import Row, Shards, arrays_folder
@@ -27,6 +27,7 @@ from ssl_lib.data.inputs.base import Input, InputLayout, image_inputs
 from ssl_lib.data.inputs.depth import DEPTH
 from ssl_lib.io.addresses import storage_errors
 from ssl_lib.io.digests import digest
+from ssl_lib.io.heartbeat import beat
 
 UNLABELLED = -1
 BYTES_AT_ONCE = 2**25
@@ -50,7 +51,7 @@ class CachedRows:
     def unpack(self, dtype: np.dtype, convert: Callable[[Row], object], cap: float) -> AnyArray:
         """A record for each key, in a file that every process on this machine shares if it fits."""
         path = self.path(dtype)
-        with storage_errors(path), lock_of(path):
+        with storage_errors(path), unpacking(path):
             if is_whole(path):
                 return np.load(path, mmap_mode="r")
             try:
@@ -93,6 +94,7 @@ class CachedRows:
         rows = self.shards.rows(places, self.among)
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             while batch := list(islice(rows, max(1, BYTES_AT_ONCE // dtype.itemsize))):
+                beat()
                 for row, record in zip(batch, pool.map(convert, batch), strict=True):
                     yield from ((place, np.array(record, dtype)) for place in places[row["key"]])
 

@@ -3,13 +3,15 @@
 import math
 import os
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock, Timeout
 
 from ssl_lib.errors import StorageError
+from ssl_lib.io.heartbeat import beat
 
 UNCAPPED = math.inf
 NPY_HEADER = 256  # bytes, at most
@@ -24,8 +26,25 @@ def partial_of(path: Path) -> Path:
 
 
 def lock_of(path: Path) -> FileLock:
-    """It is held for as long as the array is being unpacked."""
     return FileLock(path.with_suffix(".lock"))
+
+
+@contextmanager
+def unpacking(path: Path) -> Iterator[None]:
+    """Holds an array's lock. While another process has it, that one's progress counts as ours."""
+    lock, written = lock_of(path), None
+    while not lock.is_locked:
+        try:
+            lock.acquire(timeout=1)
+        except Timeout:
+            before = written
+            written = [each.st_mtime_ns for each in stats_of(path.parent, partial_of(path).name)]
+            if written != before:
+                beat()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def reserve(path: Path, dtype: np.dtype, count: int, cap: float) -> int | None:

@@ -16,6 +16,7 @@ from ssl_lib.caches.shards import Row, Shards
 from ssl_lib.caches.spans import FLOATS, SPAN, read_spans, to_parquet, value_columns
 from ssl_lib.errors import LostShard, StorageError
 from ssl_lib.io.addresses import is_remote, located, opened
+from ssl_lib.io.heartbeat import beat
 from ssl_lib.io.storage import REQUESTS
 
 COPIES = "_streamed"  # the underscore keeps Parquet readers out of it
@@ -172,6 +173,7 @@ class ShardReader:
 
     def _copy(self, name: str, size: int) -> ShardFile | None:
         """A shard is never rewritten, as others may be reading it. A damaged one is set aside."""
+        beat()
         if not len(table := self.shards._read(name, self.shards.schema.names)):
             return None
         self._copies.write(copy := copy_name(name, size), to_parquet(table))

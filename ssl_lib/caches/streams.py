@@ -17,6 +17,7 @@ import numpy as np
 from ssl_lib.caches.shard_reader import BadShard, ShardReader
 from ssl_lib.caches.shards import Row
 from ssl_lib.errors import StorageError
+from ssl_lib.io.heartbeat import beat
 
 FETCHERS = 24  # threads that wait for a bucket; pyarrow keeps 25 connections
 DECODERS = min(8, os.cpu_count() or 1)
@@ -79,6 +80,7 @@ class StreamedRecords(StreamedArray):
         return self._last[1]
 
     def _read(self, indices: np.ndarray) -> np.ndarray:
+        beat()
         records, repaired = np.empty(len(indices), self.dtype), set()
         threads = FETCHERS if self.reader.shards.cache.is_remote else DECODERS
 

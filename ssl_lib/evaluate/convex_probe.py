@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from ssl_lib.evaluate.accuracy import accuracy, class_weights
+from ssl_lib.io.heartbeat import beat
 
 CS = (0.001, 0.01, 0.1, 1.0, 10.0)  # from the strongest penalty, so each starts from the last
 TOLERANCE, MAX_ITERATIONS = 1e-4, 2000  # the first is of the mean loss's gradient
@@ -63,6 +64,7 @@ def fit_probes(
         loss, gradient = theta[:, :-1].square().sum() / (2 * c), theta / c
         gradient[:, -1], start = 0, 0
         for part in parts:
+            beat()
             x, y = (part.to(device) - mean).div_(std), targets[start : start + len(part)]
             w = image_weights[start : start + len(part)]
             start += len(part)

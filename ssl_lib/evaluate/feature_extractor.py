@@ -13,6 +13,7 @@ from ssl_lib.config.settings import Config
 from ssl_lib.data.inputs.base import InputLayout
 from ssl_lib.data.inputs.depth import DEPTH
 from ssl_lib.device.precision import autocast
+from ssl_lib.io.heartbeat import beat
 from ssl_lib.models.backbone import input_layout
 
 BATCH_SIZE = {"cpu": 128, "cuda": 256}
@@ -35,6 +36,7 @@ class FeatureExtractor:
 
     @torch.no_grad()
     def __call__(self, view: Tensor) -> Tensor:
+        beat()
         if self.zeroes_depth:
             view[:, self.inputs.slice_of(DEPTH)] = 0
         with autocast(view.device, self.precision):

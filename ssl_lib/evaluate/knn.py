@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ssl_lib.config.settings import Config
+from ssl_lib.io.heartbeat import beat
 
 QUERIES_AT_ONCE, BANK_AT_ONCE = 1024, 32768  # their similarities take 134 MB
 
@@ -50,6 +51,7 @@ def nearest(queries: Tensor, bank: Bank, k: int) -> list[Neighbours]:
     found = [(x.new_empty(len(x), 0), x.new_empty(len(x), 0, dtype=torch.long)) for x in chunks]
     start = 0
     for part in bank.split(BANK_AT_ONCE) if isinstance(bank, Tensor) else bank:
+        beat()
         part = normalize(part.to(queries.device))
         for number, chunk in enumerate(chunks):
             similarity, rows = (chunk @ part.T).topk(min(k, len(part)))

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from ssl_lib.evaluate.accuracy import accuracy
+from ssl_lib.io.heartbeat import beat
 
 MOMENTUM = 0.9
 
@@ -36,6 +37,7 @@ class Probes:
 
     def step(self, features: Tensor, labels: Tensor, decay: float) -> None:
         """One step of each classifier, at `decay` times its learning rate."""
+        beat()
         for group, lr in zip(self.optimizer.param_groups, self.lrs, strict=True):
             group["lr"] = lr * decay
         losses = [cross_entropy(head(features), labels, self.class_weights) for head in self.heads]
