@@ -34,8 +34,8 @@ OUTPUTS = (
     *DERIVED,
     *("results.csv", "optuna.db", "report.html", "report.md", "report.tex"),
 )
-# Their versions end space.yaml, which shows that it is whole.
 PACKAGES = ("ssl-sweep", "torch", "torchvision", "transformers", "ray", "optuna", "numpy", "pillow")
+LAST_PACKAGE = "pillow"  # every version has ended space.yaml with it, which shows that it is whole
 PNG_END = b"IEND\xaeB`\x82"
 REBUILD = (
     "No result is lost. To rebuild it, repeat the `run`, `evaluate` or `compare` command that last "
@@ -71,7 +71,7 @@ def read_space(folder: Folder, name: str) -> dict[str, Any] | None:
     """None unless it is whole. YAML that has been cut at a line's end still parses."""
     try:
         recorded = (space := yaml.safe_load(folder.read(name)))[RECORDED]
-        return space if recorded["format"] > FORMAT or recorded["versions"][PACKAGES[-1]] else None
+        return space if recorded["format"] > FORMAT or recorded["versions"][LAST_PACKAGE] else None
     except (yaml.YAMLError, KeyError, TypeError):
         return None
 

@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from ssl_lib.config.corruptions import BENCHMARK_OF
 from ssl_lib.io.storage import Folder
 from sweep.final.results import OF_FIGURES
-from sweep.records.trials import Record, trial_folder, write_record
+from sweep.records.trials import RECORD, Record, store_record, trial_folder
 from sweep.report.formats import Table, latex, markdown
 from sweep.report.page import Report
 from tests.support.samples import invoke, space_of
@@ -33,7 +33,7 @@ SPACE = {
 def write_sweep(root, trials, status="complete"):
     """Trial 0000 is the best, and one in three is stopped at each rung."""
     out, rng = Folder(str(root / "out")), np.random.default_rng(0)
-    recorded = {"format": 1, "data": "abc", "versions": {"torch": "2"}}
+    recorded = {"format": 1, "data": "abc", "versions": {"torch": "2", "pillow": "13"}}
     space = space_of(root, json.dumps(SPACE)).as_yaml() | {"recorded": recorded}
     out.write("space.yaml", yaml.safe_dump(space).encode())
     for number in range(trials):
@@ -49,7 +49,7 @@ def write_sweep(root, trials, status="complete"):
             f"{number:04}", params, params | {"train.epochs": 90}, 0, outcome, None, last, 60 * last
         )
         record.history = history
-        write_record(trial_folder(out, record.trial), record)
+        store_record(trial_folder(out, record.trial), RECORD, record)
     data = {"source": NASTY, "classes": [NASTY, "=dog"], "train": 90, "selection": 100, "test": 400}
     if trials:
         out.write_json("summary.json", {"status": status, "data": data | {"unlabelled": 0}})
