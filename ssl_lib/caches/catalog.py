@@ -7,20 +7,18 @@ from typing import Any
 from ssl_lib.caches.arrays import UNLABELLED, CachedRows, Images
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.caches.depth_catalog import DepthMaps
-from ssl_lib.caches.pixel_formats import check_pixels, find_pixel_format
+from ssl_lib.caches.pixel_formats import check_pixels
+from ssl_lib.caches.source_images import SourceImages
+from ssl_lib.caches.source_images import describe_skipped as describe_skipped
+from ssl_lib.caches.source_images import downloads_folder as downloads_folder
 from ssl_lib.caches.stages.base import Stage
-from ssl_lib.caches.stages.images import ImageStage
 from ssl_lib.caches.stages.method_stage import method_stages
 from ssl_lib.caches.view_arrays import Views3d
 from ssl_lib.caches.view_catalog import ImportedViews, RenderedViews, ViewCounts
 from ssl_lib.config.resolve import effective_settings
 from ssl_lib.config.settings import NO_RANGE, Config
-from ssl_lib.data.classes import of_classes
-from ssl_lib.data.inspection import InspectedImages
 from ssl_lib.data.items import HELD_OUT, Item, Skipped
-from ssl_lib.data.sources import hashes_of, list_source
-from ssl_lib.data.splits import Splits, limited, make_splits
-from ssl_lib.errors import InputError, some
+from ssl_lib.data.splits import Splits
 from ssl_lib.io.digests import digest
 from ssl_lib.io.storage import Folder
 
@@ -49,40 +47,37 @@ def data_settings(config: Config) -> dict[str, Any]:
     return settings | {stage.name: stage.settings_for(config) for stage in method_stages(config)}
 
 
-def downloads_folder(cache: Folder) -> Folder:
-    return cache / "downloads"
-
-
 class Catalog:
     """The constructor lists and hashes the images, and checks the other sources.
 
-    It caches nothing.
+    It caches nothing but the hashes.
     """
 
     def __init__(
-        self, config: Config, cache: Folder, view_counts: ViewCounts | None = None
+        self,
+        config: Config,
+        cache: Folder,
+        view_counts: ViewCounts | None = None,
+        source: SourceImages | None = None,
     ) -> None:
-        """`view_counts` says which cached views are wanted.
+        """`view_counts` says which cached views are wanted. By default they are the config's own.
 
-        By default they are the config's own.
+        `source` is the config's images, if another catalog has listed them already.
         """
-        self.cache, data = cache, config.data
-        self.hashes = hashes_of(data, cache)
-        listing = list_source(data, downloads_folder(cache), self.hashes)
-        self.notes, self.tables = listing.notes, listing.tables
-        self.unused_tables = listing.unused_tables
-        listed = listing.items if data.classes is None else of_classes(listing.items, data.classes)
-        inspected = InspectedImages(limited(listed, data.limit, data.seed), self.hashes)
-        self.pixels, notes = find_pixel_format(inspected, config)
-        self.notes += notes
-        self.items = inspected.items if data.is_first_release else inspected.read_as(self.pixels)
-        self.headers, self._unopened = inspected.headers, inspected.unopened
-        self._splits: dict[tuple[str, ...], Splits] = {}  # by what was skipped
+        self.cache = cache
+        self._source = source = source or SourceImages(config, cache)
+        self.items, self.headers, self.pixels = source.items, source.headers, source.pixels
+        self.tables, self.unused_tables = source.tables, source.unused_tables
+        self.images, self.hashes, self.notes = source.stage, source.hashes, [*source.notes]
         self.config = config = config.with_pixels(self.pixels)
         check_pixels(config)
 
-        self.images = ImageStage.of(cache, data.image_size, self.pixels)
         self.method_stages = [stage.of(cache, config) for stage in method_stages(config)]
+        with self.hashes.saving():
+            self._find_depth_and_views(view_counts)
+
+    def _find_depth_and_views(self, view_counts: ViewCounts | None) -> None:
+        config, cache, data = self.config, self.cache, self.config.data
         self.maps: DepthMaps | None = None
         if config.needs_depth:
             photos = [x for x in self.items if config.depth.channel or x.split not in HELD_OUT]
@@ -127,28 +122,13 @@ class Catalog:
 
     def split(self) -> tuple[Splits, list[Skipped]]:
         """Splits the images, leaving out those that the image cache has found to be unreadable."""
-        errors = self.images.errors()
-        skipped = self._unopened + [
-            Skipped(path=item.name, reason=reason)
-            for item in self.items
-            if (reason := errors.get(item.key))
-        ]
-        data, total = self.config.data, len(self.items) + len(self._unopened)
-        if len(skipped) > data.max_skipped * total:
-            raise InputError(
-                f"{len(skipped)} of {total} images cannot be read, and data.max_skipped allows "
-                f"{data.max_skipped:.0%}: {describe_skipped(skipped)}."
-            )
-        if (names := tuple(each["path"] for each in skipped)) not in self._splits:
-            readable = [item for item in self.items if item.key not in errors]
-            self._splits[names] = make_splits(readable, self.config.eval.protocol, data)
-        return self._splits[names], skipped
+        return self._source.split()
 
     def images_of(self, photos: list[Item], classes: list[str]) -> Images:
         """A small description from which any process can load these cached photos."""
         number = {name: index for index, name in enumerate(classes)}
         depth = self.depth if self.config.depth.channel else None
-        depth_keys = [item.key for item in self.depth_items(photos)]
+        depth_keys = [item.key for item in self.depth_items(photos)] if depth else []
         return Images(
             size=self.config.data.image_size,
             rgb=CachedRows(self.images.shards, [photo.key for photo in photos]),
@@ -184,7 +164,3 @@ class Catalog:
         for stage, items in self.later_needs(splits, with_test):
             stage.require(items)
         return splits
-
-
-def describe_skipped(skipped: list[Skipped]) -> str:
-    return some([f"{each['path']} ({each['reason']})" for each in skipped])

@@ -3,22 +3,22 @@
 import logging
 import os
 from collections.abc import Collection, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import repeat
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ssl_lib.caches.shard_index import index_reader, is_shard
 from ssl_lib.errors import LostShard, StorageError
 from ssl_lib.io.digests import digest
-from ssl_lib.io.storage import REQUESTS, Folder, own_cache
+from ssl_lib.io.storage import Folder, own_cache
 
 FORMAT = 1
 STORAGE = "SSL_SWEEP_STORAGE"  # names the folder that holds cache/ and runs/ by default
 log = logging.getLogger(__name__)
+named_folders: set[str] = set()  # of every cache that this process knows of; `clean` keeps them
 
 
 # Every row has the content's `key`, and the `path` under which that was first seen. It may have the
@@ -47,6 +47,9 @@ class Shards:
     settings: dict[str, Any]
     columns: Mapping[str, pa.DataType]  # beside those that every stage has
 
+    def __post_init__(self) -> None:
+        named_folders.add(self.folder.path)
+
     @property
     def identity(self) -> str:
         return digest(self.stage, self.settings)
@@ -70,15 +73,16 @@ class Shards:
 
     def index(self) -> dict[str, str | None]:
         """Every key that has been computed, with its error if it had one."""
-        index: dict[str, str | None] = {}
-        for table in self._columns(["key", "error"]).values():
-            index.update(zip(*table.to_pydict().values(), strict=True))
-        return index
+        index = index_reader(self.folder).current(self._read)
+        return dict.fromkeys(index.places) | index.errors
 
     def places(self) -> dict[str, str]:
-        """The shard that holds each key."""
-        tables = self._columns(["key"]).items()
-        return {key: name for name, table in tables for key in table["key"].to_pylist()}
+        """The shard that holds each key. Callers share the result, so none may change it."""
+        return index_reader(self.folder).current(self._read).places
+
+    def errors(self) -> Mapping[str, str]:
+        """The error of each key that had one."""
+        return index_reader(self.folder).current(self._read).errors
 
     def rows(self, keys: Collection[str], among: Collection[str] | None = None) -> Iterator[Row]:
         """The row of each key, in the shards' order, reading one shard at a time.
@@ -96,11 +100,6 @@ class Shards:
                 f"{self.folder} has lost {len(wanted)} of its images. "
                 "`ssl-sweep run` or `ssl-sweep cache` will compute them again."
             )
-
-    def _columns(self, columns: list[str]) -> dict[str, pa.Table]:
-        names = self._names()
-        with ThreadPoolExecutor(REQUESTS if self.cache.is_remote else 1) as pool:
-            return dict(zip(names, pool.map(self._read, names, repeat(columns)), strict=True))
 
     def _has(self, name: str) -> bool:
         return bool(name) and self.folder.has(name)
@@ -123,4 +122,4 @@ class Shards:
         return self.schema.empty_table().select(columns)
 
     def _names(self) -> list[str]:
-        return [name for name in self.folder.names() if name.endswith(".parquet")]
+        return [*filter(is_shard, self.folder.names())]

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from ssl_lib.data.files import IMAGE_SUFFIXES, ImageFile, Parts, is_clutter, may_be_dicom, suffix_of
@@ -17,6 +17,7 @@ from ssl_lib.data.items import Inspection, inspected
 from ssl_lib.errors import InputError, StorageError
 from ssl_lib.io.addresses import Stamp, opened, stamp
 from ssl_lib.io.hashes import Hashes
+from ssl_lib.io.progress import Progress
 
 ARCHIVE_SUFFIXES = (".zip", ".tar")
 COMPRESSED_TARS = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
@@ -59,11 +60,11 @@ class Member:
         return f"{self.archive}:{self.number // NEIGHBOURS}"
 
 
-def members_of(archive: ImageFile, hashes: Hashes) -> dict[Parts, Member]:
+def members_of(archive: ImageFile, hashes: Hashes, progress: Progress) -> dict[Parts, Member]:
     """In the archive's order. It is read once, and remembered until it changes."""
     with reading(archive.path):
         listed = archive.stamp or stamp(archive.path)
-        index = hashes.of(archive.path, index_of, listed, "members")
+        index = hashes.of(archive.path, partial(index_of, progress=progress), listed, "members")
     members: dict[Parts, Member] = {}
     for number, (name, *place) in enumerate(index):
         if (parts := parts_of(name)) in members:
@@ -76,13 +77,14 @@ def parts_of(name: str) -> Parts:
     return tuple(part for part in name.replace("\\", "/").split("/") if part not in ("", ".", ".."))
 
 
-def index_of(path: str) -> list[tuple[str, int, int, Any]]:
+def index_of(path: str, progress: Progress) -> list[tuple[str, int, int, Any]]:
     index = []
     with opened(path) as file:
         entries = in_zip(file) if suffix_of(path) == ".zip" else in_tar(file)
         for name, offset, size, read in entries:
             if parts_of(name) and not is_clutter(parts_of(name)):
                 index.append((name, offset, size, describe(name, size, read)))
+                progress.advance()
     return index
 
 

@@ -4,8 +4,8 @@ import os
 import re
 from collections import Counter
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 
 from ssl_lib.data.archives import ARCHIVE_SUFFIXES, COMPRESSED_TARS, Archives, Member, members_of
 from ssl_lib.data.files import (
@@ -22,7 +22,7 @@ from ssl_lib.data.tables import TABLE_SUFFIXES, WORKBOOK_SUFFIXES
 from ssl_lib.data.webdataset import is_shard_name, shards_among
 from ssl_lib.errors import InputError, some
 from ssl_lib.io.hashes import Hashes
-from ssl_lib.io.storage import REQUESTS
+from ssl_lib.io.progress import Progress, concurrently
 
 NOT_DATA = re.compile(
     r"(readme|licen[cs]e|copying|citation|dicomdir).*|.*\.(md|rst|db|ini|ya?ml|py|ipynb|sh|log)",
@@ -43,23 +43,26 @@ class Contents:
 
 def sort_files(files: Mapping[Parts, ImageFile], is_first_release: bool) -> Contents:
     contents, suffixes = Contents(), PHOTO_SUFFIXES if is_first_release else IMAGE_SUFFIXES
-    unknown = [] if is_first_release else [parts for parts in files if may_be_dicom(parts[-1])]
-    with ThreadPoolExecutor(REQUESTS) as pool:
-        is_dicom = dict(zip(unknown, pool.map(lambda x: files[x].is_dicom(), unknown), strict=True))
-    for parts, file in files.items():
-        is_image = suffix_of(parts[-1]) in suffixes or is_dicom.get(parts)
-        (contents.images if is_image else contents.others)[parts] = file
+    is_image = {parts: suffix_of(parts[-1]) in suffixes for parts in files}
+    others = () if is_first_release else (parts for parts, found in is_image.items() if not found)
+    unknown = [parts for parts in others if may_be_dicom(parts[-1])]
+    are_dicom = concurrently(lambda x: files[x].is_dicom(), unknown, "Checking", "files for DICOM")
+    is_image.update(zip(unknown, are_dicom, strict=True))
+    for (parts, file), found in zip(files.items(), is_image.values(), strict=True):
+        (contents.images if found else contents.others)[parts] = file
     return contents
 
 
 def open_archives(contents: Contents, files: Mapping[Parts, ImageFile], hashes: Hashes) -> None:
     """Beside loose images only shards are read, since another archive is likely their download."""
     has_loose_images = len(contents.images) > ILLUSTRATIONS
-    names = [parts for parts in files if suffix_of(parts[-1]) in ARCHIVE_SUFFIXES]
+    names = [parts for parts in contents.others if suffix_of(parts[-1]) in ARCHIVE_SUFFIXES]
     names = [parts for parts in names if is_shard_name(parts[-1]) or not has_loose_images]
-    with ThreadPoolExecutor(ARCHIVES_AT_ONCE) as pool:
-        listed = zip(names, pool.map(lambda x: members_of(files[x], hashes), names), strict=True)
-    archives = {name: x for name, x in listed if any(member.is_image for member in x.values())}
+    with Progress("Hashing", "files in archives") as progress:
+        read = partial(members_of, hashes=hashes, progress=progress)
+        listed = progress.map(read, [files[name] for name in names], ARCHIVES_AT_ONCE, amount=0)
+    pairs = zip(names, listed, strict=True)
+    archives = {name: x for name, x in pairs if any(member.is_image for member in x.values())}
     for name in shards_among(archives):
         contents.shards["/".join(name)] = archives.pop(name)
         del contents.others[name]

@@ -1,20 +1,20 @@
 """Hashes a listing's images and reads their headers, from which their pixel format follows."""
 
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+
+from PIL import Image
 
 from ssl_lib.config.pixel_format import PixelFormat
 from ssl_lib.config.settings import Data
-from ssl_lib.data.files import ImageFile
+from ssl_lib.data.files import ImageFile, inspect_files
 from ssl_lib.data.formats.raster import ORDINARY, Header
-from ssl_lib.data.items import Item, Skipped
+from ssl_lib.data.items import Inspection, Item, Origin, Skipped
+from ssl_lib.data.parquet import ParquetRow, inspect_parquet
 from ssl_lib.data.survey import Surveyed, measure
-from ssl_lib.errors import StorageError
-from ssl_lib.io.addresses import is_remote
 from ssl_lib.io.digests import digest
 from ssl_lib.io.hashes import Hashes
-from ssl_lib.io.storage import REQUESTS
+from ssl_lib.io.progress import tracked
 
 
 class InspectedImages:
@@ -25,16 +25,13 @@ class InspectedImages:
         self.items: list[Item] = []
         self.unopened: list[Skipped] = []
         self.headers: dict[str, Header] = {}  # by name, of the images that have one
-        inspect_remote_files(listed, hashes)
-        for item in listed:
-            try:
-                key, header = item.origin.inspect(hashes)
-            except StorageError:
-                raise
-            except OSError as error:
-                self.unopened.append({"path": item.name, "reason": error.strerror or str(error)})
+        origins = [item.origin for item in listed]
+        for item, found in zip(listed, inspections(origins, hashes), strict=True):
+            if isinstance(found, OSError):
+                self.unopened.append({"path": item.name, "reason": found.strerror or str(found)})
                 continue
-            self.items.append(replace(item, key=key))
+            key, header = found
+            self.items.append(item.with_key(key))
             if header:
                 self.headers[item.name] = header
 
@@ -64,7 +61,7 @@ class InspectedImages:
                 return replace(item, pixels=pixels)  # so that it fails for the true reason
             return item if header.is_ordinary and not pixels.bands else item.read_as(pixels)
 
-        return [*map(marked, self.items)]
+        return [*map(marked, tracked(self.items, "Checking", "images' pixel formats"))]
 
 
 def surveyed(items: list[Item], headers: Mapping[str, Header]) -> list[Surveyed]:
@@ -74,10 +71,10 @@ def surveyed(items: list[Item], headers: Mapping[str, Header]) -> list[Surveyed]
     return [Surveyed(item.name, headers[item.name], item.origin.read) for item in sample]
 
 
-def inspect_remote_files(items: list[Item], hashes: Hashes) -> None:
-    """In parallel, since each file in S3 is a request."""
-    origins = (item.origin for item in items)
-    files = [each for each in origins if isinstance(each, ImageFile) and is_remote(each.path)]
-    with ThreadPoolExecutor(REQUESTS) as pool:
-        for start in range(0, len(files), 1024):
-            list(pool.map(lambda file: file.inspect(hashes), files[start : start + 1024]))
+def inspections(origins: list[Origin], hashes: Hashes) -> Iterator[Inspection | OSError]:
+    """Whatever is not remembered is read first, concurrently."""
+    Image.init()  # a thread that meets another in loading Pillow's formats can fail to find its own
+    inspect_parquet((x for x in origins if isinstance(x, ParquetRow)), hashes)
+    of_files = inspect_files([x for x in origins if isinstance(x, ImageFile)], hashes)
+    for origin in tracked(origins, "Checking", "images"):
+        yield next(of_files) if isinstance(origin, ImageFile) else origin.inspect(hashes)

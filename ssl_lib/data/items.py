@@ -90,6 +90,10 @@ class Item:
     def content(self) -> str:
         return self.content_key or self.key
 
+    def with_key(self, key: str) -> "Item":
+        """Of an item that has only been listed. It is much faster than `replace`."""
+        return Item(self.name, self.split, self.label, self.origin, key, self.group)
+
     def read_as(self, pixels: PixelFormat) -> "Item":
         key = digest(self.key, pixels.bands, pixels.low, pixels.high)
         return replace(self, key=key, pixels=pixels, content_key=self.key)

@@ -15,6 +15,7 @@ from ssl_lib.data.table_layout import Layout, find_layout
 from ssl_lib.data.tables import TABLE_SUFFIXES, read_table
 from ssl_lib.errors import InputError, StorageError, error_context, some
 from ssl_lib.io.addresses import full_address, info
+from ssl_lib.io.progress import Progress, tracked
 
 LIKE_GROUPS = re.compile(r"group|patient|subject|slide|scene|video|lesion|study|site|module", re.I)
 LIKE_SPLITS = re.compile(r"split|subset|partition|^(data.?)?set$", re.I)
@@ -111,8 +112,9 @@ def apply_table(listing: Listing, table: LabelTable, roots: set[str]) -> bool:
             raise
         except OSError as error:
             raise InputError(f"{error.strerror or error}.") from None
-        cells = read_table(table.name, content, lambda cell: bool(names.matches(cell)))
-        layout = find_layout(cells, names, data, table.is_named)
+        with Progress("Reading", table.name):
+            cells = read_table(table.name, content, lambda cell: bool(names.matches(cell)))
+            layout = find_layout(cells, names, data, table.is_named)
         if data.labels in (NO_LABELS, FROM_FOLDERS):
             layout = replace(layout, label=None)
         found, notes = annotations_in(layout, names)
@@ -142,7 +144,7 @@ def apply_table(listing: Listing, table: LabelTable, roots: set[str]) -> bool:
 def annotations_in(layout: Layout, names: ImageNames) -> tuple[dict[str, Annotation], list[str]]:
     found: dict[str, Annotation] = {}
     missing, labels_of, markers = [], dict[str, set[str]](), list[str]()
-    for row in layout.rows:
+    for row in tracked(layout.rows, "Matching", "rows of the table"):
         cell = text_of(row[layout.path]) or ""
         if len(images := names.matches(cell)) > 1:
             raise InputError(f"{cell} could be any of {some(images, 3)}. Give more of its path.")

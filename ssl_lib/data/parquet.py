@@ -3,11 +3,13 @@
 import json
 import math
 import os
+import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -20,10 +22,12 @@ from ssl_lib.data.items import Inspection, Item, Listing, Origin, inspected, spl
 from ssl_lib.errors import InputError, StorageError, error_context, some
 from ssl_lib.io.addresses import Stamp, opened, stamp
 from ssl_lib.io.hashes import Hashes
+from ssl_lib.io.progress import Progress, concurrently, threads_for
 
 # A row group can only be read whole. It is shuffled into shards as this many runs of rows: more
 # would mix the classes better, but each run costs a read.
 RUNS_A_GROUP = 4
+COPIES_OF_A_GROUP = 3  # in memory while it is read: as stored, decompressed and decoded
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +54,7 @@ class ParquetRow:
 def parquet_file(path: str, fault: str = "cannot be read as Parquet") -> Iterator[pq.ParquetFile]:
     try:
         with opened(path) as file:
-            yield pq.ParquetFile(file)
+            yield pq.ParquetFile(file, pre_buffer=True)
     except StorageError:
         raise
     except (pa.ArrowException, OSError) as error:
@@ -69,10 +73,36 @@ def images_in(parquet: pq.ParquetFile, column: str, group: int) -> pa.ChunkedArr
     return table[column if column in table.column_names else f"{column}.bytes"]
 
 
-def inspect_rows(path: str, column: str) -> list[list[Any]]:
+def inspect_rows(path: str, column: str, progress: Progress | None = None) -> list[list[Any]]:
+    groups = []
     with parquet_file(path, "is damaged") as parquet:
-        images = (images_in(parquet, column, group) for group in range(parquet.num_row_groups))
-        return [[inspected(image.as_py() or b"") for image in group] for group in images]
+        for group in range(parquet.num_row_groups):
+            groups.append([inspected(x.as_py() or b"") for x in images_in(parquet, column, group)])
+            if progress:
+                progress.advance(len(groups[-1]))
+    return groups
+
+
+def inspect_parquet(rows: Iterable[ParquetRow], hashes: Hashes) -> None:
+    """Has `hashes` remember the files of these rows, reading several at a time."""
+    files = {row.path: row for row in rows}.values()
+    due = [row for row in files if not hashes.knows(row.path, row.stamp, "rows")]
+    sizes = concurrently(sizes_of, [row.path for row in due], "Opening", "Parquet files")
+
+    def read(row: ParquetRow) -> None:
+        compute = partial(inspect_rows, column=row.column, progress=progress)
+        hashes.of(row.path, compute, row.stamp, "rows")
+
+    threads = threads_for(COPIES_OF_A_GROUP * max((size for _, size in sizes), default=0))
+    with Progress("Hashing", "rows", sum(count for count, _ in sizes)) as progress:
+        progress.map(read, due, threads, amount=0)
+
+
+def sizes_of(path: str) -> tuple[int, int]:
+    """Its rows, and the bytes of its largest row group."""
+    with parquet_file(path) as parquet:
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        return parquet.metadata.num_rows, max((x.total_byte_size for x in groups), default=0)
 
 
 def list_parquet(root: str, files: list[str], data: Data, labelled: bool) -> Listing:
@@ -87,10 +117,12 @@ def list_parquet(root: str, files: list[str], data: Data, labelled: bool) -> Lis
         )
 
     listing = Listing(has_splits=any(splits.values()) or bool(data.split_column))
-    for file in files:
-        with parquet_file(path := os.path.join(root, file)) as parquet:
-            columns = Columns.of(parquet.schema_arrow, path, data, labelled)
-            listing.items += list_rows(parquet, root, file, splits[file] or "train", columns, data)
+    read = partial(Cells.read, data=data, labelled=labelled)
+    cells = concurrently(read, [os.path.join(root, x) for x in files], "Reading", "Parquet labels")
+    with Progress("Listing", "rows", sum(each.table.num_rows for each in cells)) as progress:
+        for file, each in zip(files, cells, strict=True):
+            listing.items += list_rows(each, root, file, splits[file] or "train", data)
+            progress.done = len(listing.items)
     if not data.is_first_release:
         listing.items = with_distinct_names(listing.items)
     return listing
@@ -119,47 +151,77 @@ class Columns:
         return cls(str(image), label, class_names.get(label or ""))
 
 
-def list_rows(
-    parquet: pq.ParquetFile, root: str, file: str, split: str, columns: Columns, data: Data
-) -> list[Item]:
-    path, items = os.path.join(root, file), list[Item]()
-    listed, split_names = stamp(path), declared_classes(parquet.schema_arrow)
-    wanted = f"{columns.image}.path", columns.label, data.group_column, data.split_column
-    for number in range(parquet.num_row_groups):
-        count = parquet.metadata.row_group(number).num_rows
-        table = parquet.read_row_group(number, [*filter(None, dict.fromkeys(wanted))]).flatten()
-        cells = [
-            table[x].to_pylist() if x in table.column_names else [None] * count for x in wanted
-        ]
-        elsewhere = () if data.is_first_release else rows_without_bytes(parquet, columns, number)
-        for row, (name, label, group, own_split) in enumerate(zip(*cells, strict=True)):
-            with error_context(path):
-                label = named_class(label, columns.class_names)
-                own_split = named_class(own_split, split_names.get(data.split_column or ""))
-                own_split = split_of(own_split) if data.split_column else split
-            run = row * RUNS_A_GROUP // count
-            origin: Origin = ParquetRow(path, columns.image, number, row, run, listed)
-            if name and row in elsewhere:
-                origin = ImageFile(os.path.join(root, name))
-            name = f"{split}/{name}" if name else f"{file}/{len(items)}"
-            label = None if own_split == "unlabelled" else label
-            items.append(Item(name, own_split, label, origin, group=text_of(group)))
-    return items
+@dataclass(frozen=True)
+class Cells:
+    """What listing needs of one file, which is everything but the images."""
+
+    path: str
+    stamp: Stamp
+    columns: Columns
+    split_names: list[str] | None  # if the splits are a ClassLabel's numbers
+    table: pa.Table  # of the images' names, labels, groups and splits, in that order
+    group_sizes: list[int]
+    may_lack_bytes: list[bool]  # of each row group
+
+    @classmethod
+    def read(cls, path: str, data: Data, labelled: bool) -> "Cells":
+        with parquet_file(path) as parquet:
+            columns = Columns.of(schema := parquet.schema_arrow, path, data, labelled)
+            wanted = f"{columns.image}.path", columns.label, data.group_column, data.split_column
+            distinct = [*filter(None, dict.fromkeys(wanted))]
+            table = parquet.read(distinct, use_threads=False).flatten()
+            blank = pa.nulls(parquet.metadata.num_rows)
+            cells = [table[x] if x in table.column_names else blank for x in wanted]
+            groups = [*map(parquet.metadata.row_group, range(parquet.num_row_groups))]
+            return cls(
+                path,
+                stamp(path),
+                columns,
+                declared_classes(schema).get(data.split_column or ""),
+                pa.table(cells, ["name", "label", "group", "split"]),
+                [group.num_rows for group in groups],
+                [may_lack_bytes(group, columns.image) for group in groups],
+            )
+
+    def rows_without_bytes(self, group: int) -> set[int]:
+        if not self.may_lack_bytes[group]:
+            return set()
+        is_null = read_group(self.path, self.columns.image, group, self.stamp).is_null()
+        return {row for row, lacks in enumerate(is_null.to_pylist()) if lacks}
 
 
-def rows_without_bytes(parquet: pq.ParquetFile, columns: Columns, group: int) -> set[int]:
+def may_lack_bytes(group: pq.RowGroupMetaData, column: str) -> bool:
     """`datasets` can store only an image's path. The statistics usually say that it has not."""
-    metadata = parquet.metadata.row_group(group)
-    chunks = (metadata.column(number) for number in range(metadata.num_columns))
-    chunk = next((x for x in chunks if x.path_in_schema == f"{columns.image}.bytes"), None)
-    if chunk is None or (chunk.statistics is not None and chunk.statistics.null_count == 0):
-        return set()
-    is_null = images_in(parquet, columns.image, group).is_null().to_pylist()
-    return {row for row, lacks in enumerate(is_null) if lacks}
+    chunks = map(group.column, range(group.num_columns))
+    chunk = next((x for x in chunks if x.path_in_schema == f"{column}.bytes"), None)
+    return chunk is not None and (chunk.statistics is None or chunk.statistics.null_count != 0)
+
+
+def list_rows(cells: Cells, root: str, file: str, of_file: str, data: Data) -> list[Item]:
+    """`of_file` is the split that the file's name gives."""
+    path, columns, split, items = cells.path, cells.columns, of_file, list[Item]()
+    rows = zip(*(column.to_pylist() for column in cells.table.columns), strict=True)
+    for number, count in enumerate(cells.group_sizes):
+        elsewhere = () if data.is_first_release else cells.rows_without_bytes(number)
+        with error_context(path):
+            for row, (name, label, group, own_split) in enumerate(islice(rows, count)):
+                label = named_class(label, columns.class_names)
+                if data.split_column:
+                    split = split_of(named_class(own_split, cells.split_names))
+                run = row * RUNS_A_GROUP // count
+                origin: Origin = ParquetRow(path, columns.image, number, row, run, cells.stamp)
+                if name and row in elsewhere:
+                    origin = ImageFile(os.path.join(root, name))
+                name = f"{of_file}/{name}" if name else f"{file}/{len(items)}"
+                label = None if split == "unlabelled" or label is None else sys.intern(label)
+                items.append(Item(name, split, label, origin, group=text_of(group)))
+    return items
 
 
 def with_distinct_names(items: list[Item]) -> list[Item]:
     """`datasets` keeps only a file's last name, so rows often share one: `1.jpg`, `1.jpg#2`, …"""
+    if len({item.name for item in items}) == len(items):
+        return items
     seen: Counter[str] = Counter()
 
     def named(item: Item) -> Item:

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from itertools import compress
 
 from pyarrow.fs import FileType
 
@@ -26,6 +27,7 @@ from ssl_lib.data.webdataset import list_shards
 from ssl_lib.errors import InputError, some
 from ssl_lib.io.addresses import full_address, info
 from ssl_lib.io.hashes import Hashes
+from ssl_lib.io.progress import concurrently
 from ssl_lib.io.storage import Folder
 
 BUILT_IN = ("scenes", "imagenette")
@@ -88,8 +90,9 @@ def list_path(path: str, key: str, data: Data, hashes: Hashes, labelled: bool = 
     root, (files, repeated) = files_of(source, key, data)
     contents = sort_files(files, data.is_first_release)
     # A data set's card may have a few pictures, and an image folder a table of metadata.
-    parquets = ["/".join(parts) for parts in files if suffix_of(parts[-1]) == ".parquet"]
-    parquets = [name for name in parquets if has_images(os.path.join(root, name))]
+    names = ["/".join(parts) for parts in contents.others if suffix_of(parts[-1]) == ".parquet"]
+    paths = [os.path.join(root, name) for name in names]
+    parquets = [*compress(names, concurrently(has_images, paths, "Opening", "Parquet files"))]
     if not (parquets or data.is_first_release):
         open_archives(contents, files, hashes)
 

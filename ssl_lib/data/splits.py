@@ -1,14 +1,16 @@
 """Which images are trained on, which choose between trials, and which are kept for the test."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from ssl_lib.config.settings import Data
 from ssl_lib.data.groups import check_groups_are_whole, hold_out_groups
 from ssl_lib.data.items import HELD_OUT, Item
 from ssl_lib.errors import InputError, some
-from ssl_lib.io.digests import digest
+from ssl_lib.io.digests import seeded_digest
+from ssl_lib.io.progress import Progress
 
 
 @dataclass
@@ -45,12 +47,14 @@ def grouped(
 
 def stratified(items: Iterable[Item], rank: Callable[[Item], str]) -> list[Item]:
     """Shuffled by `rank`, with the classes interleaved in proportion to their sizes."""
-    placed = [
-        (index / len(members), rank(item), item)
-        for members in grouped(items, lambda item: item.label).values()
-        for index, item in enumerate(sorted(members, key=rank))
-    ]
-    return [item for *_, item in sorted(placed, key=lambda each: each[:2])]
+    classes = grouped(items, lambda item: item.label)
+    places = {label: evenly_spaced(len(members)) for label, members in classes.items()}
+    shuffled = sorted(chain.from_iterable(classes.values()), key=rank)
+    return sorted(shuffled, key=lambda item: next(places[item.label]))
+
+
+def evenly_spaced(count: int) -> Iterator[float]:
+    return (index / count for index in range(count))
 
 
 def limited(items: list[Item], limit: int | None, seed: int) -> list[Item]:
@@ -62,18 +66,23 @@ def limited(items: list[Item], limit: int | None, seed: int) -> list[Item]:
         raise InputError(
             f"data.limit is {limit}, which is less than one for each of {classes} classes."
         )
-    return [
-        item
-        for members in grouped(items, lambda item: item.split).values()
-        for item in stratified(members, lambda item: digest(seed, item.name))[:limit]
-    ]
+    with Progress("Choosing", f"{limit:,} images of each split"):
+        return [
+            item
+            for members in grouped(items, lambda item: item.split).values()
+            for item in stratified(members, lambda item: seeded_digest(seed, item.name))[:limit]
+        ]
 
 
 def make_splits(items: list[Item], protocol: str, data: Data) -> Splits:
     """Splits by content and seed alone, so they do not change when files are renamed."""
+    with Progress("Splitting", f"{len(items):,} images"):
+        return splits_of(items, protocol, data)
 
+
+def splits_of(items: list[Item], protocol: str, data: Data) -> Splits:
     def shuffled(members: Iterable[Item]) -> list[Item]:
-        return stratified(members, lambda item: digest(data.seed, item.content))
+        return stratified(members, lambda item: seeded_digest(data.seed, item.content))
 
     def hold_out(members: list[Item], *shares: float) -> list[list[Item]]:
         if any(item.group for item in members):

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -18,6 +17,7 @@ from ssl_lib.data.formats.reading import Picture, read_raster
 from ssl_lib.data.pixels import count_bands, why_not_readable
 from ssl_lib.data.scale import Sample, clipped_share, notes_on_scale, with_scale, with_statistics
 from ssl_lib.errors import InputError, some
+from ssl_lib.io.progress import concurrently
 
 SAMPLED, SAMPLED_FOR_ALPHA, SAMPLED_FOR_CLIPPING = 200, 16, 32  # images
 STRAY = 0.01  # up to this share of deeper files does not make a data set of photos 16-bit
@@ -111,8 +111,8 @@ def of_readable(
         except Unreadable:
             return []
 
-    with ThreadPoolExecutor(4) as pool:
-        return [each for result in pool.map(attempt, images[:most]) for each in result]
+    results = concurrently(attempt, images[:most], "Sampling", "images' values", threads=4)
+    return [each for result in results for each in result]
 
 
 def notes_on_alpha(images: Iterable[Surveyed]) -> Iterator[str]:

@@ -4,7 +4,8 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 from ssl_lib.config.settings import Data
@@ -13,6 +14,7 @@ from ssl_lib.data.columns import choose_column, class_of, split_of, value_of
 from ssl_lib.data.files import Parts, as_text
 from ssl_lib.data.items import Item, Listing, splits_of_files
 from ssl_lib.errors import InputError, error_context, some
+from ssl_lib.io.progress import Progress
 
 Sample = dict[str, Member]  # by extension
 
@@ -43,11 +45,13 @@ def list_shards(
 ) -> Listing:
     splits = splits_of_files(root, list(shards))
     listing = Listing(has_splits=any(splits.values()) or bool(data.split_column))
-    without_image = []
-    for shard, members in shards.items():
-        for key, sample in samples_in(members).items():
+
+    def items_in(shard: str) -> Iterator[Item | str]:
+        """A sample that has no image gives only its name."""
+        for key, sample in samples_in(shards[shard]).items():
+            progress.advance(0)
             if not (images := [extension for extension, x in sample.items() if x.is_image]):
-                without_image.append(as_text(f"{shard}/{key}"))
+                yield as_text(f"{shard}/{key}")
                 continue
             with error_context(f"{os.path.join(root, shard)}: {key}"):
                 chosen = choose_column("it", "data.image_column", data.image_column, images, images)
@@ -55,7 +59,13 @@ def list_shards(
             name = as_text(f"{shard}/{key}.{chosen}")
             split = split or splits[shard] or "train"
             label = None if split == "unlabelled" else label
-            listing.items.append(Item(name, split, label, sample[str(chosen)], group=group))
+            yield Item(name, split, label, sample[str(chosen)], group=group)
+
+    # Concurrently, because a label in a JSON file takes a read.
+    with Progress("Listing", "shards", len(shards)) as progress:
+        found = [*chain.from_iterable(progress.map(lambda x: [*items_in(x)], [*shards]))]
+    listing.items = [each for each in found if isinstance(each, Item)]
+    without_image = [each for each in found if isinstance(each, str)]
     if without_image:
         listing.notes.append(f"Not used, as they have no image: {some(without_image, 3)}.")
     if labelled and not any(item.label for item in listing.items):

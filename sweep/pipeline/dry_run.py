@@ -16,8 +16,11 @@ def dry_run(plan: Plan, address: str | None, scope: Scope) -> None:
     if plan.awaits_download:
         say("Data", "imagenette would be downloaded first; it is checked and costed after that")
         return
-    total = check_plan(plan, scope)
-    print_data(summarize_data(plan.data.catalog))
+    try:
+        total = check_plan(plan, scope)
+        print_data(summarize_data(plan.data.catalog))
+    finally:
+        plan.data.save_hashes()
     briefing.print_cost(plan, total)
     slots = print_resources(plan.space, address) if scope != "cache" else None
     if scope == "run" and plan.space.device_hours:

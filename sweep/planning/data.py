@@ -8,7 +8,9 @@ from ssl_lib.caches.catalog import Catalog, Need
 from ssl_lib.caches.corruption_catalog import CorruptionSets, for_test, for_tuning
 from ssl_lib.caches.dataset import Dataset
 from ssl_lib.caches.needs import needs
+from ssl_lib.caches.source_images import SourceImages, image_settings
 from ssl_lib.caches.stages.dpt_depth import DptStage
+from ssl_lib.caches.view_catalog import ViewCounts
 from ssl_lib.config.settings import Config
 from ssl_lib.io.storage import Folder
 from sweep.space.space import Space, data_identity
@@ -17,15 +19,27 @@ from sweep.space.space import Space, data_identity
 class DataPlan:
     def __init__(self, space: Space, cache: Folder) -> None:
         self.space, self.cache = space, cache
+        self._sources: dict[object, SourceImages] = {}  # by their `image_settings`
         self._other_catalogs: dict[object, Catalog] = {}
         self._corrupted: dict[object, list[CorruptionSets]] = {}
+
+    def for_space(self, space: Space) -> "DataPlan":
+        """The data of another space, without listing the same images again."""
+        other = DataPlan(space, self.cache)
+        other._sources = self._sources
+        return other
+
+    def _new_catalog(self, config: Config, view_counts: ViewCounts | None = None) -> Catalog:
+        if (key := image_settings(config)) not in self._sources:
+            self._sources[key] = SourceImages(config, self.cache)
+        return Catalog(config, self.cache, view_counts, self._sources[key])
 
     @cached_property
     def catalogs(self) -> dict[str, Catalog]:
         """By data identity. There are several only if the space sweeps a setting of the data."""
         space = self.space
         return {
-            name: Catalog(config, self.cache, space.view_counts[name])
+            name: self._new_catalog(config, space.view_counts[name])
             for name, config in space.data_variants.items()
         }
 
@@ -43,15 +57,15 @@ class DataPlan:
         ):
             return self.catalogs[name]
         if (key := (name, views.camera_range, views.count)) not in self._other_catalogs:
-            self._other_catalogs[key] = Catalog(config, self.cache)
+            self._other_catalogs[key] = self._new_catalog(config)
         return self._other_catalogs[key]
 
     def with_pixels(self, config: Config) -> Config:
         return config.with_pixels(self.catalog_for(config).pixels)
 
     def save_hashes(self) -> None:
-        for catalog in (*self.catalogs.values(), *self._other_catalogs.values()):
-            catalog.hashes.save()
+        for source in self._sources.values():
+            source.hashes.save()
 
     def dataset(self, catalog: Catalog) -> Dataset:
         tuning = for_tuning(catalog).images() if self.space.tunes_robustness else ()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ssl_lib.caches.catalog import describe_skipped
+from ssl_lib.caches.source_images import describe_skipped
 from ssl_lib.config.pixel_format import PixelFormat
 from ssl_lib.errors import some
 from sweep.terminal import count, note, say

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ssl_lib.caches.catalog import Need, downloads_folder
+from ssl_lib.caches.catalog import Need
 from ssl_lib.caches.feature_catalog import FeatureCatalog
 from ssl_lib.caches.shards import STORAGE, open_cache
+from ssl_lib.caches.source_images import downloads_folder
 from ssl_lib.config.settings import Config
 from ssl_lib.data.files import CLUTTER
 from ssl_lib.data.imagenette import is_downloaded

@@ -18,13 +18,15 @@ from sweep.report.stored import StoredSweep
 
 
 def write_splits(out: Folder, splits: Splits) -> None:
-    rows = [
-        {"path": x.name, "split": split, "label": x.label, "key": x.content, "group": x.group}
-        for split in ("train", "selection", "test")
-        for x in getattr(splits, split)
-    ]
-    schema = pa.schema(dict.fromkeys(rows[0], pa.string()))
-    out.write_table(SPLITS, pa.Table.from_pylist(rows, schema))
+    items = splits.images(with_test=True)
+    columns = {
+        "path": (x.name for x in items),
+        "split": (name for name in ("train", "selection", "test") for _ in getattr(splits, name)),
+        "label": (x.label for x in items),
+        "key": (x.content for x in items),
+        "group": (x.group for x in items),
+    }
+    out.write_table(SPLITS, pa.table({k: pa.array([*v], pa.string()) for k, v in columns.items()}))
 
 
 def write_summary(

@@ -61,7 +61,7 @@ class Stage:
 
     def missing(self, items: Iterable[Item]) -> list[Item]:
         """The items that are not in the cache yet, with one item for each distinct content."""
-        done = self.shards.index()
+        done = self.shards.places()
         return list({item.key: item for item in items if item.key not in done}.values())
 
     def require(self, items: Iterable[Item]) -> None:
@@ -71,9 +71,9 @@ class Stage:
                 "these images. Build it with `ssl-sweep cache` and the same options."
             )
 
-    def errors(self) -> dict[str, str]:
+    def errors(self) -> Mapping[str, str]:
         """The reason for each key whose item has been found unusable."""
-        return {key: error for key, error in self.shards.index().items() if error}
+        return self.shards.errors()
 
     def build(self, items: list[Item]) -> None:
         """Computes one shard in this process."""
