@@ -24,6 +24,7 @@ from ssl_lib.config.settings import Config
 from ssl_lib.errors import InputError
 from ssl_lib.evaluate.metrics.base import Metric
 from ssl_lib.io.digests import digest
+from sweep.space.grid import Params, list_grid
 from sweep.space.parameters import MAX_LISTED, Parameter
 from sweep.space.strategy import Objective, Strategy
 
@@ -40,8 +41,6 @@ ONLY_IN_TRAINING = (
 NOT_WHEN_FROZEN = rf"{ONLY_IN_TRAINING}|ssl\..*|train\.seed|eval\.every"
 FOLLOWING_INIT = {"model.backbone", *PRETRAINED}  # their defaults depend on model.init
 
-Params = dict[str, Any]  # a value for each swept key
-
 
 def is_frozen(config: Config) -> bool:
     """Whether it is pretrained weights as they are. Version 0.1.0 took those for any trial."""
@@ -52,11 +51,15 @@ def shapes_encoder(name: str, config: Config) -> bool:
     return not (is_frozen(config) and re.fullmatch(NOT_WHEN_FROZEN, name))
 
 
-def identity(config: Config) -> str:
+def identifying_settings(config: Config) -> dict[str, Any]:
     settings = effective_settings(config)
     if is_frozen(config):
         settings = {k: v for k, v in settings.items() if shapes_encoder(k, config)}
-    return digest(settings)
+    return settings
+
+
+def identity(config: Config) -> str:
+    return digest(identifying_settings(config))
 
 
 def non_default_settings(config: Config, declared: Mapping[str, Any]) -> dict[str, Any]:
@@ -183,7 +186,7 @@ class Space:
 
     def within(self, group: Params) -> "Space":
         others = {name: each for name, each in self.parameters.items() if name not in group}
-        return replace(self, fixed=self.fixed | group, parameters=others)
+        return replace(self, fixed=self.fixed | group, parameters=others) if group else self
 
     @property
     def finalists(self) -> float:
@@ -270,14 +273,10 @@ class Space:
     @cached_property
     def grid(self) -> dict[str, Params] | None:
         """Every distinct trial by its identity, or None if there are too many to list."""
-        axes = [parameter.values or () for parameter in self.parameters.values()]
-        if not 0 < math.prod(map(len, axes)) <= MAX_LISTED:
+        axes = {name: parameter.values or () for name, parameter in self.parameters.items()}
+        if not 0 < math.prod(map(len, axes.values())) <= MAX_LISTED:
             return None
-        grid: dict[str, Params] = {}
-        for values in product(*axes):
-            params = dict(zip(self.parameters, values, strict=True))
-            grid.setdefault(identity(self.config(params)), params)
-        return grid
+        return list_grid(axes, self.config, identifying_settings)
 
     @property
     def device_hours(self) -> float | None:
