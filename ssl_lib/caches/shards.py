@@ -69,7 +69,7 @@ class Shards:
         if not self.folder.has("_settings.json"):
             self.folder.write_json("_settings.json", self.settings)
         name = digest([row["key"] for row in rows])
-        self.folder.write_table(f"{name}.parquet", pa.Table.from_pylist(rows, self.schema))
+        self.folder.write(f"{name}.parquet", to_parquet(pa.Table.from_pylist(rows, self.schema)))
 
     def index(self) -> dict[str, str | None]:
         """Every key that has been computed, with its error if it had one."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ssl_lib.errors import InputError
+from sweep.records.folder import check_not_cut
 from sweep.space.loading import load_space, space_of_mapping
 from sweep.space.space import Space
 
@@ -42,4 +43,5 @@ class Request:
             raise InputError(
                 f"space is a file, a name or a dict, not a {type(self.space).__name__}."
             )
+        check_not_cut(os.fspath(self.space))
         return load_space(self.space, self.overrides, self.demo)

@@ -10,6 +10,7 @@ from ssl_lib.io.storage import Folder
 from sweep.caches.filling import Counts
 from sweep.planning.plan import Plan
 from sweep.records.folder import SPLITS
+from sweep.records.lost import summarize_lost
 from sweep.records.ranking import ranked, ranked_groups
 from sweep.records.trials import FORMAT, UNFINISHED, Record
 from sweep.report.answer import answer_of
@@ -48,6 +49,7 @@ def write_summary(
         "compared": compared,
         "best_of_groups": winners,
         "pareto_front": front_of(plan, records),
+        "lost_trials": summarize_lost(plan.out, records, plan.metric),
         "data": data,
         "cache": cache,
     }

@@ -220,6 +220,7 @@ def test_all_files_but_the_backups_are_cut_at_once(command, how, whole, out):
 def test_a_space_that_is_cut_at_the_end_of_a_line_is_not_taken_for_whole(whole, out, caplog):
     content = (out / "space.yaml").read_bytes()
     (out / "space.yaml").write_bytes(content[: content.index(b"  given:")])
+    assert "is cut short. Give" in invoke("run", out / "space.yaml", "--out", out).stderr
     check_repair(whole, out, "evaluate", ["space.yaml"])
     assert "space.yaml is damaged or missing, so its backup is used" in caplog.text
     assert b"- train.epochs\n  versions:" in (out / "space.yaml").read_bytes()
@@ -260,6 +261,8 @@ def test_a_deleted_winner_is_named_everywhere(has_backups, whole, out, capsys):
     summary = run(whole, out, **{"eval.finalists": 0})
     assert capsys.readouterr().out.count(loss) == 2  # before the work, and beside the answer
     assert loss in summary["answer"]["cautions"][0]
+    (lost,), (_, best, _) = summary["lost_trials"], whole.results[0]
+    assert (best | {"cause": "deleted", "was_best": True}).items() <= lost.items()
     assert loss in (out / "report.html").read_text()
     assert "is deleted or lost" in invoke("evaluate", out, "--trial", whole.best).stderr
 
