@@ -19,7 +19,8 @@ from ssl_lib.config.resolve import effective_settings
 from ssl_lib.config.settings import NO_RANGE, Config
 from ssl_lib.data.items import HELD_OUT, Item, Skipped
 from ssl_lib.data.splits import Splits
-from ssl_lib.io.digests import digest
+from ssl_lib.io.digests import digest_of_rows
+from ssl_lib.io.progress import Progress
 from ssl_lib.io.storage import Folder
 
 MAX_SELECTION = 10_000
@@ -95,13 +96,14 @@ class Catalog:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with any image, label, group, map, view, model or stage, but not their paths."""
-        pairs = zip(self.items, self.depth_items(self.items), strict=True)
-        contents = sorted((item.split, item.label or "", item.key, m.key) for item, m in pairs)
         views = [self.views.fingerprint] if self.views else []
         of_method = [stage.shards.identity for stage in self.method_stages]
-        groups = sorted((item.key, item.group) for item in self.items if item.group)
-        more = *views, *of_method, *([groups] if groups else [])
-        return digest(contents, self.depth and self.depth.shards.identity, *more)
+        with Progress("Hashing", "the whole data set's fingerprint"):
+            pairs = zip(self.items, self.depth_items(self.items), strict=True)
+            contents = sorted((item.split, item.label or "", item.key, m.key) for item, m in pairs)
+            groups = sorted((item.key, item.group) for item in self.items if item.group)
+            more = *views, *of_method, *([groups] if groups else [])
+            return digest_of_rows(contents, self.depth and self.depth.shards.identity, *more)
 
     def later_needs(self, splits: Splits, with_test: bool) -> Iterator[Need]:
         """The stages that come after the image stage. Fill each one before asking for the next."""

@@ -11,6 +11,7 @@ from ssl_lib.data.formats.reading import read_header
 from ssl_lib.errors import InputError, some
 from ssl_lib.io.digests import digest, digest_bytes
 from ssl_lib.io.hashes import Hashes
+from ssl_lib.io.progress import Progress
 
 SPLIT_NAMES = {
     "train": "train",
@@ -116,4 +117,5 @@ class Listing:
 
 def in_reading_order(items: list[Item]) -> list[Item]:
     """Shuffled, so that classes mix across shards, but with neighbours kept together."""
-    return sorted(items, key=lambda item: digest(item.origin.neighbourhood()))
+    with Progress("Shuffling", f"{len(items):,} images"):
+        return sorted(items, key=lambda item: digest(item.origin.neighbourhood()))

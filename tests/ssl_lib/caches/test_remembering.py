@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from ssl_lib.data.files import files_below, suffix_of
-from ssl_lib.io.digests import digest, seeded_digest
+from ssl_lib.io.digests import digest, digest_of_rows, seeded_digest
 from ssl_lib.io.storage import Folder
 from tests.support.counting import calls_of, images_hashed
 from tests.support.samples import cached, catalog_of, encoded, photo, write, write_photos
@@ -122,3 +122,10 @@ def test_a_bucket_is_listed_by_prefix_with_the_same_result(
 def test_the_fast_paths_equal_the_plain_ones(text):
     assert seeded_digest(7, text) == digest(7, text)
     assert suffix_of(text) == os.path.splitext(text)[1].lower()
+
+
+@pytest.mark.parametrize("count", [0, 1, 4096, 9000])
+def test_a_digest_in_parts_equals_the_whole_one(count):
+    rows = [("é", number) for number in range(count)]
+    assert digest_of_rows(rows) == digest(rows)
+    assert digest_of_rows(rows, None, [("a", "b")]) == digest(rows, None, [("a", "b")])
