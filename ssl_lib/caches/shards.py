@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ssl_lib.caches.shard_index import index_reader, is_shard
+from ssl_lib.caches.spans import to_parquet
 from ssl_lib.errors import LostShard, StorageError
 from ssl_lib.io.digests import digest
 from ssl_lib.io.storage import Folder, own_cache
