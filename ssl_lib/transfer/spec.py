@@ -9,6 +9,7 @@ from ssl_lib.config.settings import Train, Transfer
 from ssl_lib.errors import InputError
 from ssl_lib.io.addresses import local_path
 from ssl_lib.io.digests import digest
+from ssl_lib.transfer.extra import coco_library
 from ssl_lib.transfer.recipes import Recipe, recipe_for
 
 STATE, PICTURE = "transfer.json", "predictions.png"
@@ -39,6 +40,8 @@ def make_transfer_spec(task: str, source: str, settings: Transfer) -> TransferSp
 
     source = source if source == "scenes" else str(local_path(source, "the data"))
     benchmark = read_benchmark(source, task, settings.limit)
+    if task != "semantic" and benchmark.kind != "voc":
+        coco_library()  # or its absence would show only after the training
     fingerprint, empty = inspect(benchmark, task)
     data = {
         "title": benchmark.title,

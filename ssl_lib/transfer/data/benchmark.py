@@ -9,12 +9,12 @@ from typing import Any
 from xml.etree.ElementTree import ParseError
 
 import numpy as np
-from faster_coco_eval import mask as rle
 from PIL import Image, UnidentifiedImageError
 
 from ssl_lib.data.decode import Unreadable, as_rgb, open_image, upright
 from ssl_lib.data.formats.reading import read_header
 from ssl_lib.errors import InputError, some
+from ssl_lib.transfer.extra import coco_library
 
 VOID = 255  # a pixel that is neither learned from nor scored
 OVERHANG = 0.1  # of an image's side; real boxes and outlines cross the edge a little
@@ -36,7 +36,7 @@ class Thing:
 
     @classmethod
     def of_mask(cls, label: int, mask: np.ndarray, crowd: bool = False) -> "Thing":
-        left, top, width, height = rle.toBbox(outline := run_lengths(mask)).tolist()
+        left, top, width, height = coco_library().mask.toBbox(outline := run_lengths(mask)).tolist()
         return cls(label, (left, top, left + width, top + height), outline, crowd)
 
     def runs(self, size: Size) -> dict[str, Any]:
@@ -47,15 +47,17 @@ class Thing:
 
 
 def outline_runs(outline: Any, size: Size) -> dict[str, Any]:
-    return rle.segmToRle(outline, *size) if outline else run_lengths(np.zeros(size[::-1]))
+    if not outline:
+        return run_lengths(np.zeros(size[::-1]))
+    return coco_library().mask.segmToRle(outline, *size)
 
 
 def decode_outline(outline: Any, size: Size) -> np.ndarray:
-    return rle.decode(outline_runs(outline, size)).astype(bool)
+    return coco_library().mask.decode(outline_runs(outline, size)).astype(bool)
 
 
 def run_lengths(mask: np.ndarray) -> dict[str, Any]:
-    return rle.encode(np.asfortranarray(mask, np.uint8))
+    return coco_library().mask.encode(np.asfortranarray(mask, np.uint8))
 
 
 @dataclass(frozen=True)

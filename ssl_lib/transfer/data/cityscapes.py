@@ -1,10 +1,9 @@
-"""Cityscapes: `leftImg8bit/` and `gtFine/`. The labels are those of its own scripts."""
+"""Cityscapes: `leftImg8bit/` and `gtFine/`."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from cityscapesscripts.helpers.labels import id2label, labels
 
 from ssl_lib.errors import InputError
 from ssl_lib.transfer.data.benchmark import (
@@ -22,8 +21,19 @@ from ssl_lib.transfer.data.benchmark import (
     visible,
 )
 
-SCORED = [label for label in labels if not label.ignoreInEval]
-COUNTED = [label for label in SCORED if label.hasInstances]
+LABELS = range(34)
+CATEGORIES = {  # the labels that are scored
+    "flat": {7: "road", 8: "sidewalk"},
+    "construction": {11: "building", 12: "wall", 13: "fence"},
+    "object": {17: "pole", 19: "traffic light", 20: "traffic sign"},
+    "nature": {21: "vegetation", 22: "terrain"},
+    "sky": {23: "sky"},
+    "human": {24: "person", 25: "rider"},
+    "vehicle": {26: "car", 27: "truck", 28: "bus", 31: "train", 32: "motorcycle", 33: "bicycle"},
+}
+SCORED = {label: name for names in CATEGORIES.values() for label, name in names.items()}
+COUNTED = CATEGORIES["human"] | CATEGORIES["vehicle"]  # those with instances
+UNSCORED = [label for label in LABELS if label not in SCORED]
 FIRST_INSTANCE = 1000  # an object's number is its label's × this + its own; a group has its label's
 
 
@@ -35,16 +45,17 @@ class Frame(Photo):
         return size_of(self.map)
 
     def regions(self) -> np.ndarray:
-        return relabelled(self.map, {x.id: VOID if x.ignoreInEval else x.trainId for x in labels})
+        classes = {label: index for index, label in enumerate(SCORED)}
+        return relabelled(self.map, classes | dict.fromkeys(UNSCORED, VOID))
 
     def instances(self) -> tuple[np.ndarray, dict[int, int]]:
         """Each pixel's number, and the class of each number that is an object or a group."""
         numbers, classes = read_map(self.map), {}
         for number in np.flatnonzero(np.bincount(numbers.ravel())).tolist():
-            if not (label := id2label.get(number // FIRST_INSTANCE or number)):
+            if (label := number // FIRST_INSTANCE or number) not in LABELS:
                 raise InputError(f"{self.map} has {number}, which Cityscapes does not define.")
             if label in COUNTED:
-                classes[number] = COUNTED.index(label)
+                classes[number] = [*COUNTED].index(label)
         return numbers, classes
 
     def things(self) -> list[Thing]:
@@ -67,8 +78,8 @@ def read_cityscapes(root: Path, task: str) -> Benchmark:
     return Benchmark(
         "cityscapes",
         "Cityscapes train, tested on val",
-        [label.name for label in classes],
+        [*classes.values()],
         frames("train"),
         frames("val"),
-        [label.category for label in classes] if task == "semantic" else (),
+        [each for each in CATEGORIES for _ in CATEGORIES[each]] if task == "semantic" else (),
     )

@@ -1,58 +1,59 @@
-"""Cityscapes' average precision of masks, through its own scripts' `evaluateMatches`.
+"""Cityscapes' average precision of masks, by the rules of its scripts.
 
-That is given what overlaps what. The scripts would read this from a PNG of each mask, with a NumPy
-function that no longer exists.
+Their package is not a dependency, because it would install the obsolete `typing` backport.
 """
 
-import math
 from collections.abc import Sequence
-from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
-from cityscapesscripts.evaluation import evalInstanceLevelSemanticLabeling as official
-from cityscapesscripts.helpers.labels import labels
 
 from ssl_lib.transfer.data.benchmark import Benchmark, Photo, Thing
-from ssl_lib.transfer.data.cityscapes import COUNTED, Frame
+from ssl_lib.transfer.data.cityscapes import COUNTED, FIRST_INSTANCE, UNSCORED, Frame
 from ssl_lib.transfer.scoring.coco import summary
+from ssl_lib.transfer.scoring.voc import HIT, IGNORED, MISS
 
-UNSCORED = [label.id for label in labels if label.ignoreInEval]
-NO_DISTANCE = {"medDist": -1, "distConf": 0.0}
-# The scripts fail on a class whose detections are all ignored. This one adds no area to a curve.
-LAST_MISS = {"pixelCount": 1, "confidence": -math.inf, "voidIntersection": 0, "matchedGt": []}
+THRESHOLDS = np.arange(0.5, 1, 0.05)  # with the scripts' rounding, which decides ties
+SMALLEST = 100  # pixels of an object that must be found
 
 
 def cityscapes_figures(benchmark: Benchmark, found: Sequence[Sequence[Thing]]) -> dict[str, float]:
-    classes = range(len(COUNTED))
-    matches = [overlaps(*each) for each in zip(benchmark.test, found, strict=True)]
-    matches.append(overlaps_of_nothing() | {"prediction": {c: [LAST_MISS] for c in classes}})
-    rules = SimpleNamespace(**vars(official.args) | {"instLabels": classes})
-    return summary(official.evaluateMatches(dict(enumerate(matches)), rules)[0].T)
+    counts, by_frame = zip(*map(matches, benchmark.test, found), strict=True)
+    outcomes, things = np.hstack(by_frame), [thing for each in found for thing in each]
+    labels, scores = np.array([x.label for x in things]), np.array([x.score for x in things])
+    precision = np.full((len(THRESHOLDS), len(COUNTED)), np.nan)
+    for label, objects in enumerate(sum(counts)):
+        for threshold, row in enumerate(outcomes if objects else ()):
+            counted = (labels == label) & (row != IGNORED)
+            precision[threshold, label] = average_precision(row[counted], scores[counted], objects)
+    return summary(precision)
 
 
-def overlaps_of_nothing() -> dict[str, dict[int, list[Any]]]:
-    return {side: {c: [] for c in range(len(COUNTED))} for side in ("groundTruth", "prediction")}
-
-
-def overlaps(frame: Photo, found: Sequence[Thing]) -> dict[str, dict[int, list[Any]]]:
+def matches(frame: Photo, found: Sequence[Thing]) -> tuple[np.ndarray, np.ndarray]:
+    """How many objects of each class must be found, and the outcomes: (thresholds, detections)."""
     assert isinstance(frame, Frame)
-    (numbers, classes), matches = frame.instances(), overlaps_of_nothing()
-    areas, size = np.bincount(numbers.ravel()), frame.size()
-    for number, label in classes.items():
-        entry = {"instID": number, "pixelCount": int(areas[number]), "matchedPred": []}
-        matches["groundTruth"][label].append(entry | NO_DISTANCE)
-    for thing in found:
-        if not (covered := numbers[thing.mask(size)]).size:
+    (pixels, classes), size = frame.instances(), frame.size()
+    numbers, labels = np.array([*classes], int), np.array([*classes.values()], int)
+    areas = np.bincount(pixels.ravel())[numbers]
+    # The scripts count a small group's pixels twice, and so must we.
+    excuses = (numbers < FIRST_INSTANCE).astype(int) + (areas < SMALLEST)
+    outcomes = np.full((len(THRESHOLDS), len(found)), IGNORED)
+    taken = np.zeros((len(THRESHOLDS), len(numbers)), bool)
+    for index, thing in sorted(enumerate(found), key=lambda each: -each[1].score):
+        if not (covered := pixels[thing.mask(size)]).size:
             continue
-        entry = {"pixelCount": covered.size, "confidence": thing.score}
-        shared, touched = np.bincount(covered, minlength=len(areas)), []
-        for truth in matches["groundTruth"][thing.label]:
-            if both := int(shared[truth["instID"]]):
-                touched.append(truth | {"intersection": both})
-                truth["matchedPred"].append(entry | {"intersection": both})
-        void = int(np.isin(covered, UNSCORED).sum())
-        matches["prediction"][thing.label].append(
-            entry | {"voidIntersection": void, "matchedGt": touched}
-        )
-    return matches
+        shared = np.bincount(covered, minlength=numbers.max(initial=0) + 1)[numbers]
+        shared *= labels == thing.label
+        close = shared / (areas + covered.size - shared) > THRESHOLDS[:, None]
+        required = close & (excuses == 0)  # above an IoU of a half, there is at most one
+        excused = (np.isin(covered, UNSCORED).sum() + shared @ excuses) / covered.size > THRESHOLDS
+        outcomes[required.any(axis=1) | ~(close.any(axis=1) | excused), index] = MISS
+        outcomes[(required & ~taken).any(axis=1), index] = HIT
+        taken |= required
+    return np.bincount(labels[excuses == 0], minlength=len(COUNTED)), outcomes
+
+
+def average_precision(hits: np.ndarray, scores: np.ndarray, objects: int) -> float:
+    """By trapezoids, from precision 1 at recall 0, with a point for each distinct score."""
+    _, rank, ties = np.unique(-scores, return_inverse=True, return_counts=True)
+    right = np.bincount(rank, hits).cumsum()
+    return np.trapezoid([1, *right / ties.cumsum()], [0, *right / objects])

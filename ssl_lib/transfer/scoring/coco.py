@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from faster_coco_eval import COCO, COCOeval_faster
 
 from ssl_lib.transfer.data.benchmark import Benchmark, Photo, Thing
 from ssl_lib.transfer.data.coco import Listed
+from ssl_lib.transfer.extra import coco_library
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
 MOST_FOR_LVIS = 300  # detections of an image; COCO takes 100 of each class
@@ -45,7 +45,7 @@ def precision_of(
     classes: range, benchmark: Benchmark, truth: ByPhoto, found: ByPhoto, of_masks: bool
 ) -> np.ndarray:
     is_lvis = benchmark.kind == "lvis"
-    evaluator = COCOeval_faster(
+    evaluator = coco_library().COCOeval_faster(
         as_coco(classes, benchmark, truth, of_masks),
         as_coco(classes, benchmark, found, of_masks),
         "segm" if of_masks else "bbox",
@@ -61,7 +61,7 @@ def precision_of(
     return np.where(precision < 0, np.nan, precision)
 
 
-def as_coco(classes: range, benchmark: Benchmark, things: ByPhoto, of_masks: bool) -> COCO:
+def as_coco(classes: range, benchmark: Benchmark, things: ByPhoto, of_masks: bool) -> Any:
     images, annotations = [], list[dict[str, Any]]()
     for id, (photo, of_photo) in enumerate(zip(benchmark.test, things, strict=True)):
         size = photo.size()
@@ -81,4 +81,5 @@ def as_coco(classes: range, benchmark: Benchmark, things: ByPhoto, of_masks: boo
             )
     groups = benchmark.groups or ["frequent"] * len(benchmark.classes)
     categories = [{"id": label, "frequency": groups[label][0]} for label in classes]
-    return COCO({"images": images, "annotations": annotations, "categories": categories})
+    document = {"images": images, "annotations": annotations, "categories": categories}
+    return coco_library().COCO(document)

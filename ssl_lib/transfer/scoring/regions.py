@@ -1,4 +1,4 @@
-"""Semantic segmentation's figures, over all the test pixels at once, through torchmetrics."""
+"""Semantic segmentation's figures, over all the test pixels at once."""
 
 from collections.abc import Iterable
 
@@ -6,17 +6,18 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
-from torchmetrics.classification import MulticlassConfusionMatrix
 
 from ssl_lib.transfer.data.benchmark import VOID, Benchmark
 
 
 def region_figures(benchmark: Benchmark, found: Iterable[np.ndarray]) -> dict[str, float]:
     """mIoU is over the classes that are there or are predicted; mACC, over those that are there."""
-    counter = MulticlassConfusionMatrix(len(benchmark.classes), VOID, validate_args=False)
+    classes = len(benchmark.classes)
+    counts = np.zeros(classes**2)
     for photo, regions in zip(benchmark.test, found, strict=True):
-        counter.update(*(torch.from_numpy(x.astype(int))[None] for x in (regions, photo.regions())))
-    confusion = counter.compute().double()  # (true, predicted)
+        truth = photo.regions().astype(int)
+        counts += np.bincount((truth * classes + regions)[truth != VOID], minlength=classes**2)
+    confusion = torch.from_numpy(counts).view(classes, classes)  # (true, predicted)
     pixels = confusion.sum(dim=1)
     figures = {
         "miou": iou(confusion).nanmean(),

@@ -11,10 +11,9 @@ from pycocotools.cocoeval import COCOeval
 from torchmetrics.functional import classification
 
 from ssl_lib.transfer.data.benchmark import VOID, Thing
-from ssl_lib.transfer.data.cityscapes import COUNTED
+from ssl_lib.transfer.data.cityscapes import COUNTED, Frame
 from ssl_lib.transfer.data.sources import read_benchmark
 from ssl_lib.transfer.recipes import METRIC_NAMES
-from ssl_lib.transfer.scoring import cityscapes
 from ssl_lib.transfer.scoring.figures import figures_of
 from tests.support import annotated
 from tests.support.annotated import WRITERS, numbers, painted
@@ -125,27 +124,60 @@ def test_cityscapes_excuses_groups_small_objects_and_void(tmp_path):
     assert figures["ap"] == pytest.approx((1 + 1 / 4) / 2)
 
 
-@pytest.mark.parametrize("seed", range(4))
+def crowded_street(path, rng):
+    """Overlapping objects and groups of all sizes, among road and what is not scored."""
+    pixels = np.full((40, 60), 7, np.uint16)
+    for number in range(12):
+        label, (x, y) = rng.choice([4, 24, 26, 26, 29]), rng.integers(0, (50, 30))
+        is_object = label != 4 and rng.random() < 0.7
+        width, height = rng.integers(5, 26, 2)
+        pixels[y : y + height, x : x + width] = label * 1000 + number if is_object else label
+    return Frame(path, numbers(path, pixels))
+
+
+def guesses_at(frame, rng):
+    """Some are empty, and many share a score."""
+    exact = [replace(each, score=rng.random()) for each in frame.things()[::2]]
+    guesses = [*exact, *near(frame.things(), rng), found(2, 1, 0, 0, 0, 0)]
+    return [replace(each, score=round(each.score, 1)) for each in guesses]
+
+
+@pytest.mark.parametrize("seed", range(8))
 def test_cityscapes_is_its_own_scripts_reading_files(seed, tmp_path, monkeypatch):
-    city, official = benchmark_of("cityscapes", "instance", tmp_path), cityscapes.official
-    things = near(city.test[0].things(), np.random.default_rng(seed))
-    files = {
-        str(numbers(tmp_path / f"{n}.png", x.mask((60, 40)))): {
-            "labelID": COUNTED[x.label].id,
-            "conf": x.score,
-        }
-        for n, x in enumerate(things)
-    }
+    official = pytest.importorskip("cityscapesscripts.evaluation.evalInstanceLevelSemanticLabeling")
     monkeypatch.setattr(np, "in1d", np.isin, raising=False)
-    rules, path = SimpleNamespace(**vars(official.args)), str(city.test[0].map)
+    rng, rules = np.random.default_rng(seed), SimpleNamespace(**vars(official.args))
     official.setInstanceLabels(rules)
-    truth = official.filterGtInstances(official.instances2dict([path])[path], rules)
-    pair = official.assignGt2Preds(truth, official.readGTImage(path, rules), files, rules)
-    matches = {path: dict(zip(("groundTruth", "prediction"), pair, strict=True))}
+    frames = [crowded_street(tmp_path / f"frame{n}.png", rng) for n in range(3)]
+    predictions, matches = [guesses_at(frame, rng) for frame in frames], {}
+    for frame, things in zip(frames, predictions, strict=True):
+        files = {
+            str(numbers(tmp_path / f"{n}.png", x.mask((60, 40)))): {
+                "labelID": [*COUNTED][x.label],
+                "conf": x.score,
+            }
+            for n, x in enumerate(things)
+        }
+        path = str(frame.map)
+        truth = official.filterGtInstances(official.instances2dict([path])[path], rules)
+        pair = official.assignGt2Preds(truth, official.readGTImage(path, rules), files, rules)
+        matches[path] = dict(zip(("groundTruth", "prediction"), pair, strict=True))
     theirs = official.evaluateMatches(matches, rules)
-    figures = figures_of(city, "instance", [things])
-    assert figures["ap"] == pytest.approx(np.nanmean(theirs)) and 0 < figures["ap"] < 1
-    assert figures["ap50"] == pytest.approx(np.nanmean(theirs[..., 0]))
+    city = replace(benchmark_of("cityscapes", "instance", tmp_path), test=frames)
+    figures = figures_of(city, "instance", predictions)
+    assert figures["ap"] == pytest.approx(np.nanmean(theirs), abs=1e-12) and 0 < figures["ap"] < 1
+    assert figures["ap50"] == pytest.approx(np.nanmean(theirs[..., 0]), abs=1e-12)
+
+
+def test_cityscapes_labels_are_those_of_its_own_scripts(tmp_path):
+    labels = pytest.importorskip("cityscapesscripts.helpers.labels").labels[:-1]  # the last is −1
+    scored = [x for x in labels if not x.ignoreInEval]
+    regions, objects = (benchmark_of("cityscapes", x, tmp_path) for x in ("semantic", "instance"))
+    assert regions.classes == [x.name for x in scored]
+    assert regions.groups == [x.category for x in scored]
+    assert objects.classes == [x.name for x in scored if x.hasInstances]
+    every = numbers(tmp_path / "every.png", np.array([[x.id for x in labels]], np.uint8))
+    assert Frame(every, every).regions().tolist() == [[x.trainId for x in labels]]
 
 
 def test_regions_by_hand(tmp_path):
