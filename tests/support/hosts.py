@@ -5,19 +5,21 @@ test that plays the laptop, live in namespaces with no way out.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
 import time
+from functools import cache
 
-from tests.support.samples import write
+from tests.support.samples import ROOT, write
 
 LAPTOP = "192.0.2.1"
 NAMESPACES = ["unshare", "--pid", "--net", "--mount", "--uts", "--mount-proc", "--kill-child"]
 BOOT = """
 set -e
 hostname "$NAME"
-mount --bind "$DISK/home" /srv
+mount --bind "$HOME_FOLDER" /srv
 mount --bind "$DISK/passwd" /etc/passwd
 mount --bind "$DISK/hosts" /etc/hosts
 mount --bind "$DISK/tmp" /tmp
@@ -43,6 +45,17 @@ def shell(command):
     subprocess.run(command, shell=True, check=True)
 
 
+def copy_project(to):
+    left_out = shutil.ignore_patterns(".venv", ".git", ".*_cache", "runs", "cluster.env", "tests")
+    return shutil.copytree(ROOT, to, ignore=left_out)
+
+
+def make_key(path):
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", path], check=True)
+    return path
+
+
+@cache
 def make_network():
     links = subprocess.check_output(["ip", "-brief", "link"], text=True).splitlines()
     assert os.getpid() == 1 and not any(" UP " in link for link in links), "use `make test-cluster`"
@@ -51,17 +64,23 @@ def make_network():
 
 
 class Host:
-    def __init__(self, name, address, root, key):
-        self.name, self.address, self.disk = name, address, root / name
-        self.home = home = self.disk / "home"
+    def __init__(self, name, address, root, key, home=None):
+        """Hosts that are given one `home` share it, as over NFS."""
+        self.name, self.address, self.disk, self.key = name, address, root / name, key
+        self.home, self.process = home or self.disk / "home", None
+        write(self.disk / "passwd", b"root:x:0:0::/srv:/bin/bash\nsshd:x:99:99::/run:/bin/false\n")
+        write(self.disk / "hosts", f"127.0.0.1 localhost\n{address} {name}\n".encode())
+        (self.disk / "tmp").mkdir(mode=0o777)
+        if not self.home.exists():
+            self._furnish(self.home, key)
+
+    @staticmethod
+    def _furnish(home, key):
         write(home / "key", key.read_bytes()).chmod(0o600)
         write(home / "key.pub", key.with_suffix(".pub").read_bytes())
         write(home / "sshd_config", SSHD)
         write(home / ".bashrc", SHELL)
         write(home / "ray_bootstrap_config.yaml", b"provider: {type: local}\n")
-        write(self.disk / "passwd", b"root:x:0:0::/srv:/bin/bash\nsshd:x:99:99::/run:/bin/false\n")
-        write(self.disk / "hosts", f"127.0.0.1 localhost\n{address} {name}\n".encode())
-        (self.disk / "tmp").mkdir(mode=0o777)
 
         # With no index to install from, the dependencies are borrowed from this environment.
         venv = home / ".ssl-sweep-venv"
@@ -75,7 +94,7 @@ class Host:
         given = {"NAME": self.name, "ADDRESS": self.address, "DISK": self.disk}
         self.process = subprocess.Popen(
             [*NAMESPACES, "bash", "-c", BOOT],
-            env=given | {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},
+            env=given | {"HOME_FOLDER": self.home, "PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},
             stdin=subprocess.PIPE,
         )
         pid = self.process.pid
@@ -86,9 +105,23 @@ class Host:
         self.process.stdin.write(b"\n")
         self.process.stdin.flush()
 
+    def run(self, command):
+        """Returns its output."""
+        options = (
+            "StrictHostKeyChecking=no",
+            "UserKnownHostsFile=/dev/null",
+            "ConnectionAttempts=20",
+        )
+        ssh = ["ssh", "-nq", "-F", "none", "-i", self.key, *(f"-o{each}" for each in options)]
+        ran = subprocess.run(
+            [*ssh, f"root@{self.address}", command], capture_output=True, text=True
+        )
+        assert ran.returncode == 0, ran.stdout + ran.stderr
+        return ran.stdout.strip()
+
     def kill(self):
         """As a spot instance goes: it falls silent, and then all its processes end."""
-        if self.process.poll() is None:
+        if self.process and self.process.poll() is None:
             shell(f"ip link delete to{self.process.pid}")
             self.process.kill()
             self.process.wait()

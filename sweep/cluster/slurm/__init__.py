@@ -1,0 +1,1 @@
+"""What `ssl-sweep.sbatch` runs: `job.py` once, which starts `node.py` on each node."""
