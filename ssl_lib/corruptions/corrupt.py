@@ -45,9 +45,10 @@ def check_available(names: Iterable[str]) -> None:
 def library() -> ModuleType:
     try:
         import imagecorruptions
-    except ImportError as error:  # its OpenCV needs libraries that servers often lack
+    except ImportError as error:  # it asks for the OpenCV with windows, which needs libGL
         raise InputError(
-            f"ImageNet-C's corruptions cannot be made here: {error}. On Debian or Ubuntu, install "
-            "libgl1 and libglib2.0-0. They serve eval.corruptions and robust_knn_top1."
+            f"ImageNet-C's corruptions cannot be made here: {error}. They serve eval.corruptions "
+            "and robust_knn_top1. On a machine without a desktop, run: "
+            "pip install --force-reinstall --no-deps opencv-python-headless"
         ) from None
     return imagecorruptions
