@@ -6,14 +6,26 @@ provider:
   worker_ips: [192.0.2.11]
 auth: {ssh_user: you, ssh_private_key: ~/.ssh/id_ed25519}
 auth_mode: token
+head_setup_commands:
+  - bash ~/ssl-sweep/cluster-setup.sh head
 
 # From here on, the same as cluster.yaml.
-file_mounts: {~/ssl-sweep: ., ~/.ssl-sweep.env: cluster.env}
+# Ray reads every file below these paths, whatever rsync excludes, so the clone itself is not one.
+file_mounts:
+  ~/ssl-sweep/ssl_lib: ssl_lib
+  ~/ssl-sweep/sweep: sweep
+  ~/ssl-sweep/search_spaces: search_spaces
+  ~/ssl-sweep/pyproject.toml: pyproject.toml
+  ~/ssl-sweep/README.md: README.md
+  ~/ssl-sweep/LICENSE: LICENSE
+  ~/ssl-sweep/ssl-sweep.sbatch: ssl-sweep.sbatch
+  ~/ssl-sweep/cluster-setup.sh: cluster-setup.sh
+  ~/.ssl-sweep.env: cluster.env
 cluster_synced_files: [~/.ssl-sweep-versions.txt]
-rsync_exclude: [.git]
-rsync_filter: [.gitignore]
-setup_commands:
-  - bash ~/ssl-sweep/cluster-setup.sh
+rsync_exclude: [.git, __pycache__]
+setup_commands: []
+worker_setup_commands:
+  - bash ~/ssl-sweep/cluster-setup.sh worker
 head_start_ray_commands:
   - ray stop
   # Ray 2.61's newer autoscaler never starts a lab's workers.

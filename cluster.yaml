@@ -24,21 +24,35 @@ available_node_types:
     node_config:
       <<: *machine
       InstanceType: g5.2xlarge
+      # Room for the unpacked arrays of every shipped space; see docs/streaming.md.
+      BlockDeviceMappings: [{DeviceName: /dev/sda1, Ebs: {VolumeSize: 400, VolumeType: gp3}}]
       InstanceMarketOptions: {MarketType: spot}
 
 initialization_commands:
-  - sudo apt-get -o DPkg::Lock::Timeout=600 update -qq
-  - sudo apt-get -o DPkg::Lock::Timeout=600 install -y -qq python3-venv tmux libgl1 libglib2.0-0
+  # A new machine is updating itself, and `update` fails at once on its lock, whatever the timeout.
+  - for _ in $(seq 300); do sudo apt-get update -qq && exit; sleep 2; done; exit 1
+  - sudo apt-get -o DPkg::Lock::Timeout=600 install -y -qq python3-venv tmux
 head_setup_commands:
+  - bash ~/ssl-sweep/cluster-setup.sh head
   - pip install --quiet boto3
 
 # From here on, the same as cluster-lab.yaml.
-file_mounts: {~/ssl-sweep: ., ~/.ssl-sweep.env: cluster.env}
+# Ray reads every file below these paths, whatever rsync excludes, so the clone itself is not one.
+file_mounts:
+  ~/ssl-sweep/ssl_lib: ssl_lib
+  ~/ssl-sweep/sweep: sweep
+  ~/ssl-sweep/search_spaces: search_spaces
+  ~/ssl-sweep/pyproject.toml: pyproject.toml
+  ~/ssl-sweep/README.md: README.md
+  ~/ssl-sweep/LICENSE: LICENSE
+  ~/ssl-sweep/ssl-sweep.sbatch: ssl-sweep.sbatch
+  ~/ssl-sweep/cluster-setup.sh: cluster-setup.sh
+  ~/.ssl-sweep.env: cluster.env
 cluster_synced_files: [~/.ssl-sweep-versions.txt]
-rsync_exclude: [.git]
-rsync_filter: [.gitignore]
-setup_commands:
-  - bash ~/ssl-sweep/cluster-setup.sh
+rsync_exclude: [.git, __pycache__]
+setup_commands: []
+worker_setup_commands:
+  - bash ~/ssl-sweep/cluster-setup.sh worker
 head_start_ray_commands:
   - ray stop
   # Ray 2.61's newer autoscaler never starts a lab's workers.
