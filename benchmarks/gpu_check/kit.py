@@ -26,7 +26,7 @@ from ssl_lib.data.imagenette import imagenette_folder
 
 WHEELS = (
     *("pydantic", "pydantic-core", "annotated-types", "typing-inspection", "typing-extensions"),
-    *("platformdirs", "lightly", "faster-coco-eval", "cityscapesscripts"),
+    *("platformdirs", "lightly", "faster-coco-eval"),
 )
 PLATFORMS = "manylinux_2_28_x86_64", "manylinux_2_17_x86_64", "manylinux2014_x86_64"
 SPLITS = "train", "val"

@@ -71,10 +71,11 @@ class Trial:
         self.config, self.folder, self.metric = config, folder, metric
         self.searched = {metric.name, *dataset.searched_metrics}
         check_view_sizes(config)
-        self.train = DeviceDataset(dataset.train.load(), device)
-        self.selection = DeviceDataset(dataset.selection.load(), device)
+        cap = config.data.disk_cap
+        self.train = DeviceDataset(dataset.train.load(cap), device)
+        self.selection = DeviceDataset(dataset.selection.load(cap), device)
         self.corrupted = [
-            DeviceDataset(each.load(shared=True), device) for each in dataset.corrupted
+            DeviceDataset(each.load(cap, shared=True), device) for each in dataset.corrupted
         ]
         self.schedule = Schedule(config.train, len(self.train))
         gpu_step = choose_step(config, self.schedule, device, distributed)

@@ -2,10 +2,14 @@
 
 import json
 import math
+import os
 import re
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
+
+from ssl_lib.errors import some
 
 HEAD = "node:__internal_head__"
 STATUS, ERROR = b"__autoscaling_status", b"__autoscaling_error"  # in the head's key-value store
@@ -17,7 +21,8 @@ SETUP_ERRORS = re.compile(
     r"|\S+: Permission denied \(.+",
     re.MULTILINE,
 )
-FAILED_SETUP = re.compile(r"^(\S+ \S+)\s.* and ip (\S+)\. \(launch failed\)", re.MULTILINE)
+FAILED_SETUP = re.compile(r"(?P<time>\S+ \S+),.* and ip (?P<address>\S+)\. \(launch failed\)")
+RECENT = timedelta(minutes=15)
 COLOURS = re.compile(r"\x1b\[[\d;]*m|\r")
 REMEDIES = {
     "MaxSpotInstanceCountExceeded": (
@@ -38,7 +43,9 @@ class Demand:
     def fits(self, nodes: list[dict[str, float]]) -> bool:
         """Whether these nodes could hold it, if they had nothing else to do."""
         wanted = [(name, amount) for name, amount in self.resources.items() if amount]
-        room = (min((has.get(k, 0) // n for k, n in wanted), default=math.inf) for has in nodes)
+        room = (
+            min(((has.get(k, 0) + 1e-9) // n for k, n in wanted), default=math.inf) for has in nodes
+        )
         return sum(room) >= self.processes
 
     def __str__(self) -> str:
@@ -92,37 +99,41 @@ def launch_failures() -> list[str]:
     return [with_remedy(text) for text in dict.fromkeys(found)]
 
 
-class SetupFailures:
-    """The nodes whose set-up has failed since this was made. The autoscaler keeps trying them."""
+@dataclass(frozen=True)
+class FailedSetup:
+    nodes: list[str]
+    cause: str  # the latest error in the autoscaler's logs
 
-    def __init__(self, counts_earlier: bool = False) -> None:
-        self._earlier: set[tuple[str, str]] | None = set() if counts_earlier else None
-        self.nodes: list[str] = []
-
-    def describe(self) -> str | None:
-        import ray
-
-        if not report():
-            return None
-        on_the_head = ray.remote(num_cpus=0, resources={HEAD: 0.001})(read_logs)
-        failures, cause = ray.get(on_the_head.remote(), timeout=60)
-        self._earlier = failures if self._earlier is None else self._earlier
-        joined = {node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]}
-        self.nodes = sorted({address for _, address in failures - self._earlier} - joined)
-        if not self.nodes:
-            return None
-        return with_remedy(f"The set-up has failed on {', '.join(self.nodes[-5:])}: {cause}")
+    def __str__(self) -> str:
+        return with_remedy(f"The set-up has failed on {some(self.nodes)}: {self.cause}")
 
 
-def read_logs() -> tuple[set[tuple[str, str]], str]:
-    """Each failure's time and node, and the latest error."""
+def failed_setup() -> FailedSetup | None:
+    """In a cloud, a node that fails is replaced. In a lab, it stays pending until `ray up`."""
     import ray
 
-    logs = Path(ray._private.worker._global_node.get_logs_dir_path())
-    text = "\n".join(map(end_of, sorted(logs.glob("monitor.*"))))
+    if not (reported := report()):
+        return None
+    on_the_head = ray.remote(num_cpus=0, resources={HEAD: 0.001})(read_logs)
+    ages, cause = ray.get(on_the_head.remote(), timeout=60)
+    pending = {address for address, *_ in reported["pending_nodes"]}
+    joined = {node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]}
+    nodes = {node for node, age in ages.items() if node in pending or age < RECENT} - joined
+    return FailedSetup(sorted(nodes), cause) if nodes else None
+
+
+def read_logs() -> tuple[dict[str, timedelta], str]:
+    """How long ago each node's set-up failed, and the latest error."""
+    import ray
+
+    logs, ages = Path(ray._private.worker._global_node.get_logs_dir_path()), {}
+    with (logs / "monitor.log").open(errors="replace") as lines:
+        for line in (line for line in lines if "(launch failed)" in line):
+            if failure := FAILED_SETUP.match(line):
+                ages[failure["address"]] = datetime.now() - datetime.fromisoformat(failure["time"])
+    text = "\n".join(map(end_of, sorted(logs.glob("monitor.*"), key=os.path.getmtime)))
     errors = [" ".join(each.split()) for each in SETUP_ERRORS.findall(text)]
-    cause = errors[-1].removeprefix("ssl-sweep: ") if errors else "`ray monitor` shows why"
-    return set(FAILED_SETUP.findall(text)), f"{cause.rstrip('.')}."
+    return ages, errors[-1].removeprefix("ssl-sweep: ") if errors else "`ray monitor` shows why"
 
 
 def end_of(log: Path) -> str:

@@ -24,6 +24,9 @@ from sweep.records.presence import is_locked
 PERIOD = 1.0  # seconds
 BEAT, WARNING = "beat/", "warning"  # keys
 KILLING_SECONDS = 120
+LEAST_MINUTES = (
+    10  # for work other than training, in which loading a library or a model is one step
+)
 
 # On the driver: what is known of each piece of work that has timed out, until its loss is handled.
 timeouts: dict[str, "Timeout"] = {}
@@ -39,6 +42,12 @@ class Heartbeat:
     sent: float = 0.0  # by its own clock; it stands still if the process has died or frozen
     beats: int = 0
     is_training: bool = False  # so it has something to save
+
+    @property
+    def allowed_minutes(self) -> float:
+        return (
+            self.timeout_minutes if self.is_training else max(self.timeout_minutes, LEAST_MINUTES)
+        )
 
 
 @dataclass(frozen=True)
@@ -118,7 +127,7 @@ def time_out(key: str, hung: Heartbeat) -> None:
     gone = ray.exceptions.RayTaskError, ray.exceptions.TaskUnschedulableError  # or its node is
     with suppress(*gone):
         stacks = on_its_node(take_stacks)
-        reason = f"it made no progress for {hung.timeout_minutes:g} min (train.timeout_minutes)"
+        reason = f"it made no progress for {hung.allowed_minutes:g} min (train.timeout_minutes)"
         timeouts.setdefault(hung.work, Timeout(reason, stacks))
         on_its_node(kill)
     client, namespace = store()

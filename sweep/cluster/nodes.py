@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from sweep.cluster.autoscaler import HEAD, SetupFailures
+from sweep.cluster.autoscaler import HEAD, failed_setup
 from sweep.cluster.resources import Node
 from sweep.terminal import note, say
 
@@ -40,12 +40,12 @@ def largest_cluster(is_embedded: bool, waits_for_workers: bool) -> list[Node]:
 def wait_for(joined: Callable[[], int], workers: int) -> None:
     if joined() < workers:
         say("Ray", f"waiting up to {WAIT_SECONDS // 60} minutes for the lab's workers")
-    deadline, failures = time.monotonic() + WAIT_SECONDS, SetupFailures()
-    while joined() < workers:
-        why = failures.describe()
-        if time.monotonic() > deadline or joined() + len(failures.nodes) >= workers > joined():
-            note(f"Only {joined()} of {workers} workers have joined. Planning for those.")
-            return note(why or "`ray monitor` shows what the others are doing.")
+    deadline = time.monotonic() + WAIT_SECONDS
+    while (here := joined()) < workers:
+        failed = failed_setup()
+        if time.monotonic() > deadline or (failed and here + len(failed.nodes) >= workers):
+            note(f"Only {here} of {workers} workers have joined. Planning for those.")
+            return note(str(failed or "`ray monitor` shows what the others are doing."))
         time.sleep(2)
 
 

@@ -18,7 +18,7 @@ class NodeWait:
 
     def __init__(self, wait_minutes: float) -> None:
         self.limit = 60 * wait_minutes
-        self._setups = autoscaler.SetupFailures()
+        self._failed_setup: autoscaler.FailedSetup | None = None
         self._complaints: list[str] = []
         self._looked = self._worked = self._had_nodes = time.monotonic()
         self._said: tuple[str, float] = "", 0
@@ -56,7 +56,9 @@ class NodeWait:
 
     def _pass_on_complaints(self) -> None:
         before, self._complaints = self._complaints, autoscaler.launch_failures()
-        self._complaints += filter(None, [self._setups.describe()])
+        if self._failed_setup or autoscaler.nodes_starting():  # reading the logs takes a while
+            self._failed_setup = autoscaler.failed_setup()
+        self._complaints += [str(self._failed_setup)] if self._failed_setup else []
         for text in self._complaints:
             if text not in before:
                 note(text)

@@ -56,7 +56,7 @@ class Watchdog:
             for key, each in heartbeats.read_all().items()
         }
         for key, each in self._watched.items():
-            if each.idle > 60 * each.heartbeat.timeout_minutes:
+            if each.idle > 60 * each.heartbeat.allowed_minutes:
                 heartbeats.time_out(key, each.heartbeat)
 
         alive = [each.heartbeat for each in self._watched.values() if each.silent < SILENCE]
@@ -79,13 +79,14 @@ class Watchdog:
 def watching(wait_minutes: float) -> Iterator[None]:
     """Within a connection to Ray, on the main thread."""
     watchdog, ended = Watchdog(wait_minutes), threading.Event()
+    on_alarm = signal.signal(signal.SIGALRM, signal.default_int_handler)  # a job may block SIGTERM
 
     def watch() -> None:
         while not ended.wait(heartbeats.PERIOD):
             try:
-                if not watchdog.look():
+                if not watchdog.look() and not ended.is_set():
                     # Ray's blocking calls give way to an interruption, and to no other error.
-                    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+                    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGALRM)
                     return
             except Exception as error:  # the main thread reports a cluster that is gone
                 log.warning("The watchdog could not reach Ray: %s", error)
@@ -102,3 +103,4 @@ def watching(wait_minutes: float) -> Iterator[None]:
     finally:
         ended.set()
         thread.join(2 * heartbeats.PERIOD)
+        signal.signal(signal.SIGALRM, on_alarm)

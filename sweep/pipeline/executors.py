@@ -64,6 +64,7 @@ def start_ray(plan: Plan, address: str | None, scope: Scope) -> Iterator[Executo
     """Starts or joins a cluster, and refuses one that could not run the plan."""
     resources = plan.space.strategy.resources
     with connect(address, resources.wants_gpus) as cluster:
+        from sweep.caches.node_disks import check_node_disks
         from sweep.cluster.visibility import check_visible
         from sweep.cluster.watchdog import watching
 
@@ -72,6 +73,7 @@ def start_ray(plan: Plan, address: str | None, scope: Scope) -> Iterator[Executo
             choose_slots(resources, cluster.nodes, plan.space.run_cap)
         with watching(resources.wait_minutes):
             check_visible(plan, cluster)
+            check_node_disks(plan, scope, cluster.nodes)
             yield RayExecutor(plan.data, resources, cluster.nodes)
 
 
