@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from ssl_lib.config.resolve import make_config
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import Diverged, InputError
-from ssl_lib.train.standalone import train_trial
 
 if TYPE_CHECKING:
     from ssl_lib.augment.batch import Batch
     from ssl_lib.methods.base import Method
     from ssl_lib.pretrained.encoder import load_encoder
+    from ssl_lib.train.standalone import train_trial
 
 __all__ = [
     "Batch",
@@ -26,11 +26,12 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """Imports the names that need torch on first use, because torch takes seconds to load."""
+    """Imports on first use the names that are slow to load, as torch is."""
     homes = {
         "Batch": "augment.batch",
         "Method": "methods.base",
         "load_encoder": "pretrained.encoder",
+        "train_trial": "train.standalone",
     }
     if name in homes:
         return getattr(import_module(f"ssl_lib.{homes[name]}"), name)

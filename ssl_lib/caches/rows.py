@@ -4,6 +4,7 @@ Indexing the mapping would read far more than was asked for, one fault at a time
 all in the process. Read this way, a set may be much larger than memory.
 """
 
+import fcntl
 import os
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -30,6 +31,7 @@ class Rows:
             whole = whole.base
         if isinstance(whole, np.memmap) and whole.filename:
             self._path, self._file = whole.filename, os.open(whole.filename, os.O_RDONLY)
+            fcntl.flock(self._file, fcntl.LOCK_SH)  # so that `clean` leaves it
             self._start = whole.offset + array.ctypes.data - whole.ctypes.data
             weakref.finalize(self, os.close, self._file)
 

@@ -3,9 +3,26 @@
 A command imports what is slow to load only when it runs, so that `--help` answers at once.
 """
 
+from importlib.metadata import version
+from typing import Annotated
+
 import typer
 
-from sweep.cli import cache, compare, embed, evaluate, export, preview, report, run, train, transfer
+from sweep.cli import (
+    cache,
+    clean,
+    compare,
+    doctor,
+    embed,
+    evaluate,
+    export,
+    preview,
+    report,
+    run,
+    status,
+    train,
+    transfer,
+)
 from sweep.cli.exit_status import exit_statuses
 
 app = typer.Typer(
@@ -14,6 +31,21 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+
+
+def print_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"ssl-sweep {version('ssl-sweep')}")
+        raise typer.Exit
+
+
+VERSION = typer.Option("--version", help="Print the version", callback=print_version, is_eager=True)
+
+
+@app.callback()
+def main(_: Annotated[bool, VERSION] = False) -> None:
+    pass
+
 
 for command in (
     run.run,
@@ -26,5 +58,8 @@ for command in (
     export.export,
     embed.embed,
     transfer.transfer,
+    status.status,
+    doctor.doctor,
+    clean.clean,
 ):
     app.command()(exit_statuses()(command))

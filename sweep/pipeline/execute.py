@@ -9,6 +9,7 @@ from ssl_lib.errors import error_context
 from sweep.final.candidates import Candidate, choose_candidates
 from sweep.final.evaluation import FinalEvaluation
 from sweep.final.jobs import FinalJobs
+from sweep.final.retraining import retrain, retrainings_of_trials
 from sweep.pipeline.budget import Spending, StepTimingJob, plan_budget
 from sweep.pipeline.dry_run import dry_run
 from sweep.pipeline.executors import Executor, start_ray
@@ -90,6 +91,8 @@ def run_search(search: Search, executor: Executor, reporter: Reporter) -> list[R
     if search.records:
         say("Resuming", f"{search.out}, which has {len(search.records)} of its trials")
     progress["phase"] = "searching"
+    if hours := search.space.strategy.max_hours:
+        progress["last_start_at"] = time.time() + 3600 * hours
     search.callbacks.append(reporter.on_trial)
     try:
         with reporter.table.live():
@@ -106,7 +109,7 @@ def evaluate_candidates(
 ) -> None:
     """`only` names the one trial to evaluate, with its baseline."""
     if not candidates:
-        return
+        return retrain(retrainings_of_trials(reporter.plan, reporter.records), executor.evaluate)
     fresh = {run.folder for candidate in candidates for run in candidate.runs if run.is_fresh}
     progress.update({"phase": "evaluating", "final_runs": len(fresh)})
     reporter.final = final = FinalEvaluation(reporter.plan, candidates, reporter.tracker, only)

@@ -30,6 +30,7 @@ class Progress(TypedDict, total=False):
     slots: int  # trials that run at once
     final_runs: int  # encoders that the final evaluation trains
     ends_at: float  # when the budget does
+    last_start_at: float  # when `max_hours` does
 
 
 progress = Progress()  # of this process's command

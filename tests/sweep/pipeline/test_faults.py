@@ -31,7 +31,7 @@ from tests.support.samples import (
     trial_of,
     write,
 )
-from tests.support.searches import DROPOUT, run_all, search_of
+from tests.support.searches import DROPOUT, advance, run_all, search_of
 
 SMALL = TINY | SCENES | {"data.source": "scenes", "data.limit": 32, "eval.finalists": 0}
 
@@ -96,6 +96,39 @@ def test_a_lost_trial_goes_first_until_it_dies_thrice_in_one_place(tmp_path):
     assert again.start_next().trial == "0000" and again.start_next() is None
 
 
+def fail(search, reason):
+    record = search.start_next()
+    search.report(record, TrialUpdate(outcome="failed", reason=reason.format(record.trial)))
+
+
+def test_the_search_stops_when_trial_after_trial_fails_alike(tmp_path):
+    search = search_of(tmp_path, DROPOUT, {"run_cap": 40})
+    for reason in ["KeyError: 'a'"] * 4 + ["No room for {} bytes"] * 5:
+        fail(search, reason)
+    assert search.start_next() is None
+    with pytest.raises(ChildProcessError, match=r"0004, 0005, 0006, 0007, 0008 failed alike.*room"):
+        search.check()
+
+    # The same command gets past them, and once a trial has worked it takes ten.
+    search = search_of(tmp_path, DROPOUT, {"run_cap": 40})
+    for _ in range(9):
+        fail(search, "No room")
+    search.report(search.start_next(), TrialUpdate(outcome="completed"))
+    for _ in range(10):
+        fail(search, "No room")
+    assert search.start_next() is None and len(search.records) == 20
+
+
+def test_a_trial_that_gets_further_shows_that_the_fault_is_not_everywhere(tmp_path):
+    healthy = (search := search_of(tmp_path, DROPOUT, {"run_cap": 7})).start_next()
+    for _ in range(5):
+        fail(search, "No room")
+    assert search.start_next() is None
+    advance(search, healthy, 1, 0.5)
+    assert search.start_next().trial == "0006"
+    search.check()
+
+
 def test_a_fault_of_the_storage_ends_the_search_and_no_trial(tmp_path):
     search = search_of(tmp_path, DROPOUT, {"run_cap": 3})
     search.report(
@@ -113,7 +146,7 @@ def test_a_full_disk_is_named():
 
 
 FRAIL = b"""
-import os, pathlib, signal, torch
+import os, pathlib, signal, sys, torch
 from ssl_lib.methods.byol import Byol
 
 class Frail(Byol):
@@ -130,6 +163,12 @@ class Frail(Byol):
                 file.write("x")
             if fate == "memory":
                 torch.empty(2**60)
+            if fate == "hang":
+                sum(range(10**18))  # which never lets go of the GIL
+            if fate == "exit":
+                sys.exit(0)
+            if fate == "bytes":
+                raise ValueError(os.fsdecode(b"caf\\xe9.png"))
             os.kill(os.getpid(), signal.SIGKILL)
 """
 
@@ -148,16 +187,26 @@ def test_a_sweep_mends_a_shard_and_meets_each_death_as_it_should(tmp_path, cache
     with shard.open("r+b") as file:
         file.seek(shard.stat().st_size // 2)
         file.write(b"damage")
-    space = (
-        b"{method: grid, parameters: {ssl.options.fate: {values: [none, memory, always, once]}}}"
-    )
+    fates = ["hang", "none", "memory", "exit", "bytes", "always", "once"]
+    space = {"method": "grid", "parameters": {"ssl.options.fate": {"values": fates}}}
+    space = json.dumps(space | {"config": {"train.timeout_minutes": 0.3}}).encode()
     output = finish(launch(*frail(tmp_path, space)))
 
-    results = pd.read_parquet(tmp_path / "out/results.parquet")
-    assert list(results.status) == ["completed", "failed", "failed", "completed"], output
-    assert "allocate memory" in results.reason[1] and KEEPS_DYING in results.reason[2]
-    assert [len((tmp_path / x).read_text()) for x in ("memory", "always", "once")] == [1, 3, 1]
-    assert results.loss[3] == results.loss[0] and "is damaged" in output
+    results = pd.read_parquet(tmp_path / "out/results.parquet").set_index("ssl.options.fate")
+    assert list(results.index[results.status == "completed"]) == ["none", "once"], output
+    assert results.loss["once"] == results.loss["none"] and "is damaged" in output
+    for fate, reason, attempts in [
+        ("hang", "no progress for 0.3 min (train.timeout_minutes)", 1),
+        ("memory", "allocate memory", 1),
+        ("exit", "sys.exit(0)", 1),
+        ("bytes", r"ValueError: caf\udce9.png", 1),
+        ("always", KEEPS_DYING, 3),
+    ]:
+        assert results.status[fate] == "failed" and reason in results.reason[fate], output
+        assert len((tmp_path / fate).read_text()) == attempts
+    assert re.search(
+        r'frail.py", line \d+ in after_step', (tmp_path / "out/trials/0000/error.txt").read_text()
+    )
 
 
 @pytest.mark.drill
@@ -183,7 +232,11 @@ def test_asha_stops_a_trial_on_two_workers_and_a_lost_worker_does_not(tmp_path):
 
 
 ON_A_SMALL_DISK = """
-mount -t tmpfs -o size=1m none "$OUT" && "$@"; echo "status $?"; ls -A "$OUT"/trials/*
+mount -t tmpfs -o size=1g none "$OUT" || exit
+# It shrinks once the sweep has begun, which would otherwise be refused.
+timeout 200 sh -c 'until [ -e "$OUT/space.yaml" ]; do sleep 0.1; done' &&
+    mount -o remount,size=1m "$OUT" &
+"$@"; echo "status $?"; ls -A "$OUT"/trials/*
 mount -o remount,size=1g "$OUT" && "$@" && cat "$OUT/results.csv"
 """
 
