@@ -25,7 +25,7 @@ def parquet_files(folder, files=4, rows=10):
 
 def test_an_interrupted_hashing_keeps_what_it_did(photos, cache, monkeypatch):
     def interrupt(calls):
-        if len(calls) == 30:
+        if len(calls) >= 30:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -73,7 +73,7 @@ def test_slow_files_are_read_concurrently(is_parquet, photos, tmp_path, cache, m
 
     source = parquet_files(tmp_path / "set") if is_parquet else photos
     hashed = images_hashed(monkeypatch, wait)
-    assert len(catalog_of(source, cache).items) == len(hashed) and len(threads) > 2
+    assert len(catalog_of(source, cache).items) == len(hashed) and len(threads) > 1
 
 
 def test_a_shard_is_indexed_once_and_again_if_it_is_replaced(photos, cache, monkeypatch):

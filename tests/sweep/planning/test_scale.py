@@ -36,7 +36,7 @@ def dry_run(tmp_path):
 
 def test_a_dry_run_keeps_its_hashes(dry_run, photos, monkeypatch):
     hashed = images_hashed(monkeypatch)
-    assert dry_run(photos).count("\n") == dry_run(photos).count("\n") and len(hashed) == 48
+    assert all("48 images" in dry_run(photos) for _ in range(2)) and len(hashed) == 48
     write(photos / "train/cat/0.png", (photos / "train/cat/1.png").read_bytes())
     dry_run(photos)
     assert len(hashed) == 49
