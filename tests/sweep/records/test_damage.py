@@ -168,7 +168,7 @@ def test_every_kind_of_file_of_the_release_s_sweep_is_cut_in_turn(tmp_path, monk
     stored.unpack(tmp_path, "inputs", "cache", "finished")
     out, request = tmp_path / "finished", Request("finished.yaml", None, "finished", "cache")
     best, figures = stored.read_json(out / "summary.json")["best"], stored.read_figures(out)
-    for name in {re.sub(r"-\w+|\d+", "", name): name for name in files_in(out)}.values():
+    for name in {re.sub(r"[0-9a-f]{8}|\d", "", name): name for name in files_in(out)}.values():
         with subtests.test(name):
             shutil.rmtree(out)
             stored.unpack(tmp_path, "finished")
@@ -177,7 +177,11 @@ def test_every_kind_of_file_of_the_release_s_sweep_is_cut_in_turn(tmp_path, monk
                 result = invoke(*command, out)
                 assert not result.exit_code or name in result.stderr
             assert sweep_here(request)["best"] == best
-            assert stored.read_figures(out) == pytest.approx(figures, abs=stored.ONE_IMAGE)
+            now = stored.read_figures(out)
+            # A fine-tuning that starts again does not repeat the release's two steps exactly.
+            kept = {k for k in figures if not ("transfer.json" in name and "semantic" in k)}
+            assert now.keys() == figures.keys()
+            assert all(abs(now[key] - figures[key]) <= stored.ONE_IMAGE for key in kept)
             assert invoke("export", out, "--to", "export", "--overwrite").exit_code == 0
 
 
@@ -188,7 +192,8 @@ def test_a_bucket_is_repaired_by_the_command_itself_on_ray(whole, out, bucket):
     for name in names:
         cut(out / name)
     (remote := Folder(bucket)).upload(out)
-    output = finish(launch("evaluate", bucket))
+    places = "--out", bucket, "--cache", whole.request.cache
+    output = finish(launch(f"{bucket}/backups/space.yaml", *places, "--set", "run_cap=2"))
     assert f"Trial {other} has been deleted" in output
     assert remote.read_table("final.parquet").num_rows == len(whole.results[2])
     assert remote.read_json("summary.json")["best"] == whole.results[0][1]
