@@ -12,11 +12,13 @@ from ssl_lib.io.digests import digest_bytes
 from sweep.planning.plan import Plan
 from sweep.planning.resuming import check_same_sweep
 from sweep.records.backups import write_json_with_backup, write_with_backup
+from sweep.records.cache_users import using_cache
 from sweep.records.defaults import write_defaults
 from sweep.records.folder import FORMAT, OWN_METHODS, PACKAGES, PRIORS, SPACE, stored_space
 from sweep.records.lock import exclusive_lock
 from sweep.records.lost import describe_lost, summarize_lost
 from sweep.records.priors import read_priors
+from sweep.records.progress import showing_progress
 from sweep.records.repair import repair
 from sweep.records.trials import load_records
 from sweep.space.loading import RECORDED
@@ -28,7 +30,7 @@ def claim_folder(plan: Plan) -> Iterator[str]:
     """Holds the folder for this plan, and yields the id that the sweep keeps for life."""
     out = plan.out
     stored_space(out)  # refuses a stranger's folder before even a lock is left in it
-    with exclusive_lock(out):
+    with exclusive_lock(out), using_cache(plan.data.cache, out):
         out.remove_partials()
         # Another sweep may be writing the newer ones.
         plan.data.cache.remove_partials(older_than=24 * 3600)
@@ -64,4 +66,5 @@ def claim_folder(plan: Plan) -> Iterator[str]:
                 (out / OWN_METHODS).write(f"{digest_bytes(source)}.py", source)
         for text in describe_lost(summarize_lost(out, load_records(out), plan.metric), plan.metric):
             say("Lost", text, "bold red")
-        yield recorded["id"]
+        with showing_progress(out):
+            yield recorded["id"]

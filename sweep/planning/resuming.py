@@ -9,7 +9,6 @@ from ssl_lib.caches.catalog import LOCATIONS
 from ssl_lib.config.keys import declared_keys, flatten
 from ssl_lib.config.resolve import changed_since
 from ssl_lib.errors import InputError, some
-from sweep.planning.data import DataPlan
 from sweep.planning.growth import Growth
 from sweep.planning.plan import Plan
 from sweep.planning.weights import SweepWeights
@@ -34,7 +33,7 @@ def check_same_sweep(plan: Plan, may_grow: bool) -> Growth | None:
         return None
     growth = Growth(plan.space, stored)
     if may_grow and (space := growth.space_before) is not plan.space:
-        data = DataPlan(space, plan.data.cache)
+        data = plan.data.for_space(space)
         plan = replace(plan, space=space, data=data, weights=SweepWeights(space))
     now = yaml.safe_load(yaml.safe_dump(plan.space.as_yaml()))
     before, now = search_definition(stored), search_definition(now)

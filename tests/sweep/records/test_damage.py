@@ -313,6 +313,12 @@ def test_a_budget_and_priors_outlast_their_files(whole, tmp_path, capsys):
     assert "spent.json. The budget now counts only" in capsys.readouterr().out
 
 
+def test_the_best_encoder_is_trained_again_without_a_final_evaluation_too(whole, out):
+    cut(out / (name := f"trials/{whole.best}/best.safetensors"))
+    run(whole, out, **{"eval.finalists": 0})
+    assert check_readers(whole, out, [name]) == [0, 0]
+
+
 def test_a_deleted_table_of_figures_is_missed(out):
     (out / "final.parquet").unlink()
     assert "lacks final.parquet, which `ssl-sweep evaluate`" in invoke("report", out).output
