@@ -25,6 +25,9 @@ def gc_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():  # together these move them to the oldest generation unseen
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()
 

@@ -1,5 +1,8 @@
 """`--dry-run`: checks a plan and prints its cost, without starting anything."""
 
+import atexit
+import gc
+
 from sweep.cluster.briefing import print_resources
 from sweep.cluster.resources import Slots
 from sweep.pipeline.budget import StepTimingJob, plan_budget
@@ -13,6 +16,7 @@ from sweep.terminal import say
 
 
 def dry_run(plan: Plan, address: str | None, scope: Scope) -> None:
+    atexit.register(gc.freeze)  # or Python spends its last second collecting torch's objects
     if plan.awaits_download:
         say("Data", "imagenette would be downloaded first; it is checked and costed after that")
         return
