@@ -16,6 +16,7 @@ from ssl_lib.data.items import Item
 from ssl_lib.data.near_copies import SIDE, near_copies, thumbnail
 from ssl_lib.errors import LostShard
 from ssl_lib.io.digests import digest
+from ssl_lib.io.progress import Progress
 
 EXAMPLES = 20
 # The most that is decoded only for this, when the images are not cached yet.
@@ -29,11 +30,14 @@ class Findings(TypedDict):
 
 
 def under_two_labels(catalog: Catalog) -> Findings:
-    by_content: dict[str, dict[str, str]] = defaultdict(dict)
-    for item in catalog.items:
-        if item.label:
+    labelled = [item for item in catalog.items if item.label]
+    a_label = {item.content: item.label for item in labelled}
+    torn = {item.content for item in labelled if item.label != a_label[item.content]}
+    by_content: dict[str, dict[str | None, str]] = defaultdict(dict)
+    for item in labelled:
+        if item.content in torn:
             by_content[item.content].setdefault(item.label, f"{item.name} ({item.label})")
-    found = sorted([*each.values()] for each in by_content.values() if len(each) > 1)
+    found = sorted([*each.values()] for each in by_content.values())
     return Findings(count=len(found), examples=found[:EXAMPLES])
 
 
@@ -51,12 +55,13 @@ def across_splits(catalog: Catalog) -> Findings | None:
 
     def compute() -> Any:
         numbers = np.repeat(range(len(parts)), [*map(len, parts)])
-        return sorted(near_copies(thumbnails(catalog, items, missing), numbers).items())
+        small = thumbnails(catalog, items, missing)
+        with Progress("Comparing", f"{len(items):,} images for near copies"):
+            return sorted(near_copies(small, numbers).items())
 
     state = digest(catalog.images.shards.identity, [[x.key for x in part] for part in parts])
     pairs = catalog.hashes.remember("near copies", state, compute)
-    if not missing:  # a dry run with nothing cached writes nothing
-        catalog.hashes.save()
+    catalog.hashes.save()
     examples = sorted([items[index].name for index in pair] for pair in pairs)
     return Findings(count=len(pairs), examples=examples[:EXAMPLES])
 
@@ -76,13 +81,16 @@ def thumbnails(catalog: Catalog, items: list[Item], missing: list[Item]) -> np.n
 
     def of_row(row: Row) -> None:
         small[places[row["key"]]] = thumbnail(bands_in(row))
+        progress.advance()
 
     def of_item(item: Item) -> None:
         with suppress(Unreadable):  # it stays blank, and caching will report it
             small[places[item.key]] = thumbnail(stage.square(item)[0])
+        progress.advance()
 
     rows = stage.shards.rows(places.keys() - {item.key for item in missing})
-    with ThreadPoolExecutor(4) as pool:
+    progress = Progress("Shrinking", "images, to look for near copies", len(places))
+    with ThreadPoolExecutor(4) as pool, progress:
         list(pool.map(of_item, missing))
         try:
             while batch := list(islice(rows, AT_ONCE)):
