@@ -15,6 +15,7 @@ from ssl_lib.io.heartbeat import beat
 
 UNCAPPED = math.inf
 NPY_HEADER = 256  # bytes, at most
+POLL_SECONDS = 1
 HOW_TO_STREAM = (
     "With --set data.max_unpacked_gb=N, arrays that do not fit in N GB are streamed from the "
     "shards instead."
@@ -35,7 +36,7 @@ def unpacking(path: Path) -> Iterator[None]:
     lock, written = lock_of(path), None
     while not lock.is_locked:
         try:
-            lock.acquire(timeout=1)
+            lock.acquire(timeout=POLL_SECONDS)
         except Timeout:
             before = written
             written = [each.st_mtime_ns for each in stats_of(path.parent, partial_of(path).name)]

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from ssl_lib.caches.shard_index import is_shard
 from ssl_lib.caches.shards import Row, Shards
 from ssl_lib.caches.spans import FLOATS, SPAN, read_spans, to_parquet, value_columns
 from ssl_lib.errors import LostShard, StorageError
@@ -82,7 +83,7 @@ class ShardReader:
     """Knows where the row of each of some keys lies. Making one reads every shard's footer."""
 
     def __init__(self, shards: Shards, keys: list[str], among: Collection[str] | None) -> None:
-        self.shards, self.keys, self.among = shards, keys, among
+        self.shards, self.keys, self.among = shards, pa.array(keys, pa.string()), among
         self._columns, self._copies = value_columns(shards.schema), shards.folder / COPIES
         self._floats = {field.name for field in shards.schema if field.type == FLOATS}
         self._locate()
@@ -111,7 +112,7 @@ class ShardReader:
         tables = [each.table for each in listings]
         table = pa.concat_tables([self.shards.schema.empty_table().select(SMALL_COLUMNS), *tables])
         # Of a key that is in several shards this gives the first, as `Shards.rows` does.
-        found = pc.index_in(pa.array(self.keys, pa.string()), table["key"].combine_chunks())
+        found = pc.index_in(self.keys, table["key"])
         if found.null_count:
             raise LostShard(
                 f"{self.shards.folder} has lost {found.null_count} of its images. "
@@ -152,8 +153,7 @@ class ShardReader:
         return {
             name: file.size
             for name, file in sorted(self.shards.folder.entries().items())
-            if name.endswith(".parquet") and not name.startswith(".")
-            if self.among is None or name in self.among
+            if is_shard(name) and (self.among is None or name in self.among)
         }
 
     def _listing(self, file: ShardFile) -> Listing:
