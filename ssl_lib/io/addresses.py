@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from stat import S_ISDIR, S_ISREG
 
@@ -13,9 +12,9 @@ import pyarrow as pa
 from pyarrow import fs
 
 from ssl_lib.errors import InputError, StorageError
+from ssl_lib.io.buckets import connection, is_denied
 
 S3 = "s3://"
-ATTEMPTS = 13  # the pauses double from 25 ms, so a request outlasts an outage of 100 seconds
 FULL, AWAY = (errno.ENOSPC, errno.EDQUOT), (errno.EIO, errno.ESTALE, errno.ETIMEDOUT)
 
 Stamp = tuple[int, ...]  # changes when its file does
@@ -44,30 +43,28 @@ def full_address(path: str | os.PathLike[str], role: str) -> str:
 def check_reachable(address: str, role: str) -> None:
     """Tries the bucket with few retries, so that a wrong name or key is reported at once."""
     try:
-        bucket = bucket_of(address)
-        found = connection(bucket, attempts=3).get_file_info(bucket).type
+        is_missing = lacks_bucket(address)
     except (OSError, pa.ArrowInvalid) as error:
-        raise InputError(f"{role}: {address} cannot be opened: {error}") from None
-    if found == fs.FileType.NotFound:
-        raise InputError(f"{role}: there is no bucket called {bucket}.")
+        advice = " Check this machine's AWS keys, and what they allow." * is_denied(error)
+        raise InputError(f"{role}: {address} cannot be opened: {error}{advice}") from None
+    if is_missing:
+        raise InputError(f"{role}: there is no bucket called {bucket_of(address)}.")
+
+
+def lacks_bucket(address: str) -> bool:
+    bucket = bucket_of(address)
+    filesystem = connection(bucket, attempts=3)
+    try:
+        return filesystem.get_file_info(bucket).type == fs.FileType.NotFound
+    except OSError as error:
+        if not is_denied(error):
+            raise
+    filesystem.get_file_info(address.removeprefix(S3))  # the credentials may reach only a prefix
+    return False
 
 
 def bucket_of(address: str) -> str:
     return address.removeprefix(S3).partition("/")[0]
-
-
-@cache
-def connection(bucket: str, attempts: int = ATTEMPTS) -> fs.FileSystem:
-    """Each process connects with AWS's usual variables and files, so no key is ever sent to a
-    worker.
-    """
-    endpoint = os.environ.get("AWS_ENDPOINT_URL")
-    return fs.S3FileSystem(
-        endpoint_override=endpoint,
-        region=None if endpoint else fs.resolve_s3_region(bucket),
-        retry_strategy=fs.AwsDefaultS3RetryStrategy(attempts),
-        request_timeout=60,
-    )
 
 
 @contextmanager
@@ -122,6 +119,22 @@ def read_file(address: str, size: int | None = None) -> bytes:
 def info(address: str) -> fs.FileInfo:
     with located(address) as (filesystem, path):
         return filesystem.get_file_info(path)
+
+
+def is_file(address: str) -> bool:
+    return info(address).is_file if is_remote(address) else os.path.isfile(address)
+
+
+def is_folder(address: str) -> bool:
+    if is_remote(address):
+        return info(address).type == fs.FileType.Directory
+    return os.path.isdir(address)
+
+
+def exists(address: str) -> bool:
+    if is_remote(address):
+        return info(address).type != fs.FileType.NotFound
+    return os.path.exists(address)
 
 
 def stamp(address: str) -> Stamp:

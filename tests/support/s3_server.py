@@ -41,6 +41,7 @@ class S3Server:
         self.address = host, ports[-1]
         self.environment = {
             "AWS_ENDPOINT_URL": f"http://{host}:{ports[-1]}",
+            "AWS_ENDPOINT_URL_S3": f"http://{host}:{ports[-1]}",  # which would come first
             "AWS_ACCESS_KEY_ID": KEY,
             "AWS_SECRET_ACCESS_KEY": SECRET,
             "AWS_DEFAULT_REGION": "us-east-1",
