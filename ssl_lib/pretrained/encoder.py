@@ -32,7 +32,7 @@ from ssl_lib.data.survey import (
 from ssl_lib.device.precision import autocast
 from ssl_lib.errors import InputError, StorageError
 from ssl_lib.geometry.dpt_weights import DptWeights, find_weights
-from ssl_lib.io.addresses import full_address, local_path, read_file
+from ssl_lib.io.addresses import full_address, is_folder, read_file
 from ssl_lib.pretrained.frozen import read_encoder
 from ssl_lib.pretrained.preprocessing import Prepared
 from ssl_lib.pretrained.stored import StoredEncoder
@@ -147,7 +147,7 @@ class Encoder(nn.Module):
 
     @cached_property
     def dpt_weights(self) -> DptWeights:
-        if self._needs_folder and not os.path.isdir(local_path(self._depth.model, "depth.model")):
+        if self._needs_folder and not is_folder(full_address(self._depth.model, "depth.model")):
             raise InputError(
                 f"This encoder's DPT was in the folder {self._depth.model}, which is not there. "
                 "Say where it is with --set depth.model=FOLDER, or load_encoder's depth_model."
@@ -155,8 +155,17 @@ class Encoder(nn.Module):
         weights = find_weights(self._depth.model)
         if (source := self._settings["depth.source"]) != "dpt":
             log.warning("This encoder was trained on the depth of %s, and is given DPT's.", source)
+        elif self._revision == weights.commit != weights.revision:
+            log.warning(
+                "This encoder was trained on the wrong depth that ssl-sweep up to 0.2.0 got from "
+                "%s, and is given the same. Train it again for true depth.",
+                weights.name,
+            )
+            return weights.uncorrected()
         elif self._revision not in (None, weights.revision):
             log.warning("%s is not the DPT that this encoder was trained with.", weights.name)
+        if weights.note and self._revision != weights.revision:
+            log.warning("%s", weights.note)
         return weights
 
     def _estimator(self, device: torch.device) -> "Dpt":

@@ -15,6 +15,7 @@ from ssl_lib.data.inputs.base import InputLayout
 from ssl_lib.data.inputs.depth import DEPTH
 from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.errors import InputError, error_context, some
+from ssl_lib.geometry.dpt_weights import commit_in
 from ssl_lib.io import checkpoint
 from ssl_lib.io.addresses import info
 from ssl_lib.io.digests import digest_bytes
@@ -67,13 +68,13 @@ class StoredEncoder:
         """Its depth settings. A model on Hugging Face is pinned to the commit that it had."""
         settings = nest(self.settings)["depth"]
         if (revision := self.metadata.get("depth_revision")) and not self.dpt_was_a_folder:
-            settings["model"] = f"{settings['model'].partition('@')[0]}@{revision}"
+            settings["model"] = f"{settings['model'].partition('@')[0]}@{commit_in(revision)}"
         return Depth(**settings | changes)
 
     @property
     def dpt_was_a_folder(self) -> bool:
         revision = self.metadata.get("depth_revision")
-        return revision is not None and not is_commit(revision)
+        return revision is not None and not is_commit(commit_in(revision))
 
     @property
     def digest(self) -> str:
