@@ -23,7 +23,8 @@ def encoder_file(place: Folder) -> str:
             return place.path_of(name)
     if not (place.has("summary.json") and place.has("space.yaml")):
         raise InputError(f"{place} holds no encoder. {ALLOWED}")
-    if not (best := place.read_json("summary.json")["best"]):
+    rebuild = "To rebuild it, repeat the command that last wrote to this folder."
+    if not (best := place.read_json("summary.json", rebuild)["best"]):
         advice = "`ssl-sweep run` carries on" if place.has("trials") else "`export` its answer"
         raise InputError(f"{place} has no finished trial. {advice}.")
     return (place / "trials" / best["trial"]).path_of(BEST)

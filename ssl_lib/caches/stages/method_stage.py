@@ -49,8 +49,8 @@ class MethodStage(DeviceStage):
         return RGB.bytes_per_pixel * self.shards.settings["size"] ** 2 + 4 * math.prod(self.shape)
 
     def cost(self, missing: list[Item]) -> StageCost:
-        count, copies = len(missing), 2  # the shards, and the array that is unpacked from them
-        return StageCost(count * copies * 4 * math.prod(self.shape), count * self.flops_per_image)
+        count = len(missing)
+        return StageCost(count * 4 * math.prod(self.shape), count * self.flops_per_image)
 
     def inputs(self, items: list[Item]) -> np.ndarray:
         """(N, S, S, 3) uint8, where S is `data.image_size`."""
