@@ -8,6 +8,7 @@ from ssl_lib.caches.arrays import CachedRows
 from ssl_lib.caches.catalog import Catalog, Need
 from ssl_lib.caches.corruption_arrays import CorruptedImages
 from ssl_lib.caches.depth_catalog import DepthMaps
+from ssl_lib.caches.file_keys import keys_of
 from ssl_lib.caches.pixel_formats import check_can_be_corrupted
 from ssl_lib.caches.shards import Shards
 from ssl_lib.caches.stages.base import Stage
@@ -25,11 +26,13 @@ from ssl_lib.config.corruptions import (
 )
 from ssl_lib.config.settings import Depth
 from ssl_lib.corruptions.archive import Archive, photo_id
+from ssl_lib.data.files import ImageFile
 from ssl_lib.data.items import Item
 from ssl_lib.data.splits import stratified
 from ssl_lib.errors import InputError, some
-from ssl_lib.io.addresses import local_path
 from ssl_lib.io.digests import digest
+from ssl_lib.io.hashes import Hashes
+from ssl_lib.io.storage import Folder
 
 VERSION = 1  # raise it with any change to a corruption, so that old caches are not read
 # Selection images; with four corruptions each, that is as many as a clean evaluation reads.
@@ -140,7 +143,8 @@ def for_test(catalog: Catalog, geometry: Depth) -> list[CorruptionSets]:
     settings, found = catalog.config.eval, []
     for benchmark, (setting, folder) in settings.archives.items():
         if names := [name for name in settings.corruption_names if BENCHMARK_OF[name] == benchmark]:
-            found.append(official(catalog, Archive(setting, local_path(folder, setting)), names))
+            archive = Archive(setting, Folder.for_reading(folder, setting))
+            found.append(official(catalog, archive, names))
     if settings.generated:
         found.append(generated(catalog, geometry))
     return found
@@ -193,9 +197,17 @@ def copy_of(
     )
 
 
+def hashed(items: list[Item], hashes: Hashes, setting: str) -> list[Item]:
+    files = [item.origin for item in items if isinstance(item.origin, ImageFile)]
+    keys = keys_of(files, hashes, setting)
+    return [replace(item, key=keys[file.path]) for item, file in zip(items, files, strict=True)]
+
+
 def official(catalog: Catalog, archive: Archive, names: list[str]) -> CorruptionSets:
     config, (splits, _) = catalog.config, catalog.split()
-    listed = archive.sets(names, config.eval.severities, splits.classes)
+    classes = set(splits.classes)
+    labelled = [item for item in catalog.items if item.label in classes]
+    listed = archive.sets(names, config.eval.severities, labelled)
     first = next(iter(listed.values()))
 
     # By content too: a copy of a training photo may be in the source under a second name.
@@ -221,15 +233,10 @@ def official(catalog: Catalog, archive: Archive, names: list[str]) -> Corruption
             f"held-out images lack the originals of {some(unknown, 3)}. Use depth.source: dpt."
         )
 
-    def hashed(item: Item) -> Item:
-        try:
-            return replace(item, key=item.origin.inspect(catalog.hashes).key)
-        except OSError as error:
-            raise InputError(f"{archive.setting}: {item.name}: {error.strerror}.") from None
-
     inside = [item.name.split("/", 2)[2] for item in kept]
     sets: dict[SetName, list[Item]] = {
-        name: [hashed(images[each]) for each in inside] for name, images in listed.items()
+        name: hashed([images[each] for each in inside], catalog.hashes, archive.setting)
+        for name, images in listed.items()
     }
     originals = [replace(x, group=held_out.get(ids[x], x).group) for x in kept]
     if needs_originals:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from ssl_lib.caches.file_keys import keys_of
 from ssl_lib.caches.stages.base import Stage
 from ssl_lib.caches.stages.dpt_depth import DptStage
 from ssl_lib.caches.stages.given_depth import GivenDepthStage
@@ -11,7 +12,6 @@ from ssl_lib.data.items import Item
 from ssl_lib.errors import InputError, some
 from ssl_lib.geometry.dpt_weights import find_weights
 from ssl_lib.geometry.own_maps import find_maps
-from ssl_lib.io.addresses import local_path
 from ssl_lib.io.digests import digest
 from ssl_lib.io.hashes import Hashes
 from ssl_lib.io.storage import Folder
@@ -31,19 +31,20 @@ class DepthMaps:
         if depth.source == "scenes":
             self.stage = SceneDepthStage.of(cache)
         elif depth.source == "dpt":
-            self.stage = DptStage.of(cache, find_weights(depth.model, hashes), depth.input_size)
+            weights = find_weights(depth.model, hashes)
+            self.stage = DptStage.of(cache, weights, depth.input_size)
             if depth.input_size < GOOD_DPT_SIZE:
                 self.notes.append(
                     f"depth.input_size is {depth.input_size}. Below {GOOD_DPT_SIZE}, DPT's depth "
                     "departs quickly from what it gives at 384."
                 )
+            self.notes += filter(None, [weights.note])
         else:
             self.stage = GivenDepthStage.of(cache, size, depth.larger_is_nearer)
-            for file in find_maps(local_path(depth.source, "depth.source"), photos):
-                try:
-                    key = digest(file.photo.key, file.key(hashes))
-                except OSError as error:
-                    raise InputError(f"depth.source: {file.path}: {error.strerror}.") from None
+            files = find_maps(depth.source, photos)
+            keys = keys_of(files, hashes, "depth.source")
+            for file in files:
+                key = digest(file.photo.key, keys[file.path])
                 self._own[file.photo] = replace(file.photo, origin=file, key=key)
 
     def items(self, photos: list[Item]) -> list[Item]:

@@ -1,11 +1,11 @@
 """The 3D views that a config names: their stage, and the inputs of each photo's views."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from ssl_lib.caches.arrays import CachedRows
+from ssl_lib.caches.file_keys import keys_of
 from ssl_lib.caches.stages.base import Stage
 from ssl_lib.caches.stages.imported_views import ImportedViewStage
 from ssl_lib.caches.stages.planes import PlanesStage
@@ -18,7 +18,7 @@ from ssl_lib.data.items import Item
 from ssl_lib.errors import InputError, some
 from ssl_lib.geometry.own_maps import is_readable
 from ssl_lib.geometry.own_views import find_views
-from ssl_lib.io.addresses import local_path
+from ssl_lib.io.addresses import is_file
 from ssl_lib.io.digests import digest
 from ssl_lib.io.hashes import Hashes
 from ssl_lib.io.storage import Folder
@@ -45,12 +45,12 @@ class RenderedViews:
         if views.synthesizer == "adampi":
             from ssl_lib.geometry.adampi.loading import load_adampi
 
-            checkpoint = local_path(views.checkpoint or "", "views.checkpoint")
-            if not checkpoint.is_file():
+            checkpoint = Folder.for_reading(views.checkpoint or "", "views.checkpoint").path
+            if not is_file(checkpoint):
                 raise InputError(f"views.checkpoint: {checkpoint} is not a file.")
             planes = load_adampi(checkpoint).planes
             settings |= {
-                "revision": hashes.of(str(checkpoint)),
+                "revision": hashes.of(checkpoint),
                 "input": [views.input_height, views.input_width],
                 "checkpoint_planes": planes,
                 "planes": min(planes, views.planes) if views.mode == "online" else planes,
@@ -98,26 +98,23 @@ class ImportedViews:
     def __init__(
         self, config: Config, cache: Folder, hashes: Hashes, photos: list[Item], count: int
     ) -> None:
-        self.root, self.count = local_path(config.views.folder or "", "views.folder"), count
+        self.root = Folder.for_reading(config.views.folder or "", "views.folder").path
+        self.count = count
         settings = {"synthesizer": "imported", "size": config.data.image_size}
         self.shards = ImportedViewStage.shards_in(cache, settings)
         self.stage = ImportedViewStage(self.shards, {NO_RANGE: ImportedSet(self.shards, count)})
         files = (photo.origin.path for photo in photos if isinstance(photo.origin, ImageFile))
-        if any(file.startswith(f"{self.root}{os.sep}") for file in files):
+        if any(file.startswith(f"{self.root}/") for file in files):
             raise InputError(
                 f"views.folder: {self.root} is inside the data, where its views would be taken for "
                 "photos. Move it elsewhere."
             )
 
-        def view(photo: Item, path: str) -> Item:
-            try:
-                return Item(path, photo.split, photo.label, ImageFile(path), hashes.of(path))
-            except OSError as error:
-                raise InputError(f"views.folder: {path}: {error.strerror}.") from None
-
+        found = {photo: own[:count] for photo, own in find_views(self.root, photos).items()}
+        keys = keys_of([file for own in found.values() for file in own], hashes, "views.folder")
         self._view_items = {}
-        for photo, paths in find_views(self.root, photos).items():
-            views = tuple(view(photo, path) for path in paths[:count])
+        for photo, own in found.items():
+            views = tuple(Item(x.path, photo.split, photo.label, x, keys[x.path]) for x in own)
             self._view_items[photo] = ViewItem.of(
                 photo, " ".join(each.key for each in views), views
             )

@@ -5,7 +5,6 @@ import os
 import posixpath
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -19,10 +18,12 @@ from ssl_lib.data.decode import (
     unit_range,
     upright,
 )
-from ssl_lib.data.files import ImageFile, as_text, walk
+from ssl_lib.data.files import ImageFile, as_text, files_below
 from ssl_lib.data.formats.reading import read_header, read_raster
 from ssl_lib.data.items import Item
 from ssl_lib.errors import InputError, some
+from ssl_lib.io.addresses import is_folder
+from ssl_lib.io.storage import Folder
 
 MAP_SUFFIXES = (".png", ".npy")
 QUARTER_TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap width and height
@@ -44,15 +45,15 @@ class MapFile(ImageFile):
         )
 
 
-def find_maps(root: Path, photos: list[Item]) -> list[MapFile]:
+def find_maps(source: str | os.PathLike[str], photos: list[Item]) -> list[MapFile]:
     """For `a/b.jpg`: `a/b.jpg.png`, or else `a/b.png`; and likewise with `.npy`."""
-    if not os.path.isdir(root):
+    if not is_folder(root := Folder.for_reading(source, "depth.source").path):
         raise InputError(f"depth.source: {root} is not a folder. Allowed: dpt, scenes or a folder.")
-    by_stem: dict[str, list[str]] = {}
-    for parts in walk(str(root)).files:
+    by_stem: dict[str, list[ImageFile]] = {}
+    for parts, file in files_below(root).files.items():
         stem, suffix = posixpath.splitext(as_text("/".join(parts)))
         if suffix.lower() in MAP_SUFFIXES:
-            by_stem.setdefault(stem, []).append(os.path.join(root, *parts))
+            by_stem.setdefault(stem, []).append(file)
 
     maps, missing = [], []
     for photo in photos:
@@ -60,10 +61,11 @@ def find_maps(root: Path, photos: list[Item]) -> list[MapFile]:
         match by_stem.get(photo.name) or by_stem.get(stem, []):
             case []:
                 missing.append(photo)
-            case [path]:
-                maps.append(MapFile(path, photo))
-            case paths:
-                raise InputError(f"depth.source: {photo.name} has two maps: {some(paths)}.")
+            case [file]:
+                maps.append(MapFile(file.path, photo, stamp=file.stamp))
+            case files:
+                paths = some([file.path for file in files])
+                raise InputError(f"depth.source: {photo.name} has two maps: {paths}.")
     if any(map(is_readable, missing)):  # a damaged photo is skipped, and needs no map
         raise InputError(
             f"depth.source: {root} has no map (.png or .npy) for {len(missing)} of "

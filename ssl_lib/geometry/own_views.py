@@ -1,25 +1,23 @@
 """Views made elsewhere, in a folder that mirrors the images' paths."""
 
-import os
 import posixpath
 import re
 from collections import Counter
-from pathlib import Path
 
-from ssl_lib.data.files import IMAGE_SUFFIXES, as_text, walk
+from ssl_lib.data.files import IMAGE_SUFFIXES, ImageFile, as_text, files_below, suffix_of
 from ssl_lib.data.items import Item
 from ssl_lib.errors import InputError, some
+from ssl_lib.io.addresses import is_folder
 
 
-def find_views(root: Path, photos: list[Item]) -> dict[Item, list[str]]:
+def find_views(root: str, photos: list[Item]) -> dict[Item, list[ImageFile]]:
     """For `a/b.jpg`, the images in `a/b.jpg/` or else in `a/b/`, with 2 before 10."""
-    if not os.path.isdir(root):
+    if not is_folder(root):
         raise InputError(f"views.folder: {root} is not a folder.")
-    by_folder: dict[str, list[str]] = {}
-    for *folder, name in walk(str(root)).files:
-        if os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES:
-            path = os.path.join(root, *folder, name)
-            by_folder.setdefault(as_text("/".join(folder)), []).append(path)
+    by_folder: dict[str, list[ImageFile]] = {}
+    for (*folder, name), file in files_below(root).files.items():
+        if suffix_of(name) in IMAGE_SUFFIXES:
+            by_folder.setdefault(as_text("/".join(folder)), []).append(file)
 
     folders = {
         photo: photo.name if photo.name in by_folder else posixpath.splitext(photo.name)[0]
@@ -36,5 +34,5 @@ def find_views(root: Path, photos: list[Item]) -> dict[Item, list[str]]:
     }
 
 
-def by_number(path: str) -> str:
-    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), os.path.basename(path))
+def by_number(file: ImageFile) -> str:
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), posixpath.basename(file.path))

@@ -38,8 +38,8 @@ class MappingPlaceholder:
         return OrderedDict()
 
 
-def read_tensors(path: Path) -> dict[str, Tensor]:
-    """Every tensor in the file, by its dotted name."""
+def read_tensors(path: Path, original: str | None = None) -> dict[str, Tensor]:
+    """Every tensor in the file, by its dotted name. If it is a copy, errors name its `original`."""
     try:
         if path.suffix.lower() == ".safetensors":
             return safetensors.torch.load_file(path)
@@ -47,8 +47,8 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
             return tensors_in(torch.load(path, "cpu", weights_only=True))
     except Exception:  # a broken pickle can raise anything
         raise InputError(
-            f"{path} is damaged, or is neither a .safetensors file nor one that torch can load "
-            "without running code."
+            f"{original or path} is damaged, or is neither a .safetensors file nor one that torch "
+            "can load without running code."
         ) from None
 
 

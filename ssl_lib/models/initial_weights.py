@@ -1,7 +1,7 @@
 """`model.init`: existing weights for the backbone, wherever they lie in their file."""
 
 import logging
-import os
+import posixpath
 import re
 from dataclasses import dataclass
 from functools import cache
@@ -13,11 +13,12 @@ from torch.nn.functional import pad
 from ssl_lib.config.pixel_format import PixelFormat
 from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.errors import InputError, error_context, some
-from ssl_lib.io.addresses import Stamp, local_path, stamp
+from ssl_lib.io.addresses import Stamp, exists, is_file, is_folder, is_remote, stamp
 from ssl_lib.io.checkpoint import read_metadata
-from ssl_lib.io.encoder_files import encoder_file
+from ssl_lib.io.encoder_files import EXPORTED, PICKLED, encoder_file
 from ssl_lib.io.hashes import hash_file
-from ssl_lib.io.hub import hub_weights, is_hub_name
+from ssl_lib.io.hub import CONFIG, PREPROCESSOR, hub_weights, is_hub_name
+from ssl_lib.io.local_copies import local_copy
 from ssl_lib.io.storage import Folder
 from ssl_lib.models.backbone import Backbone
 from ssl_lib.models.checkpoint_files import read_tensors
@@ -34,16 +35,21 @@ OF_OPTIMIZER = re.compile(r"(velocity|exp_avg|exp_avg_sq|step)\.")  # in last.sa
 
 @dataclass(frozen=True)
 class InitialWeights:
-    name: str  # an absolute path or NAME@COMMIT, which mean the same in any process
-    path: Path
+    name: str  # a full address or NAME@COMMIT, which mean the same in any process
+    path: Path  # on this machine
     digest: str
     network: str = ""  # what follows `#`: which of the file's networks is meant
     setting: str = "model.init"  # what named them, for messages
 
+    def tensors(self) -> dict[str, Tensor]:
+        with error_context(self.setting):
+            return read_tensors(self.path, self.name if is_remote(self.name) else None)
+
     def load_into(self, backbone: Backbone, drop_depth: bool = False) -> None:
         """Channels that the weights lack, such as depth, start at zero."""
+        tensors = self.tensors()
         with error_context(self.setting):
-            state, note = self.state_for(backbone, read_tensors(self.path), drop_depth)
+            state, note = self.state_for(backbone, tensors, drop_depth)
         backbone.load_state_dict(state)
         if note:
             warn_once(note)
@@ -153,22 +159,34 @@ def marker_among(keys: list[str]) -> str:
 
 def find_initial_weights(init: str, setting: str = "model.init") -> InitialWeights:
     network = ""
-    if "#" in init and not os.path.exists(local_path(init, setting)):
+    if "#" in init and not exists(Folder.for_reading(init, setting).path):
         init, _, network = init.rpartition("#")
-    path = local_path(init, setting)
-    name = str(path)
-    if os.path.isdir(path):
+    address = name = Folder.for_reading(init, setting).path
+    if is_folder(address):
         with error_context(setting):
-            path = Path(encoder_file(Folder(name)))
-    elif not os.path.exists(path) and is_hub_name(init):
+            address = encoder_file(Folder(address))
+    if is_remote(address):
+        path = downloaded(address, setting)
+    elif not exists(address) and is_hub_name(init):
         path = hub_weights(init, setting)
         name = f"{init.partition('@')[0]}@{path.parent.name}"
+    else:
+        path = Path(address)
     try:
         digest = hash_once(str(path), stamp(str(path)))
     except OSError as error:
         raise InputError(f"{setting}: {path}: {error.strerror}.") from None
     chosen = f"#{network}" if network else ""
     return InitialWeights(name + chosen, path, digest + chosen, network, setting)
+
+
+def downloaded(address: str, setting: str) -> Path:
+    """A copy of weights that are in a bucket, with whatever describes them in the same folder."""
+    if not is_file(address):
+        raise InputError(f"{setting}: {address} does not exist.")
+    folder, name = Folder(posixpath.dirname(address)), posixpath.basename(address)
+    configs = filter(folder.has, (CONFIG, PREPROCESSOR)) if name in (EXPORTED, PICKLED) else ()
+    return local_copy(folder, [name, *configs]) / name
 
 
 @cache

@@ -17,7 +17,6 @@ from ssl_lib.errors import InputError, error_context
 from ssl_lib.io.checkpoint import read_metadata
 from ssl_lib.io.encoder_files import EXPORTED, PICKLED
 from ssl_lib.io.hub import CONFIG, PREPROCESSOR
-from ssl_lib.models.checkpoint_files import read_tensors
 from ssl_lib.models.initial_weights import InitialWeights, find_initial_weights
 from ssl_lib.registry import BACKBONES
 
@@ -132,8 +131,7 @@ def normalization_of(mean: Any, std: Any) -> Normalization:
 
 def fitting_backbone(weights: InitialWeights) -> str | None:
     """The first built-in backbone that a bare checkpoint fits."""
-    with error_context("model.init"):
-        tensors = read_tensors(weights.path)
+    tensors = weights.tensors()
     for name, kind in BACKBONES.items():
         with torch.device("meta"):  # only the shapes are needed
             candidates = [kind(), kind.with_channels(kind(), 4)]

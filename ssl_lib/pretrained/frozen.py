@@ -1,10 +1,10 @@
 """Finds what an ENCODER names, and describes it so that any process can load it."""
 
 import os
+import posixpath
 import re
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 from typing import Any, Self
 
 import torch
@@ -15,7 +15,7 @@ from ssl_lib.config.settings import Config
 from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.device.seeding import seeded
 from ssl_lib.errors import InputError, error_context
-from ssl_lib.io.addresses import Stamp, full_address, info, is_remote, stamp
+from ssl_lib.io.addresses import Stamp, full_address, info, is_file, stamp
 from ssl_lib.io.checkpoint import read_metadata
 from ssl_lib.io.digests import digest
 from ssl_lib.io.encoder_files import ALLOWED, EXPORTED, PICKLED, encoder_file
@@ -145,14 +145,17 @@ def find_encoder(name: str | os.PathLike[str], backbone: str | None = None) -> F
         address, weights = encoder_file(Folder.for_reading(name, "ENCODER")), None
     if not info(address).is_file:
         raise InputError(f"{address} does not exist. {ALLOWED}")
-    is_described = not is_remote(address) and Path(address).with_name(CONFIG).is_file()
-    if (weights or (is_described and address.endswith((EXPORTED, PICKLED)))) and not read_metadata(
-        address
-    ):
+    if (weights or is_described(address)) and not read_metadata(address):
         with error_context(name):
             return of_download(weights or find_initial_weights(address, "ENCODER"))
     own = Architecture.named(backbone) if backbone else None
     return of_checkpoint(address, stamp(address), own)
+
+
+def is_described(address: str) -> bool:
+    """Whether weights lie beside their config, as timm and transformers save them."""
+    config = posixpath.join(posixpath.dirname(address), CONFIG)
+    return address.endswith((EXPORTED, PICKLED)) and is_file(config)
 
 
 @cache

@@ -1,6 +1,5 @@
 """Refuses, before any costly work, the paths that only the driver can see."""
 
-import os
 import uuid
 
 import ray
@@ -10,7 +9,7 @@ from ssl_lib.caches.catalog import LOCATIONS
 from ssl_lib.config.resolve import all_settings, effective_settings
 from ssl_lib.data.sources import BUILT_IN
 from ssl_lib.errors import InputError
-from ssl_lib.io.addresses import check_reachable, full_address, info, is_remote
+from ssl_lib.io.addresses import check_reachable, exists, full_address, is_remote
 from ssl_lib.transfer.recipes import TASKS
 from sweep.cluster.connect import Cluster
 from sweep.planning.plan import Plan
@@ -19,7 +18,6 @@ from sweep.terminal import say
 FOR_FINALS = ("eval.imagenet_c", "eval.imagenet_3dcc", *(f"transfer.{task}" for task in TASKS))
 NOT_PATHS = (*BUILT_IN, "dpt")
 ROLES = {"data.source": "--data"}
-TAKE_BUCKETS = ("--out", "--cache", "--data", "data.unlabelled")
 
 PathCheck = tuple[
     str, str, str
@@ -68,12 +66,9 @@ def inputs_of(plan: Plan) -> list[PathCheck]:
         named |= {(key, x.weights or "") for key, x in plan.weights.teachers_of(config).items()}
     if plan.finalists:
         named |= {("references", x.weights or "") for x in plan.weights.references.values()}
-    # The rest are names on Hugging Face.
-    return [(role, path, path) for role, path in sorted(named) if is_there(path)]
-
-
-def is_there(address: str) -> bool:
-    return bool(info(address).type) if is_remote(address) else os.path.exists(address)
+    # A `#` may pick one of a file's networks. What is not there is a name on Hugging Face.
+    paths = {(role, x if exists(x) else x.rpartition("#")[0]) for role, x in named}
+    return [(role, path, path) for role, path in sorted(paths) if exists(path)]
 
 
 def first_invisible(checks: list[PathCheck]) -> str | None:
@@ -84,7 +79,7 @@ def first_invisible(checks: list[PathCheck]) -> str | None:
                 check_reachable(address, role)
         except InputError as error:
             return f"{error} (on {node}, whose Ray needs the bucket's keys too)"
-        if not is_there(address):
-            bucket = "an s3:// address, or " if role in TAKE_BUCKETS else ""
+        if not exists(address):
+            bucket = "" if role.startswith("transfer.") else "an s3:// address, or "
             return f"{role}: {node} cannot see {given}. Give {bucket}a path that all nodes share."
     return None

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -110,7 +109,7 @@ class SynthesisStage(DeviceStage):
     actor_name = "ViewActor"
 
     depth: Shards
-    checkpoint: Path | None
+    checkpoint: str | None  # its address
 
     @property
     def has_network(self) -> bool:

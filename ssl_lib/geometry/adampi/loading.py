@@ -5,14 +5,15 @@ from pathlib import Path
 
 import torch
 
-from ssl_lib.errors import InputError, some
+from ssl_lib.errors import InputError, StorageError, some
 from ssl_lib.geometry.adampi.network import AdaMpi
+from ssl_lib.io.addresses import read_file
 from ssl_lib.io.digests import digest_bytes
 
 MAX_PLANES = 256
 
 
-def load_adampi(path: Path, revision: str | None = None) -> AdaMpi:
+def load_adampi(path: str | Path, revision: str | None = None) -> AdaMpi:
     """`revision` is the hash under which its planes will be cached."""
 
     def refusal(problem: str) -> InputError:
@@ -22,7 +23,9 @@ def load_adampi(path: Path, revision: str | None = None) -> AdaMpi:
         )
 
     try:
-        content = path.read_bytes()
+        content = read_file(str(path))
+    except StorageError:
+        raise
     except OSError as error:
         raise InputError(f"views.checkpoint: {path}: {error.strerror}.") from None
     if revision not in (None, digest_bytes(content)):
