@@ -125,6 +125,9 @@ def list_parquet(root: str, files: list[str], data: Data, labelled: bool) -> Lis
             progress.done = len(listing.items)
     if not data.is_first_release:
         listing.items = with_distinct_names(listing.items)
+    names = Counter(cells[0].columns.class_names or ())
+    if shared := [name for name, uses in names.items() if uses > 1]:
+        listing.notes.append(f"Classes that share a name are taken for one: {some(shared)}.")
     return listing
 
 

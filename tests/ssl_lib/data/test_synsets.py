@@ -86,6 +86,7 @@ def test_labels_that_match_nothing_are_refused(archive, cache, tmp_path):
 def test_two_classes_under_one_name_are_taken_for_neither(with_ids, archive, cache, tmp_path):
     names = [name.removesuffix("2") for name in NAMES.values()]
     source = write_imagenet(tmp_path / "hub", names, with_ids)
+    assert "share a name are taken for one: crane" in catalog_of(source, cache).notes[0]
     with pytest.raises(InputError, match=r"1 of the data's 4 labels \(crane\) match no class"):
         folders_by_label(source, cache, archive)
     with pytest.raises(InputError, match="no training images of n02012849"):
