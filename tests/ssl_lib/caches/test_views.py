@@ -45,7 +45,9 @@ def views_of(catalog, count=2, device="cpu", rng=None):
     """Pictures (count, N, C, S, S) of every training image, and the photos themselves."""
     dataset = catalog.cached_dataset()
     photos = DeviceDataset(dataset.train.load(), torch.device(device))
-    source = view_source(catalog.config.views, dataset.views, photos.images)
+    source = view_source(
+        catalog.config.views, dataset.views, photos.images, catalog.config.data.disk_cap
+    )
     read = source.read(np.arange(len(photos)), count, rng or np.random.default_rng(0))
     return torch.stack(source.images(upload(read, photos.device), count)), photos[
         np.arange(len(photos))
