@@ -9,6 +9,7 @@ from ssl_lib.caches.catalog import LOCATIONS
 from ssl_lib.config.keys import declared_keys, flatten
 from ssl_lib.config.resolve import changed_since
 from ssl_lib.errors import InputError, some
+from ssl_lib.geometry.dpt_weights import commit_in
 from sweep.planning.growth import Growth
 from sweep.planning.plan import Plan
 from sweep.planning.weights import SweepWeights
@@ -44,15 +45,20 @@ def check_same_sweep(plan: Plan, may_grow: bool) -> Growth | None:
         changes = changed_images(plan) or [
             "its images, labels, depth source, views' source, teacher or model.init have changed"
         ]
-        if (
-            revision := stored[RECORDED]["depth_revision"]
-        ) and revision != plan.data.depth_revision:
-            changes = [
-                "the weights of depth.model have changed (for a model on Hugging Face, "
-                f"--set depth.model=NAME@{revision} gives the old ones)"
-            ]
+        old, new = stored[RECORDED]["depth_revision"], plan.data.depth_revision
+        if old and old != new:
+            changes = [describe_other_dpt(old, new)]
     refuse(plan, changes)
     return growth
+
+
+def describe_other_dpt(old: str, new: str | None) -> str:
+    if new and commit_in(new) == old:
+        return "it was trained on the wrong depth that ssl-sweep up to 0.2.0 got from depth.model"
+    return (
+        "the weights of depth.model have changed (for a model on Hugging Face, "
+        f"--set depth.model=NAME@{commit_in(old)} gives the old ones)"
+    )
 
 
 def refuse(plan: Plan, changes: list[str]) -> None:

@@ -16,7 +16,8 @@ from ssl_lib.io import checkpoint
 from ssl_lib.io.digests import digest
 from ssl_lib.io.hashes import hash_file
 from ssl_lib.io.storage import Folder
-from tests.support.samples import catalog_of, photo, trial_of
+from sweep.planning.request import Request
+from tests.support.samples import TINY, catalog_of, photo, sweep_here, trial_of, write
 
 CPU = torch.device("cpu")
 VIT = {"hidden_size": 16, "num_hidden_layers": 4, "num_attention_heads": 2}
@@ -169,3 +170,16 @@ def test_damaged_weights_are_named(tiny_dpt, tmp_path):
     weights.write_bytes(weights.read_bytes()[:100])
     with pytest.raises(InputError, match=r"depth\.model: .*dpt cannot be loaded"):
         our_maps(weights.parent, 64)
+
+
+@pytest.mark.slow
+def test_a_sweep_on_wrong_maps_is_not_carried_on(dinov2, photos, tmp_path, monkeypatch):
+    space = write(tmp_path / "one.yaml", b"parameters: {train.lr: {values: [0.1]}}")
+    settings = {"depth.channel": True, "depth.model": str(dinov2), "depth.input_size": 32}
+    settings |= TINY | {"train.epochs": 1, "eval.finalists": 0}
+    places = {"out": tmp_path / "out", "cache": tmp_path / "cache"}
+    with monkeypatch.context() as as_released:
+        as_released.setattr("ssl_lib.geometry.dpt_weights.CORRECTED", "")
+        sweep_here(Request(space, photos, **places, settings=settings))
+    with pytest.raises(InputError, match="trained on the wrong depth"):
+        sweep_here(Request(space, photos, **places, settings=settings))
