@@ -12,7 +12,7 @@ install: .venv/installed cluster.env
 .venv/installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --editable ".[dev]"
-	$(BIN)/python -m pip install --no-deps "cityscapesscripts>=2.3,<3"
+	$(BIN)/python -m pip install --no-deps "cityscapesscripts>=2.3,<3" pyquaternion
 	$(BIN)/python -c "import cv2" 2>/dev/null || $(BIN)/python -m pip install --force-reinstall --no-deps \
 		$$($(BIN)/python -m pip list --format=freeze | sed -n 's/^opencv-python==/opencv-python-headless==/p')
 	touch $@
