@@ -127,7 +127,8 @@ def time_out(key: str, hung: Heartbeat) -> None:
     gone = ray.exceptions.RayTaskError, ray.exceptions.TaskUnschedulableError  # or its node is
     with suppress(*gone):
         stacks = on_its_node(take_stacks)
-        reason = f"it made no progress for {hung.allowed_minutes:g} min (train.timeout_minutes)"
+        reason = f"it made no progress for {hung.allowed_minutes:g} min"
+        reason += " (train.timeout_minutes)" * hung.is_training
         timeouts.setdefault(hung.work, Timeout(reason, stacks))
         on_its_node(kill)
     client, namespace = store()

@@ -1,6 +1,7 @@
 """`progress.json`: what the running command knows and the records do not, for `status`."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, TypedDict
 
@@ -46,12 +47,25 @@ def showing_progress(out: Folder) -> Iterator[None]:
     with present(out, PROGRESS, shown.copy):
         try:
             yield
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, SystemExit):
             progress["was_interrupted"] = True
             raise
         except Exception as error:
             progress["error"] = str(error) or type(error).__name__
             raise
+
+
+def counted(stage: str, amounts: Iterable[int], total: int) -> Iterator[int]:
+    """Passes on the numbers of images that a stage reports."""
+    started, done = time.monotonic(), 0
+    try:
+        progress["caching"] = Caching(stage=stage, done=0, total=total, seconds=0)
+        for amount in amounts:
+            done, seconds = done + amount, time.monotonic() - started
+            progress["caching"] = Caching(stage=stage, done=done, total=total, seconds=seconds)
+            yield amount
+    finally:
+        progress["caching"] = None
 
 
 def read_progress(out: Folder) -> dict[str, Any]:

@@ -146,7 +146,7 @@ def test_a_full_disk_is_named():
 
 
 FRAIL = b"""
-import os, pathlib, signal, sys, torch
+import os, pathlib, signal, sys, time, torch
 from ssl_lib.methods.byol import Byol
 
 class Frail(Byol):
@@ -164,6 +164,7 @@ class Frail(Byol):
             if fate == "memory":
                 torch.empty(2**60)
             if fate == "hang":
+                time.sleep(3)  # a heartbeat says that it has begun to train
                 sum(range(10**18))  # which never lets go of the GIL
             if fate == "exit":
                 sys.exit(0)
