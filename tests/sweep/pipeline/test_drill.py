@@ -25,6 +25,8 @@ SETTINGS |= {"eval.seeds": 1, "eval.probe_epochs": 1, "method": "grid"}
 SETTINGS |= {"resources.cpus_per_trial": 1}
 PROMOTING = {"method": "bayes", "run_cap": 7, "early_terminate.min_iter": 4}
 PROMOTING |= {"resources.max_concurrent": 1}
+STREAMING = {"data.max_unpacked_gb": 0}
+SHORT, LONG = ([WORKER, WORKER, DRIVER], [0.1, 0.3]), ([WORKER, DRIVER] * 10, [0.1, 0.3, 0.5, 0.7])
 DRILL, TENTHS = pytest.mark.drill, [n / 10 for n in range(10)]
 
 
@@ -80,13 +82,17 @@ def read_everything(root):
 @pytest.mark.parametrize(
     ("victims", "dropouts", "more"),
     [
-        pytest.param([WORKER, WORKER, DRIVER], [0.1, 0.3], {}, marks=pytest.mark.slow, id="short"),
-        pytest.param([WORKER, DRIVER] * 10, [0.1, 0.3, 0.5, 0.7], {}, marks=DRILL, id="long"),
+        pytest.param(*SHORT, STREAMING, marks=pytest.mark.slow, id="short-streaming"),
+        pytest.param(*LONG, STREAMING, marks=DRILL, id="long-streaming"),
+        pytest.param(*LONG, {}, marks=DRILL, id="long"),
         pytest.param([WORKER] + [DRIVER] * 4, TENTHS, PROMOTING, marks=DRILL, id="promoting"),
     ],
 )
 def test_kills_change_nothing(victims, dropouts, more, tmp_path):
-    """The first kill comes while it is caching, and those from the third on while it trains."""
+    """The first kill comes while it is caching, and those from the third on while it trains.
+
+    The sweep that is left in peace never streams.
+    """
     settings = SETTINGS | {"train.epochs": 8 * len(victims), "eval.every": 4} | more
     space = write(tmp_path / "space.yaml", (SPACE % dropouts).encode())
     rng, mark, root = random.Random(0), uuid.uuid4().hex, tmp_path / "killed"
@@ -126,6 +132,8 @@ def test_kills_change_nothing(victims, dropouts, more, tmp_path):
         driver = start(root)
     finish(driver)
 
+    assert any(root.glob("cache/v1/arrays/*.npy")) == (more is not STREAMING)
+    settings.pop("data.max_unpacked_gb", None)
     peace = Request(space, None, tmp_path / "peace/out", tmp_path / "peace/cache", settings)
     with one_thread():
         sweep_here(peace)
