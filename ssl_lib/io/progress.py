@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from statistics import median
 from typing import ClassVar, Self, TypeVar
 
 from ssl_lib.io.storage import REQUESTS
@@ -15,7 +16,8 @@ from ssl_lib.io.storage import REQUESTS
 QUIET_SECONDS = 2.0  # a phase that is shorter than this is never shown
 BYTES_AT_ONCE = 2**28  # that the threads of one phase may hold between them
 LARGEST_BATCH, BLOCK = 64, 4096  # items that a thread takes at once, and between changes of plan
-QUICK_SECONDS, SLACK_SECONDS = 60e-6, 5e-3  # for an item, and for a block
+TIMED = 5  # items of each block
+PYTHON_SECONDS = 60e-6  # of an item's time, about this much holds the GIL
 
 Each = TypeVar("Each")
 Result = TypeVar("Result")
@@ -85,19 +87,22 @@ class Progress:
                 raise
 
     def run(self, function: Callable[[Each], None], items: Sequence[Each], threads: int) -> None:
-        """In this thread while the items are quick, and else concurrently.
+        """On as many of `threads` as a few timed items show to be of use.
 
-        Threads speed up large files and slow disks. With small files that are in memory, they
-        would spend most of their time handing one another the GIL.
+        Threads speed up large files and slow disks. With small files on a fast disk, they would
+        spend most of their time handing one another the GIL.
         """
+
+        def timed(item: Each) -> float:
+            started = time.perf_counter()
+            function(item)
+            self.advance()
+            return time.perf_counter() - started
+
         for start in range(0, len(items), BLOCK):
-            block, deadline = iter(items[start : start + BLOCK]), time.monotonic() + SLACK_SECONDS
-            for item in block:
-                function(item)
-                self.advance()
-                if time.monotonic() > (deadline := deadline + QUICK_SECONDS):
-                    break
-            self.map(function, [*block], threads)
+            block = items[start : start + BLOCK]
+            useful = int(median(map(timed, block[:TIMED])) / PYTHON_SECONDS)
+            self.map(function, block[TIMED:], max(1, min(useful, threads)))
 
 
 def tracked(items: Collection[Each], verb: str, noun: str) -> Iterator[Each]:
