@@ -11,17 +11,19 @@ from pathlib import Path
 
 from benchmarks.speed.bench import Bench
 
-PARTS = ("training", "costs", "images", "distill", "peer", "slots", "trials", "depth")
+PARTS = ("training", "costs", "images", "distill", "streaming", "peer", "slots", "trials", "depth")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; the first 4 need no Ray")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; the first 5 need no Ray")
     parser.add_argument("--data", type=Path, help="JPEGs in train/ and val/; default: drawn scenes")
     parser.add_argument("--maps", type=Path, help="their depth maps")
     parser.add_argument("--out", type=Path, default=Path("runs/bench"))
     parser.add_argument("--rounds", type=int, default=5, help="repeats of each measurement")
-    parser.add_argument("--size", type=int, choices=(64, 128), help="training: only this one")
+    parser.add_argument(
+        "--size", type=int, choices=(64, 128), help="training and streaming: this one"
+    )
     options = vars(parser.parse_args())
     parts = options.pop("parts") or PARTS
     if unknown := set(parts) - set(PARTS):
