@@ -28,7 +28,7 @@ from ssl_lib.data.survey import check_fit, check_scale, choose_bands, notes_on_f
 from ssl_lib.device.precision import default_device
 from ssl_lib.errors import InputError, StorageError
 from ssl_lib.geometry.own_maps import find_maps
-from ssl_lib.io.addresses import full_address, info, local_path, storage_errors
+from ssl_lib.io.addresses import full_address, info, storage_errors
 from ssl_lib.io.hashes import Hashes
 from ssl_lib.io.storage import Folder
 from ssl_lib.pretrained.encoder import AT_ONCE, Encoder
@@ -55,7 +55,7 @@ class Embedding:
             model = {"model": weights.name, "revision": weights.revision}
             self.metadata["depth"] = {"source": "dpt", **model, "input_size": depth.input_size}
         elif self.depth and depth.from_folder:
-            files = find_maps(local_path(depth.source, "depth.source"), self.items)
+            files = find_maps(depth.source, self.items)
             self._maps = {file.photo: file for file in files}
             self.metadata["depth"] = {"source": "given"}
         elif self.depth:

@@ -217,7 +217,7 @@ def test_a_whole_sweep_stays_within_its_prefix(bucket, policy, here, uploaded, t
             "--to",
             tmp_path / str(number),
         )
-        result = invoke("embed", f"{root}/best", *options, "--set", f"depth.source={here}/maps")
+        result = invoke("embed", f"{root}/best", *options, "--set", f"depth.source={root}/maps")
         assert result.exit_code == 0, result.output
         features.append(np.stack(pd.read_parquet(tmp_path / str(number)).embedding))
     assert figures[0] == figures[1] and np.array_equal(*features)
