@@ -3,7 +3,7 @@
 import fcntl
 import json
 import os
-from collections import defaultdict
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,14 +11,19 @@ from pathlib import Path
 
 from pyarrow import fs
 
+from ssl_lib.caches.disk_cap import lock_of
 from ssl_lib.caches.shards import arrays_folder
 from ssl_lib.errors import InputError, did_you_mean, some
+from ssl_lib.io.digests import LENGTH
 from ssl_lib.io.storage import REQUESTS, Folder
 from sweep.planning.disk import free_bytes
 from sweep.records.cache_users import User, cleaning, running_sweeps
+from sweep.records.presence import is_locked
 from sweep.terminal import say
 
 SETTINGS = "_settings.json"
+IDENTITY = re.compile(f"[0-9a-f]{{{LENGTH}}}")
+UNKEYED = ("hashes", "downloads")  # and the arrays
 SHOWN_DIGITS, SHOWN_CHARACTERS = 8, 100  # of an id, and of an entry's settings
 # A sweep names its other entries as it starts. Which of these it needs depends on who wins.
 CHOSEN_LATE = ("features",)
@@ -56,10 +61,10 @@ class Entry:
         return ""
 
     def remove(self) -> int:
-        """Returns the bytes freed. An array that a process has open is left."""
+        """Returns the bytes freed. An array that a process is reading or writing is left."""
         is_local = not self.folder.is_remote
         is_mapped = is_local and self.kind == "arrays"
-        names = [x for x in self.files if not (is_mapped and is_open(self.folder.path_of(x)))]
+        names = [x for x in self.files if not (is_mapped and is_open(Path(self.folder.path, x)))]
         with ThreadPoolExecutor(REQUESTS) as pool:
             list(pool.map(self.folder.delete, names))
         for folder, *_ in os.walk(self.folder.path, topdown=False) if is_local else ():
@@ -69,21 +74,32 @@ class Entry:
 
 
 def contents(cache: Folder) -> list[Entry]:
-    """With a cache in a bucket, the arrays are this machine's."""
-    folders = {name: cache / name for name in cache.names()} | {"arrays": arrays_folder(cache)}
-    entries = []
-    for kind, folder in sorted(folders.items()):
-        found = folder.entries(recursive=True) if not Path(folder.path).is_file() else {}
-        files = {name: file for name, file in found.items() if file.is_file}
-        by_entry: dict[str, dict[str, fs.FileInfo]] = defaultdict(dict)
-        for name, file in files.items():
-            identity, _, within = name.partition("/")
-            is_stage = f"{identity}/{SETTINGS}" in files
-            by_entry[identity * is_stage][within if is_stage else name] = file
-        for identity, own in sorted(by_entry.items()):
-            place = folder / identity if identity else folder
-            entries.append(Entry(f"{kind}/{identity}".rstrip("/"), place, own))
-    return entries
+    """Only what ssl-sweep has written, in case `--cache` names some other folder with a `v1`.
+
+    With a cache in a bucket, the arrays are this machine's.
+    """
+    folders = {name: cache / name for name in UNKEYED} | {"arrays": arrays_folder(cache)}
+    for kind in subfolders(cache):
+        for identity in filter(IDENTITY.fullmatch, subfolders(cache / kind)):
+            if (folder := cache / kind / identity).has(SETTINGS):
+                folders[f"{kind}/{identity}"] = folder
+    entries = (Entry(name, folder, files_in(folder)) for name, folder in sorted(folders.items()))
+    return [entry for entry in entries if entry.files]
+
+
+def subfolders(folder: Folder) -> list[str]:
+    return [name for name, each in folder.entries().items() if each.type == fs.FileType.Directory]
+
+
+def files_in(folder: Folder) -> dict[str, fs.FileInfo]:
+    """Without those that a link leads to, and without the locks that other processes rely on."""
+
+    def is_own(name: str) -> bool:
+        within = Path(folder.path, name).parent.resolve()
+        return folder.is_remote or within.is_relative_to(Path(folder.path).resolve())
+
+    found = folder.entries(recursive=True).items()
+    return {k: x for k, x in found if x.is_file and not k.endswith(".lock") and is_own(k)}
 
 
 def print_contents(cache: Folder) -> None:
@@ -140,10 +156,12 @@ def named(entries: list[Entry], name: str) -> list[Entry]:
     return found
 
 
-def is_open(path: str) -> bool:
-    """Whoever reads an array holds a shared lock on it."""
+def is_open(path: Path) -> bool:
+    """Whoever reads an array holds a shared lock on it, and whoever unpacks one holds its lock."""
+    if path.suffix == ".partial":
+        return is_locked(lock_of(path.with_name(path.stem[1:])).lock_file)
     try:
-        with open(path, "r+b") as file:
+        with path.open("r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         return True

@@ -37,6 +37,7 @@ class Heartbeat:
     work: str  # a trial's id, a job's name or a cache's
     timeout_minutes: float
     node: str
+    address: str  # the node's
     pid: int
     stack_file: str  # on its node; it writes its threads' stacks there at SIGUSR2
     sent: float = 0.0  # by its own clock; it stands still if the process has died or frozen
@@ -72,6 +73,7 @@ def sending(work: str, timeout_minutes: float) -> Iterator[None]:
 
     (client, namespace), ended = store(), threading.Event()
     key, node = f"{BEAT}{uuid.uuid4().hex}".encode(), ray.get_runtime_context().get_node_id()
+    address = ray.util.get_node_ip_address()
 
     def send(first: Heartbeat) -> None:
         is_training = preemption.deferrals > 0
@@ -89,7 +91,7 @@ def sending(work: str, timeout_minutes: float) -> Iterator[None]:
         with tempfile.NamedTemporaryFile(prefix="ssl-sweep-stacks-") as stacks:
             fcntl.flock(stacks, fcntl.LOCK_EX)
             faulthandler.register(signal.SIGUSR2, stacks)
-            send(first := Heartbeat(work, timeout_minutes, node, os.getpid(), stacks.name))
+            send(first := Heartbeat(work, timeout_minutes, node, address, os.getpid(), stacks.name))
             (thread := threading.Thread(target=keep_sending, args=[first], daemon=True)).start()
             try:
                 yield
@@ -124,8 +126,8 @@ def time_out(key: str, hung: Heartbeat) -> None:
         task = ray.remote(num_cpus=0, scheduling_strategy=there)(function)
         return ray.get(task.remote(hung), timeout=KILLING_SECONDS)
 
-    gone = ray.exceptions.RayTaskError, ray.exceptions.TaskUnschedulableError  # or its node is
-    with suppress(*gone):
+    errors = ray.exceptions
+    with suppress(errors.RayTaskError, errors.TaskUnschedulableError, errors.NodeDiedError):  # gone
         stacks = on_its_node(take_stacks)
         reason = f"it made no progress for {hung.allowed_minutes:g} min"
         reason += " (train.timeout_minutes)" * hung.is_training

@@ -1,6 +1,10 @@
 """Says why work is waiting for a node, and gives up if none comes."""
 
+import math
+import sys
+import threading
 import time
+import traceback
 
 import ray
 
@@ -21,6 +25,7 @@ class NodeWait:
         self._failed_setup: autoscaler.FailedSetup | None = None
         self._complaints: list[str] = []
         self._looked = self._worked = self._had_nodes = time.monotonic()
+        self._queued = -math.inf
         self._said: tuple[str, float] = "", 0
 
     def look(self, is_working: bool) -> Exception | None:
@@ -33,11 +38,14 @@ class NodeWait:
             return None
         self._looked = now
         self._pass_on_complaints()  # also while some trials run: the others may be waiting
-        if is_working or not (demands := autoscaler.pending_demands()):
-            self._worked = self._had_nodes = now
-            progress["waiting"] = None
+        # Ray does not say whose demands they are, and Ray Train withdraws its own now and then.
+        if is_working or not (demands := is_in_ray() and autoscaler.pending_demands()):
+            if now - self._queued > QUIET_SECONDS:
+                self._worked = self._had_nodes = now
+                progress["waiting"] = None
             return None
 
+        self._queued = now
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         if not (unmet := [demand for demand in demands if not demand.fits(nodes)]):
             self._had_nodes = now
@@ -70,3 +78,9 @@ class NodeWait:
         if text != self._said[0] or now - self._said[1] > REMINDER_SECONDS:
             self._said = text, now
             say("Waiting", text, "bold yellow")
+
+
+def is_in_ray() -> bool:
+    """Whether the main thread is in a call to Ray, and not at some long work of its own."""
+    frames = traceback.walk_stack(sys._current_frames()[threading.main_thread().ident or 0])
+    return any(frame.f_globals.get("__name__", "").startswith("ray.") for frame, _ in frames)

@@ -43,6 +43,7 @@ class Watchdog:
         self.fault: Exception | None = None  # why it has interrupted the main thread
         self._wait = NodeWait(wait_minutes)
         self._watched: dict[str, Watched] = {}
+        self._ended: set[str] = set()
         self._looked = time.monotonic()
         self._warned_at: float | None = None
 
@@ -55,16 +56,28 @@ class Watchdog:
             key: self._watched[key].update(each, seconds) if key in self._watched else Watched(each)
             for key, each in heartbeats.read_all().items()
         }
-        for key, each in self._watched.items():
-            if each.idle > 60 * each.heartbeat.allowed_minutes:
-                heartbeats.time_out(key, each.heartbeat)
-
         alive = [each.heartbeat for each in self._watched.values() if each.silent < SILENCE]
         progress["working"] = sorted({each.work for each in alive})
         if preemption.warned.is_set():
             return self._is_saving(alive)
-        self.fault = self._wait.look(is_working=bool(alive))
+        for key, each in self._watched.items():
+            if each.idle > 60 * each.heartbeat.allowed_minutes and key not in self._ended:
+                self._ended.add(key)
+                threading.Thread(target=self._end, args=(key, each.heartbeat), daemon=True).start()
+        if error := self._wait.look(is_working=bool(alive)):
+            self.fault = error
         return not self.fault
+
+    def _end(self, key: str, hung: Heartbeat) -> None:
+        """In a thread of its own, as a node with a dead mount may not answer."""
+        try:
+            heartbeats.time_out(key, hung)
+        except Exception as error:
+            self.fault = ChildProcessError(
+                f"{hung.work} has made no progress for {hung.allowed_minutes:g} min, and its "
+                f"process {hung.pid} on {hung.address} could not be ended "
+                f"({type(error).__name__}). Restart or remove that node, and run the command again."
+            )
 
     def _is_saving(self, alive: list[Heartbeat]) -> bool:
         if self._warned_at is None:

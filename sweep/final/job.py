@@ -10,7 +10,7 @@ from ssl_lib.caches.dataset import Dataset
 from ssl_lib.config.resolve import effective_settings
 from ssl_lib.config.settings import Config
 from ssl_lib.errors import StorageError, describe_error
-from ssl_lib.train.history import LAST
+from ssl_lib.train.history import LAST, saved_step
 from sweep.final.scoring import Scoring
 from sweep.final.transfers import TransferJob
 from sweep.records.trials import RANKED, Record, read_record, write_record
@@ -92,7 +92,7 @@ class FinalJob(Job):
     def progress(self) -> tuple[int, ...]:
         trained = len(record.history) if (record := self.record) else 0
         tuned = (len(each.state["history"]) for each in self.transfers)
-        return trained, len(self.result.get("sets", ())), *tuned
+        return trained, saved_step(self.trial.folder), len(self.result.get("sets", ())), *tuned
 
     def train(self, train_function: TrainFunction) -> str | None:
         record = self._trained(train_function)

@@ -92,7 +92,10 @@ def run_search(search: Search, executor: Executor, reporter: Reporter) -> list[R
         say("Resuming", f"{search.out}, which has {len(search.records)} of its trials")
     progress["phase"] = "searching"
     if hours := search.space.strategy.max_hours:
-        progress["last_start_at"] = time.time() + 3600 * hours
+        began = time.time() - progress.get("searched_before", 0)
+        progress.update({"search_began": began, "last_start_at": began + 3600 * hours})
+        if "searched_before" in progress:
+            search.carry_on_from(began)
     search.callbacks.append(reporter.on_trial)
     try:
         with reporter.table.live():

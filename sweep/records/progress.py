@@ -1,10 +1,12 @@
 """`progress.json`: what the running command knows and the records do not, for `status`."""
 
+import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, TypedDict
 
+from ssl_lib.io import preemption
 from ssl_lib.io.storage import Folder
 from sweep.records.presence import present, read_presence
 
@@ -32,6 +34,10 @@ class Progress(TypedDict, total=False):
     final_runs: int  # encoders that the final evaluation trains
     ends_at: float  # when the budget does
     last_start_at: float  # when `max_hours` does
+    # For `max_hours`, which a requeued command does not start anew:
+    was_preempted: bool
+    search_began: float
+    searched_before: float  # seconds
 
 
 progress = Progress()  # of this process's command
@@ -44,11 +50,16 @@ def showing_progress(out: Folder) -> Iterator[None]:
     before = read_progress(out)
     shown.clear()
     shown.update({name: before[name] for name in LASTING if name in before}, phase="starting")
+    if before.get("was_preempted") or os.environ.get("SLURM_RESTART_COUNT", "0") != "0":
+        if "search_began" in before:
+            progress["searched_before"] = before["updated"] - before["search_began"]
+        elif "searched_before" in before:
+            progress["searched_before"] = before["searched_before"]
     with present(out, PROGRESS, shown.copy):
         try:
             yield
         except (KeyboardInterrupt, SystemExit):
-            progress["was_interrupted"] = True
+            progress.update({"was_interrupted": True, "was_preempted": preemption.warned.is_set()})
             raise
         except Exception as error:
             progress["error"] = str(error) or type(error).__name__

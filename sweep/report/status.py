@@ -22,6 +22,7 @@ STATES = {
     "stopped": "stopped without a word: its command was killed, or its machine was lost",
     "interrupted": "interrupted",
     "failed": "failed",
+    "cached": "cached: no trial has run yet",
     "complete": "complete",
 }
 
@@ -32,6 +33,8 @@ def sweep_status(out: Folder) -> Status:
     objective = space["metric"][0] if isinstance(space["metric"], list) else space["metric"]
     metric = Objective(**objective).metric(summary.get("metric", "knn_top1"))
     state = state_of(progress, summary)
+    if state == "complete" and not (records or summary.get("answer")):
+        state = "cached"
     is_running, is_complete = state == "running", state == "complete"
     progress = {"trials": space.get("run_cap")} | progress
 
@@ -42,8 +45,8 @@ def sweep_status(out: Folder) -> Status:
     )
     pruning = EarlyTerminate(**space["early_terminate"] or {})
     left = seconds_left(records, [*final_runs.values()], pruning, progress, has_searched)
-    if is_running and "ends_at" in progress:
-        budget = max(0, progress["ends_at"] - time.time())
+    if "ends_at" in progress:
+        budget = max(0, progress["ends_at"] - progress["updated"])
         left = min(left, budget) if left is not None and progress["trials"] else budget
 
     def status_of(name: str, record: Record) -> str:
@@ -118,7 +121,7 @@ def print_status(status: Status) -> None:
     print_trials(status)
     if status["answer"]:
         say("Answer", status["answer"], "bold green")
-    if status["state"] != "complete":
+    if status["state"] not in ("complete", "cached"):
         say("Time left", time_left(status))
 
 

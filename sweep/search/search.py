@@ -11,7 +11,7 @@ from ssl_lib.config.settings import Config
 from ssl_lib.errors import as_utf8
 from ssl_lib.evaluate.metrics.base import Metric
 from ssl_lib.io.storage import Folder
-from ssl_lib.train.history import LAST
+from ssl_lib.train.history import LAST, saved_step
 from sweep.cluster.heartbeats import timeouts
 from sweep.cluster.retries import RETRIED_ON_WHOLE_GPU, RetryPolicy
 from sweep.records.priors import stored_priors
@@ -106,6 +106,11 @@ class Search:
         self._store(record)
         return record
 
+    def carry_on_from(self, began: float) -> None:
+        """After a preemption, `max_hours` runs on, and the trials that were cut short finish."""
+        self._first_start = began
+        self._lost |= {record.trial for record in self._waiting}
+
     @property
     def _is_late(self) -> bool:
         hours, start = self.space.strategy.max_hours, self._first_start
@@ -186,7 +191,8 @@ class Search:
     def lost(self, record: Record, error: object) -> None:
         """A running trial's process has died."""
         timeout = timeouts.get(record.trial)
-        if reason := self._retries.reason_to_give_up(record.trial, len(record.history), error):
+        got_to = len(record.history), saved_step(trial_folder(self.out, record.trial))
+        if reason := self._retries.reason_to_give_up(record.trial, got_to, error):
             details = timeout.stacks if timeout else str(error)
             trial_folder(self.out, record.trial).write(ERROR, as_utf8(details).encode())
             what = "shows where it was" if timeout else "has Ray's error"

@@ -5,6 +5,7 @@ import torch
 
 from ssl_lib.io import checkpoint, preemption
 from ssl_lib.train import trial as trial_module
+from ssl_lib.train.history import saved_step
 from tests.support.samples import figures, trial_of, write
 
 DRAWING = b"""
@@ -51,7 +52,7 @@ def test_a_warned_trial_saves_at_once_and_resumes_exactly(shared_cache, tmp_path
         with pytest.raises(preemption.Preempted):
             run_until(stopped := make("stopped"), steps, preemption.warn)
         preemption.warned.clear()
-        stops.append(checkpoint.load(stopped.folder, "last.safetensors")[1]["step"])
+        stops.append(saved_step(stopped.folder))
     assert stops == [1, epoch, 2 * epoch, 2 * epoch + 1]
 
     list((stopped := make("stopped")).run())

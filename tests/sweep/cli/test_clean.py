@@ -1,19 +1,21 @@
 """`clean` frees what is asked for, and never what a running sweep uses."""
 
 import gc
+import os
 import subprocess
 import sys
 import threading
 
 import pytest
 
+from ssl_lib.caches.disk_cap import partial_of, unpacking
 from ssl_lib.caches.rows import Rows
 from ssl_lib.caches.shards import named_folders, open_cache
 from ssl_lib.io.storage import Folder
 from sweep.planning.request import Request
 from sweep.records.cache_users import cleaning, using_cache
 from sweep.search.search import Search
-from tests.support.samples import SCENES, TINY, cached, invoke, sweep_here
+from tests.support.samples import SCENES, TINY, cached, invoke, sweep_here, write
 
 SMALL = {"data.limit": 16}
 USE = """
@@ -36,7 +38,11 @@ def clean(place, *names):
 
 
 def files_in(folder):
-    return {name: file.size for name, file in folder.entries(True).items() if file.is_file}
+    return {
+        name: file.size
+        for name, file in folder.entries(True).items()
+        if file.is_file and not name.endswith(".lock")
+    }
 
 
 def test_it_lists_the_cache_and_frees_only_what_is_named(place):
@@ -99,6 +105,16 @@ def test_a_killed_sweep_holds_nothing_and_an_open_array_stays(cache, tmp_path):
     assert "which is open" in clean(tmp_path / "cache", "arrays").output
     assert len(list(tmp_path.glob("cache/v1/arrays/*.npy"))) == len(reading) == 1
     assert not list(tmp_path.glob("cache/v1/.users/*"))
+
+
+def test_it_leaves_what_is_not_the_caches_and_an_array_that_is_being_unpacked(cache, tmp_path):
+    shards = cached("scenes", cache, SMALL).images.shards.folder
+    theirs = [write(tmp_path / x, b"x") for x in ("cache/v1/train/cat/1.jpg", "away/thesis.tex")]
+    os.symlink(tmp_path / "away", shards.path_of("link"))
+    with unpacking(array := write(tmp_path / "cache/v1/arrays/a.npy", b"cut")):
+        theirs.append(write(partial_of(array), b"begun"))
+        assert clean(tmp_path / "cache", "all").exit_code == 0
+    assert all(path.exists() for path in theirs) and shards.names() == ["link"]
 
 
 def test_a_sweep_that_starts_during_a_cleaning_waits_for_it(cache):

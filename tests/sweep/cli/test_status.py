@@ -8,6 +8,7 @@ from importlib.metadata import version
 
 import pytest
 
+from ssl_lib.io import preemption
 from sweep.planning.request import Request
 from sweep.records.trials import Record
 from sweep.report.status import duration
@@ -127,3 +128,18 @@ def test_durations():
 
 def test_the_version_is_the_packages():
     assert invoke("--version").output == f"ssl-sweep {version('ssl-sweep')}\n"
+
+
+def test_max_hours_runs_on_after_a_preemption_and_the_begun_trial_finishes(tmp_path, monkeypatch):
+    settings = SETTINGS | {"max_hours": 1, "eval.finalists": 0}
+    request = Request(SPACE, None, out := tmp_path / "out", tmp_path / "cache", settings)
+    with monkeypatch.context() as patched, pytest.raises(preemption.Preempted):
+        patched.setattr(Search, "report", lambda *_: preemption.warn())
+        sweep_here(request)
+    preemption.warned.clear()
+    stored = json.loads((out / "progress.json").read_text())
+    stored["search_began"] -= 3601
+    (out / "progress.json").write_text(json.dumps(stored))
+
+    assert sweep_here(request)["status"] == "complete"
+    assert [trial["status"] for trial in status_of(out)["trials"]] == ["completed"]
