@@ -13,6 +13,7 @@ from pyarrow import fs
 
 from ssl_lib.errors import InputError, StorageError
 from ssl_lib.io.buckets import connection, is_denied
+from ssl_lib.io.heartbeat import beat
 
 S3 = "s3://"
 FULL, AWAY = (errno.ENOSPC, errno.EDQUOT), (errno.EIO, errno.ESTALE, errno.ETIMEDOUT)
@@ -70,6 +71,7 @@ def bucket_of(address: str) -> str:
 @contextmanager
 def located(address: str) -> Iterator[tuple[fs.FileSystem, str]]:
     """The file system, and the path within it."""
+    beat()
     with storage_errors(address):
         if is_remote(address):
             yield connection(bucket_of(address)), address.removeprefix(S3)
