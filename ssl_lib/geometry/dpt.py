@@ -17,9 +17,9 @@ from ssl_lib.geometry.dpt_weights import DptWeights
 # The first fusion layer has no skip input, so the released weights leave these out.
 NEVER_USED = "neck.fusion_stage.layers.0.residual_layer1."
 BATCH_SIZE = {"cpu": 4, "cuda": 16}
-# Nothing is nearer than this share of a map's median distance. The head's last ReLU can give 0,
-# whose reciprocal would flatten the rest of the map.
-NEAREST = 0.05
+# A map's distances are clamped at this quantile of its positive ones. The head's last ReLU can give
+# 0 or nearly so, whose reciprocal would flatten the rest of the map.
+NEAREST = 0.005
 
 
 class Dpt:
@@ -89,5 +89,6 @@ def margins(side: int, multiple: int) -> tuple[int, int]:
 
 
 def as_disparity(distance: Tensor) -> Tensor:
-    nearest = NEAREST * distance.flatten(1).median(dim=1).values.clamp(min=1e-6)
+    positive = distance.masked_fill(distance <= 0, torch.nan).flatten(1)
+    nearest = positive.nanquantile(NEAREST, dim=1).nan_to_num(1.0)
     return 1 / distance.maximum(nearest.view(-1, 1, 1))

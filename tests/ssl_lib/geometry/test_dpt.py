@@ -10,6 +10,7 @@ import transformers as hf
 
 from ssl_lib import InputError, load_encoder
 from ssl_lib.caches.stages.dpt_depth import DptStage
+from ssl_lib.data.decode import unit_range
 from ssl_lib.geometry.dpt import Dpt, as_disparity
 from ssl_lib.geometry.dpt_weights import find_weights, output_of
 from ssl_lib.io import checkpoint
@@ -71,7 +72,8 @@ def their_outputs(folder, side):
 
 def test_dinov2_gets_its_own_input_and_its_distance_becomes_disparity(dinov2, device):
     processor, outputs = their_outputs(dinov2, 64)
-    outputs.predicted_depth = 1 / outputs.predicted_depth
+    distances = [x.clip(np.quantile(x[x > 0], 0.005)) for x in outputs.predicted_depth.numpy()]
+    outputs.predicted_depth = 1 / torch.tensor(np.stack(distances))
     padded = processor.post_process_depth_estimation(outputs, [(70, 70)] * 2)
     theirs = np.stack([each["predicted_depth"][3:-3, 3:-3] for each in padded])
     dpt = Dpt(find_weights(str(dinov2)), device)
@@ -80,8 +82,12 @@ def test_dinov2_gets_its_own_input_and_its_distance_becomes_disparity(dinov2, de
 
 
 def test_a_distance_of_zero_does_not_flatten_the_map():
-    disparity = as_disparity(torch.tensor([[[0.0, 2.0, 4.0]], [[0.0, 0.0, 0.0]]]))
-    assert disparity[0, 0].tolist() == pytest.approx([10, 0.5, 0.25]) and disparity.isfinite().all()
+    distance = torch.linspace(2, 4, 1024).view(32, 32)
+    true = unit_range(1 / distance.numpy())
+    distance[0, :2] = torch.tensor([0, 1e-4])
+    disparity, blank = as_disparity(torch.stack([distance, 0 * distance])).numpy()
+    np.testing.assert_allclose(unit_range(disparity), true, atol=0.02)
+    assert np.isfinite(blank).all()
 
 
 @pytest.mark.parametrize(
