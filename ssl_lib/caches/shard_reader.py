@@ -4,6 +4,7 @@ import logging
 import zlib
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -174,7 +175,7 @@ class ShardReader:
     def _copy(self, name: str, size: int) -> ShardFile | None:
         """A shard is never rewritten, as others may be reading it. A damaged one is set aside."""
         beat()
-        if not len(table := self.shards._read(name, self.shards.schema.names)):
+        if not len(table := self.shards.read(name, self.shards.schema.names)):
             return None
         self._copies.write(copy := copy_name(name, size), to_parquet(table))
         return ShardFile(name, size, self._copies.path_of(copy))
@@ -183,3 +184,16 @@ class ShardReader:
 def copy_name(name: str, size: int) -> str:
     """With the size, so that a shard that has been computed again does not get an old copy."""
     return f"{size}-{name}"
+
+
+def bytes_to_copy(shards: Shards) -> int:
+    """What streaming would add to the folder. Its oldest shard is taken to stand for all."""
+    copies, found = set((shards.folder / COPIES).names()), shards.folder.entries().items()
+    own = {k: x for k, x in found if is_shard(k) and copy_name(k, x.size) not in copies}
+    if not own:
+        return 0
+    oldest = min(own, key=lambda name: own[name].mtime_ns)
+    with suppress(pa.ArrowInvalid), opened(shards.folder.path_of(oldest)) as file:
+        if not read_spans(pq.read_metadata(file), value_columns(shards.schema)):
+            return sum(each.size for each in own.values())
+    return 0

@@ -74,16 +74,16 @@ class Shards:
 
     def index(self) -> dict[str, str | None]:
         """Every key that has been computed, with its error if it had one."""
-        index = index_reader(self.folder).current(self._read)
+        index = index_reader(self.folder).current(self.read)
         return dict.fromkeys(index.places) | index.errors
 
     def places(self) -> dict[str, str]:
         """The shard that holds each key. Callers share the result, so none may change it."""
-        return index_reader(self.folder).current(self._read).places
+        return index_reader(self.folder).current(self.read).places
 
     def errors(self) -> Mapping[str, str]:
         """The error of each key that had one."""
-        return index_reader(self.folder).current(self._read).errors
+        return index_reader(self.folder).current(self.read).errors
 
     def rows(self, keys: Collection[str], among: Collection[str] | None = None) -> Iterator[Row]:
         """The row of each key, in the shards' order, reading one shard at a time.
@@ -93,7 +93,7 @@ class Shards:
         wanted = set(keys)
         for name in self._names() if among is None else filter(self._has, sorted(among)):
             if present := wanted.intersection(self._keys(name)):
-                table = self._read(name, self.schema.names).filter(pc.field("key").isin(present))
+                table = self.read(name, self.schema.names).filter(pc.field("key").isin(present))
                 yield from table.to_pylist()
                 wanted.difference_update(table["key"].to_pylist())  # none, if it was damaged
         if wanted:
@@ -106,9 +106,9 @@ class Shards:
         return bool(name) and self.folder.has(name)
 
     def _keys(self, name: str) -> list[str]:
-        return self._read(name, ["key"])["key"].to_pylist()
+        return self.read(name, ["key"])["key"].to_pylist()
 
-    def _read(self, name: str, columns: list[str]) -> pa.Table:
+    def read(self, name: str, columns: list[str]) -> pa.Table:
         """A damaged shard is set aside, so that its images count as missing."""
         try:
             return self.folder.read_table(name, columns)

@@ -11,12 +11,15 @@ from ssl_lib.data.items import Item
 from ssl_lib.errors import InputError, LostShard, WorkerLost
 from sweep import terminal
 from sweep.caches.in_process import build_here
+from sweep.cluster import heartbeats
 from sweep.cluster.resources import Node
 from sweep.cluster.retries import RetryPolicy, lost_process_errors
 from sweep.planning.data import DataPlan
+from sweep.records.progress import counted
 
 Counts = dict[str, dict[str, int]]  # stage → computed and reused
 QUICK_IMAGES, QUICK_FLOPS = 2000, 2e11
+UNPACKING_MINUTES = 30  # without progress
 
 
 class CacheFiller:
@@ -36,7 +39,7 @@ class CacheFiller:
                 work = (
                     build_here(stage, missing, on_gpu) if is_here else self._build(stage, missing)
                 )
-                terminal.show_progress(name, work, len(missing))
+                terminal.show_progress(name, counted(name, work, len(missing)), len(missing))
             computed, errors = {item.key for item in missing}, stage.errors()
             for item in items:
                 if item.key not in errors:
@@ -105,8 +108,13 @@ def unpack_on_a_worker(dataset: Dataset, cap: float) -> None:
     import ray
 
     cap = UNCAPPED if cap == UNCAPPED else 0
+
+    def unpack() -> None:
+        with heartbeats.sending("unpacking", UNPACKING_MINUTES):
+            dataset.unpack(cap)
+
     try:
-        ray.get(ray.remote(lambda: dataset.unpack(cap)).remote())
+        ray.get(ray.remote(unpack).remote())
     except OSError as error:
         raise getattr(error, "cause", error) from None
     except lost_process_errors() as error:

@@ -1,8 +1,6 @@
 """Refuses a cluster whose nodes have no room to unpack a cache that is in a bucket."""
 
-import shutil
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import ray
@@ -16,6 +14,7 @@ from sweep.planning.plan import Plan
 from sweep.planning.request import Scope
 
 GIB = 2**30
+INSTALLED = 80e9  # what a deep learning image and the packages are taken to fill
 
 
 def check_node_disks(plan: Plan, scope: Scope, nodes: list[Node]) -> None:
@@ -34,7 +33,7 @@ def check_node_disks(plan: Plan, scope: Scope, nodes: list[Node]) -> None:
     disks = dict(ray.get([each.remote(cache) for each in looks]))
     if not all(node.id for node in workers):
         on_head = ray.remote(num_cpus=0, resources={HEAD: 0.001})(disks_to_come)
-        disks |= ray.get(on_head.remote(cache))
+        disks |= ray.get(on_head.remote())
     for name, disk in disks.items():
         needs.check(disk, name)
 
@@ -43,11 +42,10 @@ def own_disk(cache: Folder) -> tuple[str, NodeDisk]:
     return f"the node {ray.util.get_node_ip_address()}", NodeDisk.here(cache)
 
 
-def disks_to_come(cache: Folder) -> dict[str, NodeDisk]:
-    """Runs on the head. A worker's system and packages are taken to fill as much as the head's."""
-    installed = shutil.disk_usage(Path.home()).used - NodeDisk.here(cache).held
+def disks_to_come() -> dict[str, NodeDisk]:
+    """Runs on the head."""
     return {
-        f"a new `{kind}` node, with a VolumeSize of {size} GiB,": NodeDisk(size * GIB - installed)
+        f"a new `{kind}` node, with a VolumeSize of {size} GiB,": NodeDisk(size * GIB - INSTALLED)
         for kind, size in worker_volumes(launch_file())
     }
 

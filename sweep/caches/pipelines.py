@@ -8,6 +8,7 @@ import math
 import pickle
 import warnings
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import ray
@@ -15,12 +16,14 @@ from ray.exceptions import RayError
 
 from ssl_lib.caches.stages.base import DeviceStage, Stage
 from ssl_lib.data.items import Item, in_reading_order
-from ssl_lib.errors import InputError, WorkerLost
+from ssl_lib.errors import InputError, WorkerLost, describe_error
+from sweep.cluster import heartbeats
 from sweep.cluster.resources import Node, require_gpu
 from sweep.cluster.retries import lost_process_errors
 
 SHARD_BYTES = 2**28  # the most memory that one task's items may take
 THREADS_PER_NETWORK = 4  # on CPUs; each copy of DPT takes about 3 GB
+SHARD_MINUTES = 120  # after which a shard has hung; the slowest take a few minutes
 
 Batch = dict[str, Any]
 
@@ -67,9 +70,20 @@ def shards_of(items: list[Item], size: int) -> "ray.data.Dataset":
     return ray.data.from_items(rows, override_num_blocks=len(rows))
 
 
+@contextmanager
+def watched(stage: Stage) -> Iterator[None]:
+    """Around one step of one shard."""
+    with heartbeats.sending(stage.shards.stage, SHARD_MINUTES):
+        try:
+            yield
+        except SystemExit as error:  # in a user's stage; Ray would take it for a lost process
+            raise InputError(f"Caching {stage.name} failed: {describe_error(error)}.") from None
+
+
 def convert(shard: Batch, stage: Stage) -> Batch:
     items = pickle.loads(shard["items"])
-    stage.build(items)
+    with watched(stage):
+        stage.build(items)
     return {"images": len(items)}
 
 
@@ -109,12 +123,15 @@ def in_actors(stage: DeviceStage, items: list[Item], nodes: list[Node]) -> "ray.
 
 
 def decode(shards: Batch, stage: DeviceStage) -> Batch:
-    return {**shards, "inputs": [pickle.dumps(stage.inputs(pickle.loads(shards["items"][0])))]}
+    with watched(stage):
+        inputs = stage.inputs(pickle.loads(shards["items"][0]))
+    return {**shards, "inputs": [pickle.dumps(inputs)]}
 
 
 def encode(shards: Batch, stage: DeviceStage) -> Batch:
     items, outputs = (pickle.loads(shards[name][0]) for name in ("items", "outputs"))
-    stage.publish(items, outputs)
+    with watched(stage):
+        stage.publish(items, outputs)
     return {"images": [len(items)]}
 
 
@@ -129,8 +146,9 @@ class Actor:
         torch.set_num_threads(self.threads)
         if self.device == "cuda":
             require_gpu()
-        # Loaded here, because an error in an actor's constructor comes back as a dead actor.
-        self.model = self.model or self.stage.load(torch.device(self.device))
         items, inputs = (pickle.loads(shards[name][0]) for name in ("items", "inputs"))
-        outputs = self.stage.run(items, inputs, self.model)
+        with watched(self.stage):
+            # Loaded here, because an error in an actor's constructor comes back as a dead actor.
+            self.model = self.model or self.stage.load(torch.device(self.device))
+            outputs = self.stage.run(items, inputs, self.model)
         return {"items": shards["items"], "outputs": [pickle.dumps(outputs)]}

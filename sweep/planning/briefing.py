@@ -11,7 +11,7 @@ from ssl_lib.io.storage import Folder
 from ssl_lib.transfer.recipes import MODELS
 from ssl_lib.transfer.spec import TransferSpec
 from sweep.planning import cost
-from sweep.planning.disk import free_bytes, out_bytes
+from sweep.planning.disk import copies_for_streaming, free_bytes, is_timed, out_bytes
 from sweep.planning.flops import online_flops, step_flops
 from sweep.planning.node_needs import NodeDisk, NodeNeeds, gigabytes
 from sweep.planning.plan import Plan
@@ -138,12 +138,15 @@ def print_disks(plan: Plan, total: cost.Cost) -> None:
     cache, needs = plan.data.cache, total.on_a_node
     if cache.is_remote:
         say("Disk", f"about {gigabytes(total.caches.bytes)} in {cache}")
-        say("", f"up to {gigabytes(needs.on(NodeDisk(math.inf)))} on each node")
+        if size := needs.on(NodeDisk(math.inf)):
+            say("", f"up to {gigabytes(size)} on each node")
     else:
-        size = total.caches.bytes + needs.on(NodeDisk.here(cache))
+        disk = NodeDisk.here(cache)
+        size = total.caches.bytes + needs.on(disk) + copies_for_streaming(plan, needs, disk)
         say("Disk", f"about {gigabytes(size)} in {place(cache)}")
     if size := out_bytes(plan, total):
-        say("", f"about {gigabytes(size)} in {place(plan.out)}")
+        bound = "at least" if total.trials and is_timed(plan) else "about"
+        say("", f"{bound} {gigabytes(size)} in {place(plan.out)}")
 
 
 def print_streaming(plan: Plan, needs: NodeNeeds) -> None:

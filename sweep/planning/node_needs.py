@@ -15,6 +15,7 @@ from ssl_lib.errors import InputError
 from ssl_lib.io.storage import Folder
 from sweep.planning.plan import Plan
 from sweep.planning.request import Scope
+from sweep.records.folder import FIGURES
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,14 @@ class NodeNeeds:
 
     @classmethod
     def of(cls, plan: Plan, scope: Scope) -> "NodeNeeds":
-        finals = plan.final_configs if plan.has_finals(scope) else []
+        cap = plan.space.corner_configs[0].data.disk_cap
+        if scope == "cache":
+            return cls({}, 0, cap)
+        # A sweep that has been evaluated is mostly run again for its report, or to be repaired.
+        is_evaluated = scope == "run" and plan.out.has(FIGURES)
+        finals = plan.final_configs if plan.has_finals(scope) and not is_evaluated else []
         arrays = {path.name: size for x in arrays_of(plan, scope) for path, size in x.items()}
-        features = [feature_bytes(plan, config) for config in finals if scope != "cache"]
-        return cls(arrays, max(features, default=0), plan.space.corner_configs[0].data.disk_cap)
+        return cls(arrays, max((feature_bytes(plan, each) for each in finals), default=0), cap)
 
     def lacking(self, disk: NodeDisk) -> float:
         return sum(size for name, size in self.arrays.items() if name not in disk.names)
@@ -53,8 +58,15 @@ class NodeNeeds:
     def room_under_cap(self, disk: NodeDisk) -> float:
         return max(0, self.cap - disk.held)
 
+    def unpacked(self, disk: NodeDisk) -> float:
+        """Of those that it lacks. An array is unpacked whole, if it fits, and else streamed."""
+        total, room = 0, self.room_under_cap(disk)
+        for name, size in self.arrays.items():
+            total += size * (name not in disk.names and total + size <= room)
+        return total
+
     def on(self, disk: NodeDisk) -> float:
-        return min(self.lacking(disk), self.room_under_cap(disk)) + self.features
+        return self.unpacked(disk) + self.features
 
     def advice(self, disk: NodeDisk) -> str:
         if self.on(disk) == self.features:
@@ -79,7 +91,7 @@ def arrays_of(plan: Plan, scope: Scope) -> Iterator[Files]:
         for images in for_tuning(catalog).images() if plan.space.tunes_robustness else ():
             yield images.files()
     precision = plan.space.corner_configs[0].train.precision
-    for encoder in plan.weights.references.values() if has_finals and scope != "cache" else ():
+    for encoder in plan.weights.references.values() if has_finals else ():
         features = FeatureCatalog(encoder, data.catalog, [], precision)
         yield features.stage.rows_of(features.train).files()
 

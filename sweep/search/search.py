@@ -31,6 +31,10 @@ from sweep.search.schedulers.asha import should_prune_for_good
 from sweep.search.worker import ERROR, FAULTS, TrialJob, TrialUpdate
 from sweep.space.space import Params, Space
 
+STREAMS = (
+    "streams its images, as its node has no room for them under data.max_unpacked_gb. If old "
+    "arrays fill that room, `ssl-sweep clean arrays` frees it."
+)
 log = logging.getLogger(__name__)
 
 
@@ -68,6 +72,7 @@ class Search:
         self.fault: Exception | None = None
         # Trials that ran out of memory on a shared GPU. No other starts while there are any.
         self.needs_whole_gpu: list[Record] = []
+        self._has_streamed = False
         self._only: set[str] | None = None
 
     @property
@@ -165,6 +170,9 @@ class Search:
         why_slower = update.ran_on.get("why_slower")
         if why_slower and why_slower != record.ran_on.get("why_slower"):
             log.warning("Trial %s: %s", record.trial, why_slower)
+        if "data" in update.ran_on and not self._has_streamed:
+            self._has_streamed = True
+            log.warning("Trial %s %s", record.trial, STREAMS)
         update.apply_to(record)
 
         at_rung = is_new and record.history[-1]["epoch"] in self.job(record).rungs

@@ -88,6 +88,7 @@ def run_trial(
         ran_on = {"device": device, "precision": trial.trainer.precision}
         ran_on |= {"workers": str(distributed.world_size)} if distributed.world_size > 1 else {}
         ran_on |= {"gpu_step": trial.trainer.gpu_step} if device_name == "cuda" else {}
+        ran_on |= {"data": "streamed"} if trial.loader.source.is_streamed else {}
         why_slower = trial.trainer.why_slower
         ran_on |= {"why_slower": why_slower} if why_slower else {}
         progress = trial.epoch, list(trial.history), ran_on

@@ -147,7 +147,7 @@ def test_a_short_outage_is_waited_out_and_a_long_one_damages_nothing(
         with monkeypatch.context() as patch, pytest.raises(StorageError, match="storage failed"):
             patch.setattr(connection.__wrapped__, "__defaults__", (1,))
             connection.cache_clear()
-            shards._read(names[-1], ["key"])
+            shards.read(names[-1], ["key"])
         connection.cache_clear()
     finally:
         (restart := threading.Timer(1, s3_server.__enter__)).start()

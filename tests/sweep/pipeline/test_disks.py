@@ -2,16 +2,16 @@
 
 import re
 import shutil
-from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 import yaml
 
 from ssl_lib.errors import InputError
 from sweep.caches.node_disks import disks_to_come, worker_volumes
 from sweep.planning.checks import check_plan
-from sweep.planning.disk import exact_sizes, out_bytes
+from sweep.planning.disk import copies_for_streaming, exact_sizes, out_bytes
 from sweep.planning.node_needs import NodeDisk, NodeNeeds
 from sweep.planning.plan import make_plan
 from sweep.planning.request import Request
@@ -86,6 +86,25 @@ def test_too_many_checkpoints_are_refused_unless_most_will_be_pruned(tmp_path):
     assert needed * 1e9 / settings["run_cap"] == pytest.approx(3 * 4 * 11.18e6, rel=0.02)
     status, output = dry_run(tmp_path, settings | {"early_terminate.min_iter": 10}, space)
     assert status == 0, output
+    status, output = dry_run(tmp_path, settings | {"max_hours": 1}, space)
+    assert status == 0 and "at least 0." in output, output
+
+
+def test_only_what_will_be_written_is_asked_for(tmp_path):
+    settings = SMALL | {"data.limit": 16, "eval.finalists": 0}
+    sweep_here(request_in(tmp_path, settings))
+    assert out_bytes(*costed(request_in(tmp_path, settings))) == 0
+    assert out_bytes(*costed(request_in(tmp_path, settings | {"train.epochs": 2}))) > 0
+    assert NodeNeeds({"train": 500, "selection": 5}, 0, cap=100).on(NodeDisk(80)) == 5
+
+    shutil.rmtree(tmp_path / "cache/v1/arrays")
+    plan, cost = costed(request_in(tmp_path, settings | {"data.max_unpacked_gb": 0}))
+    assert NodeNeeds.of(plan, "cache").on(NodeDisk(0)) == 0
+    assert copies_for_streaming(plan, cost.on_a_node, NodeDisk(0)) == 0
+    for shard in (shards := [*tmp_path.glob("cache/v1/images/*/*.parquet")]):
+        pq.write_table(pq.read_table(shard).replace_schema_metadata(), shard)  # as the release's
+    size = sum(shard.stat().st_size for shard in shards)
+    assert copies_for_streaming(plan, cost.on_a_node, NodeDisk(0)) == size > 0
 
 
 def test_arrays_that_do_not_fit_are_refused_unless_they_may_stream(tmp_path, capsys):
@@ -102,15 +121,15 @@ def test_arrays_that_do_not_fit_are_refused_unless_they_may_stream(tmp_path, cap
     assert "max_unpacked_gb leaves 0.001 GB" in " ".join(capsys.readouterr().out.split())
 
 
-def test_a_worker_that_is_yet_to_start_has_its_volume_less_the_system(tmp_path, cache, monkeypatch):
+def test_a_worker_that_is_yet_to_start_has_its_volume_less_the_system(tmp_path, monkeypatch):
     launched = yaml.safe_load((ROOT / "cluster.yaml").read_bytes())
     volumes = [{"DeviceName": "/dev/sda1", "Ebs": {"VolumeSize": 7000}}]
     launched["available_node_types"]["gpu"]["node_config"]["BlockDeviceMappings"] = volumes
     write(tmp_path / "ray_bootstrap_config.yaml", yaml.safe_dump(launched).encode())
     monkeypatch.setenv("HOME", str(tmp_path))
-    ((name, disk),) = disks_to_come(cache).items()
+    ((name, disk),) = disks_to_come().items()
     assert "`gpu` node, with a VolumeSize of 7000 GiB" in name
-    assert disk.free == pytest.approx(7000 * 2**30 - shutil.disk_usage(Path.home()).used, abs=3e9)
+    assert disk.free == 7000 * 2**30 - 80e9
 
 
 @pytest.mark.drill
