@@ -135,5 +135,5 @@ def check_node(drivers: dict[str, str | None], markers: Markers) -> list[Finding
         if version != drivers[name]:
             text = f"{name} is {version}, and the driver's is {drivers[name]}. Run `ray up` again."
             faults.append(Finding("Problem", text))
-    faults += [Finding("Problem", text) for x in markers if (text := first_invisible([x]))]
+    faults += [Finding("Problem", why) for x in markers if (why := first_invisible([x]))]
     return faults + [finding for finding in check_machine() if finding.level != "OK"]

@@ -129,7 +129,7 @@ def print_trials(status: Status) -> None:
     metric, trials = METRICS[status["metric"]], status["trials"]
 
     def line(trial: dict[str, Any]) -> str:
-        value = trial["value"] is not None and f"{metric.name} {metric.show(trial['value'])}"
+        value = "" if trial["value"] is None else f"{metric.name} {metric.show(trial['value'])}"
         at = f"{trial['status']} at epoch {trial['epoch']} of {trial['epochs']}"
         text = ", ".join(filter(None, [at, value, show_params(trial["params"])]))
         return f"{trial['trial']} {text}" + f": {trial['reason']}" * bool(trial["reason"])
