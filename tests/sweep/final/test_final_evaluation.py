@@ -167,8 +167,8 @@ def test_a_baseline_that_diverges_is_reported_and_a_failure_is_tried_again(again
         assert "2 seeds of the baseline, 2 have diverged" in report.read_text()
 
     encoders = {path: path.read_bytes() for path in tmp_path.glob("out/confirm/*/best.safetensors")}
-    for path in encoders:
-        path.write_bytes(b"lost")
+    for path, content in encoders.items():  # a cut one would be trained again
+        path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
     with pytest.raises(ChildProcessError, match=r"baseline, seed 1 .*not a whole checkpoint"):
         again({"eval.severities": 1})
     assert json.loads((tmp_path / "out/summary.json").read_text())["search_ended"]
