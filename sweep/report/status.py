@@ -7,7 +7,8 @@ from typing import Any
 from ssl_lib.io.storage import Folder
 from ssl_lib.registry import METRICS
 from sweep.records.backups import if_whole
-from sweep.records.folder import SUMMARY, opened_space, read_json, search_has_ended
+from sweep.records.folder import FINALISTS, SUMMARY, opened_space, read_json, search_has_ended
+from sweep.records.lost import describe_lost, summarize_lost
 from sweep.records.progress import read_progress
 from sweep.records.ranking import ranked
 from sweep.records.trials import UNFINISHED, Record, load_records, read_record
@@ -33,7 +34,7 @@ def sweep_status(out: Folder) -> Status:
     objective = space["metric"][0] if isinstance(space["metric"], list) else space["metric"]
     metric = Objective(**objective).metric(summary.get("metric", "knn_top1"))
     state = state_of(progress, summary)
-    if state == "complete" and not (records or summary.get("answer")):
+    if state == "complete" and not (records or out.has(FINALISTS)):
         state = "cached"
     is_running, is_complete = state == "running", state == "complete"
     progress = {"trials": space.get("run_cap")} | progress
@@ -84,6 +85,7 @@ def sweep_status(out: Folder) -> Status:
         "run_cap": progress["trials"],
         "trials": [described(record.trial, record) for record in records],
         "final_runs": [described(*each) for each in final_runs.items()],
+        "lost": describe_lost(summarize_lost(out, records, metric), metric),
         "best": best and best.trial,
         "answer": (summary.get("answer") or {}).get("headline") if is_complete else None,
     }
@@ -96,7 +98,9 @@ def state_of(progress: dict[str, Any], summary: dict[str, Any]) -> str:
         return "stopped"
     if progress.get("error") and summary.get("status") != "interrupted":
         return "failed"
-    return "interrupted" if progress.get("was_interrupted") else summary.get("status", "stopped")
+    if progress.get("was_interrupted"):
+        return "interrupted"
+    return summary.get("status", "complete" if progress else "stopped")
 
 
 def phase_of(progress: dict[str, Any]) -> str:
@@ -119,6 +123,8 @@ def print_status(status: Status) -> None:
         left = f", about {duration(caching['seconds'] * (total / done - 1))} to go" if done else ""
         say("Caching", f"{caching['stage']}: {done:,} of {total:,}{left}")
     print_trials(status)
+    for text in status["lost"]:
+        say("Lost", text, "bold red")
     if status["answer"]:
         say("Answer", status["answer"], "bold green")
     if status["state"] not in ("complete", "cached"):

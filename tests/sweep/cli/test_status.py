@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import subprocess
 import sys
 from importlib.metadata import version
@@ -83,6 +84,8 @@ def test_status_follows_a_sweep_to_its_end(tmp_path, monkeypatch):
 
     (out / "progress.json").write_text('{"host": ')  # an earlier release has none
     assert status_of(out)["state"] == "complete"
+    shutil.rmtree(out / "trials" / complete["best"])
+    assert "had been the best" in invoke("status", out).output
 
 
 def test_status_refuses_another_folder(tmp_path):

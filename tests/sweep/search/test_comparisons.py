@@ -226,7 +226,7 @@ def test_train_evaluates_on_request_once_and_notices_an_edited_method(photos, ca
     table = pd.read_parquet(out / "final.parquet").query("trial == '0000'").set_index("metric")
     assert "top5" not in table.index and set(table.split) == {"selection"}  # by the paper protocol
     (out / "trials/0000/best.safetensors").write_bytes(b"lost")
-    assert "not a whole checkpoint" in train(final | {"eval.probe_epochs": 2}, status=1)
+    assert "so it is trained again" in train(final | {"eval.probe_epochs": 2})
 
     file.write_text(source + "# edited\n")
     assert "has been edited" in train({}, status=2)
