@@ -21,6 +21,7 @@ from ssl_lib.device.precision import choose_precision
 from ssl_lib.device.seeding import seeded
 from ssl_lib.errors import Diverged, InputError, some
 from ssl_lib.io import checkpoint
+from ssl_lib.io.heartbeat import beat, beating
 from ssl_lib.io.storage import Folder
 from ssl_lib.pretrained.stored import StoredEncoder
 from ssl_lib.train.history import LAST
@@ -138,6 +139,7 @@ class FineTuning:
         every = min(MOST_STEPS_BETWEEN, math.ceil(steps / CHECKPOINTS))
         self.network.train()
         for step, examples in self._batches():
+            beat()
             losses.append(self._learn(examples, step))
             if not math.isfinite(losses[-1]):
                 raise Diverged(f"the loss became {losses[-1]} at step {step + 1}")
@@ -189,7 +191,7 @@ class FineTuning:
         first, rest = self.benchmark.test[:SHOWN], self.benchmark.test[SHOWN:]
         shown = [self.network.predict(photo.image()) for photo in first]
         self.folder.write(PICTURE, predictions_png(self.benchmark, self.task, shown))
-        others = (self.network.predict(photo.image()) for photo in rest)
+        others = (self.network.predict(photo.image()) for photo in beating(rest))
         return figures_of(self.benchmark, self.task, chain(shown, others))
 
     def _rng(self, stream: int, number: int) -> np.random.Generator:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ssl_lib.io.heartbeat import beating
 from ssl_lib.transfer.data.benchmark import Benchmark, Photo, Thing
 from ssl_lib.transfer.data.cityscapes import COUNTED, FIRST_INSTANCE, UNSCORED, Frame
 from ssl_lib.transfer.scoring.coco import summary
@@ -17,11 +18,12 @@ SMALLEST = 100  # pixels of an object that must be found
 
 
 def cityscapes_figures(benchmark: Benchmark, found: Sequence[Sequence[Thing]]) -> dict[str, float]:
-    counts, by_frame = zip(*map(matches, benchmark.test, found), strict=True)
+    matched = [*map(matches, beating(benchmark.test), found)]
+    counts, by_frame = [each for each, _ in matched], [each for _, each in matched]
     outcomes, things = np.hstack(by_frame), [thing for each in found for thing in each]
     labels, scores = np.array([x.label for x in things]), np.array([x.score for x in things])
     precision = np.full((len(THRESHOLDS), len(COUNTED)), np.nan)
-    for label, objects in enumerate(sum(counts)):
+    for label, objects in enumerate(np.sum(counts, axis=0)):
         for threshold, row in enumerate(outcomes if objects else ()):
             counted = (labels == label) & (row != IGNORED)
             precision[threshold, label] = average_precision(row[counted], scores[counted], objects)

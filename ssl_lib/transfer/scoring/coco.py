@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ssl_lib.io.heartbeat import beating
 from ssl_lib.transfer.data.benchmark import Benchmark, Photo, Thing
 from ssl_lib.transfer.data.coco import Listed
 from ssl_lib.transfer.extra import coco_library
@@ -33,7 +34,9 @@ def scored(benchmark: Benchmark, photo: Photo, found: Sequence[Thing]) -> Sequen
 def coco_figures(benchmark: Benchmark, found: ByPhoto, of_masks: bool) -> dict[str, float]:
     truth, classes = [photo.things() for photo in benchmark.test], range(len(benchmark.classes))
     parts = (classes[start : start + CLASSES_AT_ONCE] for start in classes[::CLASSES_AT_ONCE])
-    precision = np.hstack([precision_of(part, benchmark, truth, found, of_masks) for part in parts])
+    precision = np.hstack(
+        [precision_of(part, benchmark, truth, found, of_masks) for part in beating(parts)]
+    )
     figures = summary(precision)
     for group in ("rare", "common", "frequent") * (benchmark.kind == "lvis"):
         if part := summary(precision[:, np.equal(benchmark.groups, group)]):

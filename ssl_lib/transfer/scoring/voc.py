@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torchvision.ops import box_iou
 
+from ssl_lib.io.heartbeat import beating
 from ssl_lib.transfer.data.benchmark import Benchmark, Thing
 from ssl_lib.transfer.scoring.coco import THRESHOLDS, summary
 
@@ -19,7 +20,7 @@ ROUNDING = 1e-9
 
 def voc_figures(benchmark: Benchmark, found: Sequence[Sequence[Thing]]) -> dict[str, float]:
     precision = np.full((len(THRESHOLDS), len(benchmark.classes)), np.nan)
-    for label in range(len(benchmark.classes)):
+    for label in beating(range(len(benchmark.classes))):
         objects, scores, outcomes = 0, list[float](), []
         for photo, detections in zip(benchmark.test, found, strict=True):
             truth = [each for each in photo.things() if each.label == label]

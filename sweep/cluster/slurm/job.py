@@ -35,7 +35,11 @@ def run_command(arguments: list[str], allocation: Allocation) -> int:
         return driver.returncode
     report("The job is about to end, so the trials save.")
     driver.send_signal(signal.SIGUSR1)
-    state = job_state()
+    try:
+        state = job_state()
+    except SlurmError as error:  # which must not cut the saving short
+        report(str(error))
+        return driver.wait()
     while driver.poll() is None:
         if state.is_running and time.time() > state.ends_at - REQUEUE_SECONDS:
             report("There was no time to save. The trials will go on from their last checkpoints.")

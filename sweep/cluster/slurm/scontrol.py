@@ -4,7 +4,11 @@ import math
 import os
 import re
 import subprocess
+import time
 from dataclasses import dataclass
+
+BUSY = re.compile("timed out|Unable to contact|temporarily unavailable")
+PAUSES = 1, 2, 4  # seconds, before a busy controller is asked again
 
 
 class SlurmError(Exception):
@@ -20,7 +24,12 @@ class JobState:
 
 def scontrol(*arguments: str) -> str:
     environment = os.environ | {"SLURM_TIME_FORMAT": "%s"}
-    ran = subprocess.run(["scontrol", *arguments], env=environment, capture_output=True, text=True)
+    command = "scontrol", *arguments
+    for pause in (*PAUSES, None):
+        ran = subprocess.run(command, env=environment, capture_output=True, text=True)
+        if not (ran.returncode and BUSY.search(ran.stderr) and pause):
+            break
+        time.sleep(pause)
     if ran.returncode:
         raise SlurmError(f"`scontrol {' '.join(arguments)}` failed: {ran.stderr.strip()}")
     return ran.stdout

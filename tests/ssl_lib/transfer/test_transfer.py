@@ -11,6 +11,7 @@ import torchvision
 from PIL import Image
 
 from ssl_lib.config.settings import Train, Transfer
+from ssl_lib.io import heartbeat
 from ssl_lib.io.storage import Folder
 from ssl_lib.pretrained.frozen import read_encoder
 from ssl_lib.transfer import recipes
@@ -19,6 +20,7 @@ from ssl_lib.transfer.data.scenes import read_scenes
 from ssl_lib.transfer.data.sources import read_benchmark
 from ssl_lib.transfer.fcn import Fcn, dilate
 from ssl_lib.transfer.finetune import FineTuning
+from ssl_lib.transfer.picture import SHOWN
 from ssl_lib.transfer.rcnn import Rcnn
 from ssl_lib.transfer.spec import make_transfer_spec
 from tests.support import annotated
@@ -94,6 +96,13 @@ def test_a_resumed_fine_tuning_is_exactly_an_undisturbed_one(task, encoder, tmp_
     assert all(
         torch.equal(value, expected[k]) for k, value in resumed.optimizer_state.tensors().items()
     )
+
+
+def test_the_watchdog_sees_each_step_and_each_test_image(encoder, tmp_path, monkeypatch):
+    tuning, seen = tuning_of("semantic", encoder, tmp_path), []
+    monkeypatch.setattr("ssl_lib.io.addresses.beat", lambda: None)  # files do not count here
+    seen += [heartbeat.beats, *(heartbeat.beats for _ in tuning.run())]
+    assert seen[0] < seen[1] < seen[2] <= heartbeat.beats - len(tuning.benchmark.test[SHOWN:])
 
 
 @pytest.mark.parametrize(

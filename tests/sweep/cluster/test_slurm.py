@@ -11,6 +11,7 @@ from ssl_lib.io import checkpoint
 from ssl_lib.io.storage import Folder
 from ssl_lib.train.history import LAST
 from sweep.cluster.slurm.node import allotted
+from sweep.cluster.slurm.scontrol import scontrol
 from sweep.records.trials import load_records
 from tests.support.samples import TINY, write, write_photos
 from tests.support.slurm import Slurm
@@ -60,6 +61,15 @@ def test_a_job_with_all_the_memory_and_no_gpus_gets_none_of_the_nodes_gpus():
 
 def under_slurm(test):
     return pytest.mark.cluster(pytest.mark.drill(test))
+
+
+def test_a_busy_controller_is_asked_again(tmp_path, monkeypatch):
+    script = (
+        b'#!/bin/sh\nmkdir "$0.asked" 2>/dev/null || exec echo up\necho timed out >&2; exit 1\n'
+    )
+    write(tmp_path / "scontrol", script).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    assert scontrol("ping") == "up\n"
 
 
 @pytest.fixture(scope="module")
