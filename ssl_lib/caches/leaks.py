@@ -14,6 +14,7 @@ from ssl_lib.caches.shards import Row
 from ssl_lib.data.decode import Unreadable
 from ssl_lib.data.items import Item
 from ssl_lib.data.near_copies import SIDE, near_copies, thumbnail
+from ssl_lib.data.scenes.source import GeneratedScene
 from ssl_lib.errors import LostShard
 from ssl_lib.io.digests import digest
 from ssl_lib.io.progress import Progress
@@ -67,7 +68,8 @@ def across_splits(catalog: Catalog) -> Findings | None:
 
 
 def is_quick_to_decode(items: list[Item]) -> bool:
-    if len(items) > MAX_UNCACHED:
+    """The built-in scenes are not, as each has to be rendered."""
+    if len(items) > MAX_UNCACHED or any(isinstance(x.origin, GeneratedScene) for x in items):
         return False
     sizes = [len(item.origin.read()) for item in items[:: 1 + len(items) // 8]]
     return sum(sizes) * len(items) <= MAX_UNCACHED_BYTES * len(sizes)
