@@ -51,7 +51,7 @@ def test_each_example_passes_the_suite_of_its_table(project):
     assert all(sum(part in line for line in passed) >= 2 for part in PARTS), output
 
 
-@pytest.mark.slow
+@pytest.mark.drill
 def test_the_examples_work_together_in_a_sweep(project):
     command_line = "-c", "from sweep.cli import app; app()"
     run(project, *command_line, "run", "parts.yaml", "--cache", "cache")

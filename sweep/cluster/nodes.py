@@ -15,7 +15,7 @@ TYPE = "ray.io/node-group"
 WAIT_SECONDS = 600  # a worker's first set-up installs torch
 
 
-def largest_cluster(is_embedded: bool, waits_for_workers: bool) -> list[Node]:
+def largest_cluster(is_embedded: bool, waits_for_workers: bool = True) -> list[Node]:
     import ray
 
     def live() -> list[dict[str, Any]]:

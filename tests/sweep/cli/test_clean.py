@@ -28,7 +28,7 @@ with using_cache(Folder(sys.argv[1]), Folder("/runs/other")):
 """
 
 
-@pytest.fixture(params=["disk", pytest.param("bucket", marks=pytest.mark.slow)])
+@pytest.fixture(params=["disk", pytest.param("bucket", marks=pytest.mark.drill)])
 def place(request, tmp_path):
     return tmp_path / "cache" if request.param == "disk" else request.getfixturevalue("bucket")
 

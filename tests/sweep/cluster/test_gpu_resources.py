@@ -99,6 +99,7 @@ class Hungry(SimSiam):
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="it gives Ray's workers the simulated GPU")
+@pytest.mark.drill
 def test_a_sweep_shares_its_gpu_and_retries_alone_what_a_share_cannot_hold(tmp_path):
     method = f"{write(tmp_path / 'hungry.py', HUNGRY.encode())}:Hungry"
     space = {"method": "grid", "parameters": {"ssl.options.is_large": {"values": [False, True]}}}

@@ -229,6 +229,6 @@ def test_a_sweep_on_ray_stays_within_its_prefix(bucket, policy, here, uploaded):
     space, settings = distillation(here, bucket)
     del settings["eval.shots"]
     places = "--data", f"{bucket}/photos", "--out", f"{bucket}/out", "--cache", f"{bucket}/cache"
-    finish(launch("run", space, *places, *as_options(settings)))
+    finish(launch(space, *places, *as_options(settings)))
     assert Folder(f"{bucket}/out").read_json("summary.json")["status"] == "complete"
     assert {*policy.requests("outside")} == {"sweeps/"}

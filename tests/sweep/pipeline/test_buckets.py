@@ -107,7 +107,7 @@ def test_wrong_buckets_and_keys_are_refused(bucket, monkeypatch):
     assert "is inside" in refusal("--data", bucket, "--out", f"{bucket}/out")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     connection.cache_clear()
-    assert "ACCESS_DENIED" in refusal("--cache", bucket)
+    assert "does not match the signature" in refusal("--cache", bucket)
 
 
 def test_one_driver_at_a_time_and_a_dead_one_is_outwaited(bucket, monkeypatch):

@@ -82,7 +82,7 @@ def read_everything(root):
 @pytest.mark.parametrize(
     ("victims", "dropouts", "more"),
     [
-        pytest.param(*SHORT, STREAMING, marks=pytest.mark.slow, id="short-streaming"),
+        pytest.param(*SHORT, STREAMING, marks=DRILL, id="short-streaming"),
         pytest.param(*LONG, STREAMING, marks=DRILL, id="long-streaming"),
         pytest.param(*LONG, {}, marks=DRILL, id="long"),
         pytest.param([WORKER] + [DRIVER] * 4, TENTHS, PROMOTING, marks=DRILL, id="promoting"),

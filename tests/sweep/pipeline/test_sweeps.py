@@ -332,6 +332,7 @@ def test_the_demo_beats_an_untrained_encoder(tmp_path):
     assert untrained < 0.35 and best > untrained + 0.1
 
 
+@pytest.mark.drill
 def test_adampis_views_and_planes_go_through_ray_into_trials(adampi_checkpoint, tmp_path):
     space = b"""
     method: grid
@@ -388,6 +389,7 @@ def test_the_manuals_own_method_is_compared_with_moco_and_the_finalists_are_eval
     assert summary["cache"]["depth"]["computed"] == 3 * 24 and "over 24 test images" in output
 
 
+@pytest.mark.drill
 def test_a_teacher_is_paid_for_once_by_all_trials_and_by_itself_as_a_reference(photos, tmp_path):
     write_transformers(tmp_path / "teacher", "dinov2")
     settings = {k: v for k, v in TINY.items() if not k.startswith(("ssl.", "model."))}
