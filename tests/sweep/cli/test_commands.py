@@ -57,8 +57,7 @@ def test_a_dry_run_prints_the_plan_and_starts_nothing(tmp_path):
     for part in ("6 trials", "depth maps to compute", "GB", "GPU hours", "at a time", "2.2 points"):
         assert part in output
     assert "ray" not in modules
-    assert {file.parent for file in tmp_path.rglob("*.*")} == {tmp_path / "cache/v1/hashes"}
-    assert not (tmp_path / "out").exists()
+    assert list(tmp_path.iterdir()) == []  # the scenes have no hashes to keep
 
 
 def test_a_dry_run_counts_a_shared_cache_once(tmp_path):
