@@ -14,8 +14,8 @@ from torch import Tensor
 from torch.nn.functional import affine_grid, avg_pool2d, grid_sample
 
 from ssl_lib.data.scenes.scene import HALF_VIEW, SHAPES, Scene
+from ssl_lib.geometry.cameras import FOCAL
 from ssl_lib.geometry.layered import layered
-from ssl_lib.geometry.planes import FOCAL
 from ssl_lib.geometry.render import render
 
 

@@ -31,7 +31,10 @@ LOCATIONS = (
 )
 RANGE_KEYS = ("views.x", "views.y", "views.z", "views.xy")
 # Trials that differ in these share a catalog, which has the views of every range and count.
-SAME_DATA_KEYS = ("data.crop_size", "depth.dropout", "views.count", "views.base_prob", *RANGE_KEYS)
+SAME_DATA_KEYS = (
+    *("data.crop_size", "depth.dropout", "views.count", "views.base_prob", "views.base_on"),
+    *RANGE_KEYS,
+)
 
 Need = tuple[Stage, list[Item]]  # a stage, and the items that it must hold
 
@@ -88,7 +91,7 @@ class Catalog:
 
         self.views: RenderedViews | ImportedViews | None = None
         counts = view_counts or {config.views.camera_range: config.views.count}
-        if self.depth and config.views.are_rendered:
+        if config.views.are_rendered:
             self.views = RenderedViews(config, cache, self.hashes, self.depth, counts)
         elif config.views.mode != "none":
             self.views = ImportedViews(config, cache, self.hashes, self.items, counts[NO_RANGE])

@@ -34,7 +34,10 @@ from ssl_lib.io.digests import digest
 from ssl_lib.io.hashes import Hashes
 from ssl_lib.io.storage import Folder
 
-VERSION = 1  # raise it with any change to a corruption, so that old caches are not read
+# So that old rows are not read, raise VERSION with a change to all the corruptions, and otherwise
+# the revision of each one that changes.
+VERSION = 1
+REVISIONS = dict.fromkeys(("near_focus", "far_focus", "color_quant", "h265_crf", "h265_abr"), 2)
 # Selection images; with four corruptions each, that is as many as a clean evaluation reads.
 MAX_TUNING = 2500
 
@@ -187,9 +190,10 @@ def generating(catalog: Catalog, use: str, maps: DepthMaps | None) -> Stage:
 def copy_of(
     photo: Item, name: str, severity: int, key: str = "", depth_key: str = ""
 ) -> CorruptedItem:
+    revision = f"-revision{REVISIONS[name]}" if name in REVISIONS else ""
     return CorruptedItem(
         *(f"{name}/{severity}/{photo.name}", photo.split, photo.label, photo.origin),
-        key=f"{key or photo.key}-{name}-{severity}",
+        key=f"{key or photo.key}-{name}-{severity}{revision}",
         photo=photo,
         corruption=name,
         severity=severity,

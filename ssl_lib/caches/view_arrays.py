@@ -15,6 +15,7 @@ from ssl_lib.data.decode import resize_map, unit_range
 from ssl_lib.data.inputs.base import Input
 from ssl_lib.data.inputs.depth import DEPTH
 from ssl_lib.data.inputs.rgb import RGB
+from ssl_lib.geometry.cameras import Focal
 
 PLANE_CHANNELS = 5  # opacity, RGB and depth
 
@@ -82,6 +83,7 @@ class CachedPlanes:
     count: int
     rows: CachedRows
     with_depth: bool
+    focal: Focal
 
     def unpack(self, cap: float = UNCAPPED) -> tuple[AnyArray, AnyArray]:
         """Layers (N, planes, 4 or 5, S, S) uint8, opacity first, and disparities (N, planes)."""

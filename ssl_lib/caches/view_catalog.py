@@ -29,26 +29,26 @@ ViewCounts = Mapping[CameraRange, int]  # how many views of each image are wante
 
 
 class RenderedViews:
-    """Views that are rendered from depth. The constructor checks AdaMPI's checkpoint."""
+    """Views that are rendered from planes. The constructor checks a network's checkpoint."""
 
     def __init__(
-        self, config: Config, cache: Folder, hashes: Hashes, depth: Stage, counts: ViewCounts
+        self, config: Config, cache: Folder, hashes: Hashes, depth: Stage | None, counts: ViewCounts
     ) -> None:
-        views, checkpoint, self.depth = config.views, None, depth
+        views, checkpoint, self.depth = config.views, None, depth.shards if depth else None
         settings: dict[str, Any] = {
             "synthesizer": views.synthesizer,
             "version": VERSION,
-            "size": config.data.image_size,
+            "size": config.view_size,
             "planes": views.planes,
-            "depth": depth.shards.settings,
+            "depth": depth and depth.shards.settings,
         }
-        if views.synthesizer == "adampi":
-            from ssl_lib.geometry.adampi.loading import load_adampi
+        if views.has_network:
+            from ssl_lib.geometry.synthesis import load_network
 
             checkpoint = Folder.for_reading(views.checkpoint or "", "views.checkpoint").path
             if not is_file(checkpoint):
                 raise InputError(f"views.checkpoint: {checkpoint} is not a file.")
-            planes = load_adampi(checkpoint).planes
+            planes = load_network(views.synthesizer, checkpoint).planes
             settings |= {
                 "revision": hashes.of(checkpoint),
                 "input": [views.input_height, views.input_width],
@@ -62,7 +62,7 @@ class RenderedViews:
             None  # online, `layered` caches nothing
         )
         if views.mode == "online" and checkpoint:
-            self.stage = PlanesStage(self.shards, depth.shards, checkpoint)
+            self.stage = PlanesStage(self.shards, self.depth, checkpoint)
         elif views.mode == "cached":
             sets = {
                 camera_range: ViewSet(
@@ -70,7 +70,7 @@ class RenderedViews:
                 )
                 for camera_range, count in counts.items()
             }
-            self.stage = RenderedViewStage(self.shards, depth.shards, checkpoint, sets)
+            self.stage = RenderedViewStage(self.shards, self.depth, checkpoint, sets)
 
     @property
     def fingerprint(self) -> str:
@@ -79,12 +79,15 @@ class RenderedViews:
     def arrays(self, view_items: list[Any], with_depth: bool) -> Views3d:
         if self.stage:
             return self.stage.cached(view_items, with_depth)
-        maps = CachedRows(self.depth.shards, [view_item.sources[0].key for view_item in view_items])
+        assert self.depth
+        maps = CachedRows(self.depth, [view_item.sources[0].key for view_item in view_items])
         settings = self.shards.settings
         return LayeredDepth(settings["size"], settings["planes"], maps, with_depth)
 
     def view_items(self, photos: list[Item], maps: list[Item]) -> list[Item]:
-        places = self.depth.shards.places()
+        if not self.depth:
+            return [ViewItem.of(photo, photo.key, ()) for photo in photos]
+        places = self.depth.places()
         view_items: list[Item] = []
         for photo, its_map in zip(photos, maps, strict=True):
             view_item = ViewItem.of(photo, digest(photo.key, [its_map.key]), (its_map,))
@@ -100,7 +103,7 @@ class ImportedViews:
     ) -> None:
         self.root = Folder.for_reading(config.views.folder or "", "views.folder").path
         self.count = count
-        settings = {"synthesizer": "imported", "size": config.data.image_size}
+        settings = {"synthesizer": "imported", "size": config.view_size}
         self.shards = ImportedViewStage.shards_in(cache, settings)
         self.stage = ImportedViewStage(self.shards, {NO_RANGE: ImportedSet(self.shards, count)})
         files = (photo.origin.path for photo in photos if isinstance(photo.origin, ImageFile))

@@ -91,6 +91,9 @@ class Allowed:
 
 # Marks a setting that changes no trial, so that a resumed sweep may change it.
 NO_EFFECT_ON_TRIALS = object()
+# Marks a method's option that is newer than the method. At its default it is left out of the names
+# of folders, which must stay as stored sweeps have them.
+ADDED_LATER = object()
 ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 
 

@@ -18,6 +18,10 @@ from ssl_lib.io.digests import digest_bytes
 
 AnySection = TypeVar("AnySection", bound=Section)
 METHOD = Key("ssl.method", Ssl.model_fields["method"])
+CHECKPOINTS = {  # the files that each view synthesiser's authors have released
+    "adampi": "adampi_32p.pth or adampi_64p.pth",
+    "mine": "checkpoint.pth, with its params.yaml beside it",
+}
 
 
 def make_config(settings: Mapping[str, Any], *, recipe: str = DEFAULT_RECIPE) -> Config:
@@ -100,10 +104,11 @@ def check(config: Config) -> None:
 
 
 def check_views(views: Views, depth_channel: bool) -> None:
-    if views.synthesizer == "adampi" and not views.checkpoint:
+    if views.has_network and not views.checkpoint:
         raise InputError(
-            "views.synthesizer: adampi needs views.checkpoint, the authors' adampi_32p.pth or "
-            "adampi_64p.pth; docs/views.md says where to get them. layered needs no weights."
+            f"views.synthesizer: {views.synthesizer} needs views.checkpoint, the authors' "
+            f"{CHECKPOINTS[views.synthesizer]}; docs/views.md says where to get them. "
+            "layered needs no weights."
         )
     if views.synthesizer != "imported":
         return

@@ -33,6 +33,7 @@ from ssl_lib.registry import BACKBONES, METHODS, OPTIMIZERS, TRANSFORMS
 
 NO_LABELS, FROM_FOLDERS = "none", "folders"  # values of data.labels
 MAX_BANDS = 512
+RESNETS = ("resnet18", "resnet34", "resnet50", "tiny_resnet")
 
 
 def distinct(bands: tuple[int, ...]) -> tuple[int, ...]:
@@ -76,17 +77,23 @@ CameraRange = tuple[float, ...]  # the camera's x, y and z ranges
 NO_RANGE: CameraRange = ()  # imported views have no camera range
 
 HAS_CHANNEL = OnlyWhen("depth.channel is true", lambda config: config.depth.channel)
-USES_DEPTH = OnlyWhen("the depth channel or 3D views use depth", lambda config: config.needs_depth)
+USES_DEPTH = OnlyWhen(
+    "the depth channel or 3D views use depth", lambda config: config.needs_depth
+)
 USES_DPT = OnlyWhen("depth.source is dpt", lambda config: config.depth.source == "dpt")
 OWN_MAPS = OnlyWhen("depth.source is a folder", lambda config: config.depth.from_folder)
 VIEWS = OnlyWhen("views.mode is not none", lambda config: config.views.mode != "none")
 CACHED = OnlyWhen("views.mode is cached", lambda config: config.views.mode == "cached")
 RENDERED = OnlyWhen("the views are not imported", lambda c: c.views.synthesizer != "imported")
 IMPORTED = OnlyWhen("views.synthesizer is imported", lambda c: c.views.synthesizer == "imported")
-ADAMPI = OnlyWhen("views.synthesizer is adampi", lambda c: c.views.synthesizer == "adampi")
+NETWORK = OnlyWhen("views.synthesizer is adampi or mine", lambda c: c.views.has_network)
 SLICED = OnlyWhen(
     "views.synthesizer is layered or views.mode is online",
     lambda config: config.views.synthesizer == "layered" or config.views.mode == "online",
+)
+NEW_RESNET = OnlyWhen(
+    "model.backbone is a built-in ResNet with no model.init",
+    lambda config: not config.model.init and config.model.backbone in RESNETS,
 )
 SMALL_CROPS = OnlyWhen(
     "augment.small_crops is above 0", lambda config: config.augment.small_crops > 0
@@ -190,21 +197,26 @@ class Views(Section):
         "none",
         "3D views: `cached` renders k of each image once, and `online` new ones at every step",
     )
-    synthesizer: Annotated[Literal["layered", "adampi", "imported"], VIEWS] = setting(
+    synthesizer: Annotated[Literal["layered", "adampi", "mine", "imported"], VIEWS] = setting(
         "layered", "What makes the views; `layered` needs no weights"
     )
-    checkpoint: Annotated[str | None, VIEWS, ADAMPI] = setting(None, "AdaMPI's checkpoint file")
-    input_height: Annotated[int, VIEWS, ADAMPI] = setting(
-        256, "Height of AdaMPI's input", ge=128, le=1024, multiple_of=128
+    checkpoint: Annotated[str | None, VIEWS, NETWORK] = setting(
+        None, "That network's checkpoint file; MINE's has its `params.yaml` beside it"
     )
-    input_width: Annotated[int, VIEWS, ADAMPI] = setting(
-        384, "Width of AdaMPI's input", ge=128, le=1024, multiple_of=128
+    input_height: Annotated[int, VIEWS, NETWORK] = setting(
+        256, "Height of that network's input", ge=128, le=1024, multiple_of=128
+    )
+    input_width: Annotated[int, VIEWS, NETWORK] = setting(
+        384, "Width of that network's input", ge=128, le=1024, multiple_of=128
+    )
+    image_size: Annotated[int | None, VIEWS] = setting(
+        None, "Side of the 3D views, if it is to be less than `data.image_size`", ge=16, le=2048
     )
     folder: Annotated[str | None, VIEWS, IMPORTED] = setting(
         None, "Views made elsewhere, with a folder in the place of each image"
     )
     planes: Annotated[int, VIEWS, SLICED] = setting(
-        16, "Planes that `layered` makes, and to which `online` reduces AdaMPI's", ge=2, le=128
+        16, "Planes that `layered` makes, and to which `online` reduces a network's", ge=2, le=128
     )
     x: Annotated[float, VIEWS, RENDERED] = setting(
         0.4, "The camera moves sideways by up to this; the nearest things are 1 away", ge=0, le=2
@@ -224,6 +236,13 @@ class Views(Section):
     base_prob: Annotated[float, VIEWS] = probability(
         1.0, "The probability q that a view gets the base augmentation, not just its crop and flip"
     )
+    base_on: Annotated[Literal["view", "photo"], VIEWS] = setting(
+        "view", "With `photo`, a view that gets the base augmentation is cut from the photo itself"
+    )
+
+    @property
+    def has_network(self) -> bool:
+        return self.synthesizer in ("adampi", "mine")
 
     @property
     def are_rendered(self) -> bool:
@@ -284,6 +303,9 @@ class Model(Section):
     )
     freeze_bn: bool = setting(
         False, "The backbone's batch norm keeps the statistics that it starts with"
+    )
+    zero_init_residual: Annotated[bool, NEW_RESNET] = setting(
+        False, "Each residual branch starts at zero, so that its block starts as the identity"
     )
     # This follows from the backbone and the weights, and is not a setting itself.
     resolved: InstanceOf[Architecture] = Field(default=Architecture("resnet18"), exclude=True)
@@ -468,6 +490,9 @@ class Transfer(Section):
     limit: Annotated[int | None, NO_EFFECT_ON_TRIALS] = setting(
         None, "At most this many training images, and as many test images", ge=1
     )
+    references: Annotated[bool, NO_EFFECT_ON_TRIALS] = setting(
+        False, "Also fine-tune the space's `references` and the untrained network"
+    )
 
     @property
     def sources(self) -> dict[str, str]:
@@ -496,4 +521,9 @@ class Config(Section):
 
     @property
     def needs_depth(self) -> bool:
-        return self.depth.channel or self.views.are_rendered
+        return self.depth.channel or (self.views.are_rendered and self.views.synthesizer != "mine")
+
+    @property
+    def view_size(self) -> int:
+        """The side at which 3D views are rendered and cached."""
+        return min(self.data.image_size, self.views.image_size or self.data.image_size)

@@ -18,6 +18,7 @@ from ssl_lib.geometry.resample import gaussian_blur
 Rng = np.random.Generator
 
 FOCUS_LAYERS = 8
+DEFOCUS_REACH = 1.5  # the kernel is cut off at this many σ
 XY_STEP, Z_STEP = 0.014, 0.016  # each moves the nearest things by under 2 px, so they do not ghost
 
 
@@ -30,16 +31,17 @@ def far_focus(original: Original, severity: int, rng: Rng) -> Tensor:
 
 
 def refocused(original: Original, aperture: float, sharp_layer: int) -> Tensor:
-    """Layers of equal area, each blurred by its circle of confusion, and laid from far to near."""
+    """Layers of equal area, laid from far to near. Each one's σ is its circle of confusion."""
     distance = original.distance
     edges = distance.quantile(torch.linspace(0, 1, FOCUS_LAYERS + 1)[1:-1])
     level = torch.bucketize(distance, edges)
     masks = torch.stack([level == each for each in level.unique()]).float()
     d = (masks * distance).sum(dim=(1, 2, 3)) / masks.sum(dim=(1, 2, 3))
-    sigmas = (aperture * (d - d[sharp_layer]).abs() / d / 2).clamp(min=0.01)  # half its diameter
+    sigmas = (aperture * (d - d[sharp_layer]).abs() / d).clamp(min=0.01)
     layers = torch.cat([masks * original.colour, masks], dim=1)
     view = torch.zeros_like(layers[0])
-    for layer in gaussian_blur(layers, sigmas, math.ceil(3 * float(sigmas.max()))).flip(0):
+    for sharp, sigma in zip(layers.flip(0), sigmas.flip(0), strict=True):
+        (layer,) = gaussian_blur(sharp[None], sigma[None], math.floor(DEFOCUS_REACH * sigma))
         view = layer + (1 - layer[3:]) * view
     return view[:3] / view[3:].clamp(min=1e-6)
 
@@ -86,5 +88,6 @@ def sensed(light: Tensor, photons: int, read_noise: float, rng: Rng) -> Tensor:
 
 
 def color_quant(original: Original, severity: int, rng: Rng) -> Tensor:
-    steps = 2 ** (6 - severity) - 1
-    return (original.colour * steps).round() / steps
+    """Keeps the 6 − severity highest bits, so that one bit leaves 0 and 128."""
+    dropped = 2 + severity
+    return torch.tensor(original.rgb >> dropped << dropped).permute(2, 0, 1) / 255

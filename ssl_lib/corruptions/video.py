@@ -16,8 +16,9 @@ Rng = np.random.Generator
 
 FRAME_TIME = Fraction(1, 30)
 X265 = "log-level=none:pools=none:frame-threads=1:bframes=0"
-CRF = (27, 33, 39, 45, 51)
-KILOBITS = (200, 100, 50, 25, 12)  # a second
+CRF = (24, 26, 32, 39, 41)
+RATE_DIVISORS = (2, 4, 8, 16, 32)
+SOURCE = {"x264-params": "bframes=0:crf=23"}  # the video before its rate is cut: FFmpeg's default
 FLIPPED_BITS = (10, 20, 35, 55, 80)  # in the frames that follow the first
 SLICES = 14  # a row of blocks each; an error spoils the rest of its slice
 HEADER = 16  # bytes of a frame that are spared, so that it is not dropped whole
@@ -29,7 +30,10 @@ def h265_crf(original: Original, severity: int, rng: Rng) -> np.ndarray:
 
 
 def h265_abr(original: Original, severity: int, rng: Rng) -> np.ndarray:
-    options = {"x265-params": f"{X265}:bitrate={KILOBITS[severity - 1]}"}
+    source = encoded(original.video, "libx264", SOURCE)
+    kilobits = 8 * sum(map(len, source)) / 1000 / (len(source) * FRAME_TIME)  # a second
+    rate = max(1, round(kilobits / RATE_DIVISORS[severity - 1]))
+    options = {"x265-params": f"{X265}:bitrate={rate}"}
     return last_frame(encoded(original.video, "libx265", options), "hevc")
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag, grid_sample
 
-from ssl_lib.geometry.planes import FOCAL, LAST_GAP, Planes, slopes
+from ssl_lib.geometry.planes import LAST_GAP, Planes, slopes
 
 # Planes are composited one at a time, over this many pixels: on a CPU few enough to stay in its
 # caches, and on a GPU enough to keep it busy.
@@ -27,7 +27,7 @@ def render(planes: Planes, translations: Tensor, rotations: Tensor | None = None
     views = planes.layers.new_empty(count, poses, channels - 1, height, width)
     at_once = max(1, PIXELS_AT_ONCE[views.device.type] // (height * width))
     for images, cameras in product(runs(count, at_once // poses), runs(poses, at_once)):
-        some = Planes(planes.layers[images].contiguous(), planes.disparity[images])
+        some = Planes(planes.layers[images].contiguous(), planes.disparity[images], planes.focal)
         turns = None if rotations is None else rotations[images, cameras]
         views[images, cameras] = composite(some, translations[images, cameras], turns)
     if channels == 5:
@@ -43,8 +43,8 @@ def runs(count: int, length: int) -> list[slice]:
 def composite(planes: Planes, translations: Tensor, rotations: Tensor | None) -> Tensor:
     """From far to near, view ← α · colour + (1 − α) · view, which sums to Σ Tᵢ αᵢ cᵢ."""
     height, width = planes.layers.shape[-2:]
-    x, y, in_front = trace(planes.disparity, translations, rotations, height, width)
-    u, v = x * (FOCAL * width) + width / 2, y * (FOCAL * height) + height / 2
+    x, y, in_front = trace(planes, translations, rotations)
+    u, v = x * (planes.focal.x * width) + width / 2, y * (planes.focal.y * height) + height / 2
     on_cpu = planes.layers.device.type == "cpu"
     sample = (RowSampler if on_cpu and rotations is None else GridSampler)(planes.layers, u, v)
 
@@ -64,15 +64,17 @@ def composite(planes: Planes, translations: Tensor, rotations: Tensor | None) ->
 
 
 def trace(
-    disparity: Tensor, translations: Tensor, rotations: Tensor | None, height: int, width: int
+    planes: Planes, translations: Tensor, rotations: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Where each pixel's ray meets each plane: the source camera's slopes there, kept within its
     picture, and whether that point is in front of the new camera.
 
     Each broadcasts to (S, N, K, 1, H, W). Without a rotation, none has both an H and a W.
     """
-    columns, rows = slopes(width, disparity.device), slopes(height, disparity.device)[:, None]
-    d = disparity.T[:, :, None, None, None, None]
+    (height, width), device = planes.layers.shape[-2:], planes.layers.device
+    columns = slopes(width, device, planes.focal.x)
+    rows = slopes(height, device, planes.focal.y)[:, None]
+    d = planes.disparity.T[:, :, None, None, None, None]
     ray: tuple[Tensor | float, ...] = columns, rows, 1.0
     if rotations is not None:  # into the source camera's axes
         translations = (translations[..., None, :] @ rotations)[..., 0, :]

@@ -48,8 +48,8 @@ class Method(nn.Module):
     def parameter_groups(self) -> Iterable[Mapping[str, Any]]:
         """Groups of `params` that have their own `lr_scale` or `weight_decay`.
 
-        Each of those is a number, or a function of the progress. Any other parameter follows the
-        trial's settings.
+        Each of those is a number, or a function of the progress. A group with `fix_lr` has the
+        schedule's peak rate at every step. Any other parameter follows the trial's settings.
         """
         return ()
 

@@ -2,11 +2,12 @@
 
 import copy
 import math
+from typing import Annotated
 
 from torch import Tensor, nn
 
 from ssl_lib.augment.batch import Batch
-from ssl_lib.config.declare import probability, setting
+from ssl_lib.config.declare import ADDED_LATER, probability, setting
 from ssl_lib.methods.base import Method
 from ssl_lib.methods.ema import ema_update
 from ssl_lib.methods.heads import mlp
@@ -16,6 +17,9 @@ from ssl_lib.methods.losses import negative_cosine
 class Byol(Method):
     class Options(Method.Options):
         hidden_dim: int = setting(4096, "Hidden width of projector and predictor", ge=1, le=65536)
+        predictor_dim: Annotated[int | None, ADDED_LATER] = setting(
+            None, "Hidden width of the predictor, if that differs", ge=1, le=65536
+        )
         output_dim: int = setting(256, "Width of the embedding", ge=2, le=65536)
         momentum: float = probability(0.99, "Momentum of the target network's moving average")
         final_momentum: float | None = probability(None, "If set, it moves to this on a cosine")
@@ -25,7 +29,8 @@ class Byol(Method):
         self.options = options
         self.backbone = backbone
         self.projector = mlp(width, options.hidden_dim, options.output_dim)
-        self.predictor = mlp(options.output_dim, options.hidden_dim, options.output_dim)
+        predictor_dim = options.predictor_dim or options.hidden_dim
+        self.predictor = mlp(options.output_dim, predictor_dim, options.output_dim)
         self.target = copy.deepcopy(self.online).requires_grad_(False)
 
     @property

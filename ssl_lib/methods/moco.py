@@ -6,14 +6,14 @@ Models": keys of the query's own class leave its negatives, and do not become po
 
 import copy
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from ssl_lib.augment.batch import Batch, in_full_precision
-from ssl_lib.config.declare import probability, setting
+from ssl_lib.config.declare import ADDED_LATER, probability, setting
 from ssl_lib.errors import InputError
 from ssl_lib.methods.base import Method
 from ssl_lib.methods.ema import ema_update
@@ -27,6 +27,9 @@ class Moco(Method):
         output_dim: int = setting(128, "Width of the embedding", ge=2, le=65536)
         temperature: float = setting(0.1, "τ, of the contrastive loss", gt=0)
         queue_size: int = setting(4096, "Keys in each queue; at least a batch", ge=2, le=2**20)
+        share_queue: Annotated[bool, ADDED_LATER] = setting(
+            False, "With labels, the two queues share `queue_size` as they share the images"
+        )
         momentum: float = probability(0.99, "Momentum of the key encoder's moving average")
         bn_splits: int = setting(
             8, "GPUs to emulate for shuffled BN; 1 turns it off", ge=1, le=1024
@@ -92,8 +95,8 @@ class Moco(Method):
         if labels is None:
             labels = torch.full((len(k),), -1, device=k.device)
         else:
-            self.labelled_queue.push(k, labels, labels >= 0)
-        self.queue.push(k, labels, labels < 0)
+            self.labelled_queue.push(k, labels, labels >= 0, self.options.share_queue)
+        self.queue.push(k, labels, labels < 0, self.options.share_queue)
 
     def after_step(self, progress: float) -> None:
         """θₖ ← mθₖ + (1 − m)θq, equation 2."""
@@ -109,8 +112,16 @@ class Moco(Method):
 
     @classmethod
     def plan_notes(cls, config: Any, train_images: int) -> Iterable[str]:
-        if config.ssl.options.queue_size > train_images:
+        options, fraction = config.ssl.options, config.ssl.label_fraction
+        unlabelled = round((1 - fraction) * train_images)
+        if options.queue_size > train_images:
             yield (
                 f"ssl.options.queue_size is above the {train_images:,} training images, "
                 "so an image's own earlier keys will be among its negatives."
+            )
+        elif 0 < unlabelled < options.queue_size and not options.share_queue:
+            yield (
+                f"ssl.label_fraction {fraction:g} leaves fewer unlabelled images than "
+                "ssl.options.queue_size, so their own earlier keys will be among their negatives. "
+                "ssl.options.share_queue prevents that."
             )

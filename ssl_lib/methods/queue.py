@@ -28,7 +28,10 @@ class Queue(nn.Module):
         # Not −∞, whose gradient is NaN when all are left out.
         return similarities.masked_fill(left_out, torch.finfo(q.dtype).min).logsumexp(dim=1)
 
-    def push(self, keys: Tensor, labels: Tensor, chosen: Tensor) -> None:
+    def push(self, keys: Tensor, labels: Tensor, chosen: Tensor, leaves_gaps: bool = False) -> None:
+        """With `leaves_gaps`, each key that is not chosen takes up an empty place."""
+        if leaves_gaps:
+            labels, chosen = labels.where(chosen, EMPTY), torch.ones_like(chosen)
         # Sorted rather than masked, as a mask would make the host wait for the GPU.
         left_out = torch.cat([~chosen, chosen.new_zeros(len(self.keys))])
         kept = left_out.byte().argsort(stable=True)[: len(self.keys)]

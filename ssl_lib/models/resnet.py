@@ -37,6 +37,13 @@ class ResNet(Backbone):
         resnet.fc = nn.Identity()
         return resnet
 
+    def zero_residuals(self) -> None:
+        """Goyal et al., arXiv:1706.02677: the last BN of each residual branch has a gain of 0."""
+        for stage in map(self.get_submodule, STAGE_LAYERS):
+            for block in stage.children():
+                *_, last = (x for x in block.children() if isinstance(x, nn.BatchNorm2d))
+                nn.init.zeros_(last.weight)
+
     def blocks(self) -> list[nn.Module]:
         stem = nn.Sequential(*map(self.get_submodule, STEM_LAYERS))
         return [stem, *map(self.get_submodule, STAGE_LAYERS)]

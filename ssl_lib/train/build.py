@@ -1,11 +1,12 @@
 """Builds the method that a config names, and refuses a network that could not be trained."""
 
 from dataclasses import replace
+from typing import cast
 
 import torch
 
 from ssl_lib.augment.augmenter import Augmenter
-from ssl_lib.config.settings import Config
+from ssl_lib.config.settings import NEW_RESNET, Config
 from ssl_lib.data.inputs.base import InputLayout
 from ssl_lib.device.seeding import seeded
 from ssl_lib.errors import InputError
@@ -27,6 +28,8 @@ def make_method(config: Config, weights: InitialWeights | None = None) -> Method
         backbone = make_backbone(config.model.architecture, inputs.channels, inputs.bands)
         if weights:
             weights.load_into(backbone)
+        if config.model.zero_init_residual and NEW_RESNET.holds(config):
+            cast(ResNet, backbone).zero_residuals()
         backbone.freeze(config.model.trainable_blocks, config.model.freeze_bn)
         check_depth_can_be_learnt(config, backbone)
         method = config.ssl.code.load()(backbone, backbone.width, config.ssl.options)

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ssl_lib.augment.augmenter import Augmenter, AugmentParams
 from ssl_lib.augment.batch import Batch
+from ssl_lib.augment.transforms.base import per_image
 from ssl_lib.caches.arrays import MethodRows
 from ssl_lib.caches.device_arrays import DeviceArray, DeviceDataset
 from ssl_lib.caches.streams import read_ahead
@@ -21,7 +23,7 @@ from ssl_lib.caches.view_arrays import Views3d
 from ssl_lib.config.settings import Config
 from ssl_lib.device.upload import Array, Packed, pack
 from ssl_lib.train.schedule import CAMERAS, Schedule
-from ssl_lib.train.view_sources import view_source
+from ssl_lib.train.view_sources import resized, view_source
 
 STEPS_AHEAD = 3  # how far the reading thread may run ahead of the launching thread
 
@@ -33,6 +35,8 @@ class StepInputs(NamedTuple):
     views: list[AugmentParams]
     labels: Array | None
     cached: dict[str, Array]
+    # If some views are cut from the photos: those as they were read, and which views (crops, N).
+    photos: tuple[list[Array], Array] | None = None
 
 
 Inputs = Packed[StepInputs]
@@ -53,6 +57,8 @@ class BatchLoader:
         cap = config.data.disk_cap
         self.source = view_source(config.views, views, photos.images, cap)
         self.base_prob = config.views.base_prob if views else None
+        self.base_on_photo = bool(views) and config.views.base_on == "photo"
+        self.side = photos.images.side if self.base_on_photo or not views else views.size
         self.augmenter, self.labels = Augmenter.of(config), labels
         self.cached = {x.stage: DeviceArray(x.unpack(cap), self.device) for x in method_rows}
 
@@ -67,28 +73,42 @@ class BatchLoader:
         recoloured = np.ones((augmenter.crops, len(indices)), bool)
         if self.base_prob is not None:
             recoloured = cameras.random(recoloured.shape) < self.base_prob
-        aspects, side = self.photos.aspects[indices], self.photos.images.side
+        aspects, side = self.photos.aspects[indices], self.side
         inputs = StepInputs(
             self.source.read(indices, augmenter.crops, cameras),
             [augmenter.draw(rng, aspects, side, *each) for each in enumerate(recoloured)],
             None if self.labels is None else self.labels[indices],
             {stage: array.read(indices) for stage, array in self.cached.items()},
+            (self.photos.images.read(indices), recoloured) if self.base_on_photo else None,
         )
         return pack(inputs, self.device)
 
     def batch(self, uploaded: Inputs) -> Batch:
         """The device's half."""
-        source, views, labels, cached = uploaded.unpack()
-        batch = self.augmenter.apply(self.source.images(source, len(views)), views)
-        rows = {stage: self.cached[stage].rows(each) for stage, each in cached.items()}
-        return replace(batch, labels=labels, cached=rows)
+        inputs = uploaded.unpack()
+        batch = self.augmenter.apply(self.uncropped(inputs), inputs.views)
+        rows = {stage: self.cached[stage].rows(each) for stage, each in inputs.cached.items()}
+        return replace(batch, labels=inputs.labels, cached=rows)
+
+    def uncropped(self, inputs: Any) -> list[Tensor]:
+        """The pictures that each view is cut from, given `StepInputs` that are on the device."""
+        pictures = self.source.images(inputs.source, len(inputs.views))
+        if inputs.photos is None:
+            return pictures
+        read, is_photo = inputs.photos
+        photos = self.photos.images.rows(read)
+        return [
+            photos.where(per_image(chosen), resized(view, self.side))
+            for view, chosen in zip(pictures, is_photo, strict=True)
+        ]
 
     def load(self, batches: Iterable[np.ndarray], first_step: int) -> Generator[Inputs, None, None]:
         """The inputs of consecutive steps, on the device."""
         steps = ((indices, step) for step, indices in enumerate(batches, first_step))
         if self.device.type == "cuda":
             return self._prefetch(steps)
-        if self.source.is_streamed or any(each.is_streamed for each in self.cached.values()):
+        read = self.source, *self.cached.values(), *[self.photos.images] * self.base_on_photo
+        if any(each.is_streamed for each in read):
             return self._read_ahead(steps)
         return (self.read(*each).to(self.device) for each in steps)
 

@@ -33,15 +33,15 @@ class OptimizerState:
             self.optimizer.state[parameter] = factory.initial_state(parameter)
         self.scaler = torch.amp.GradScaler(device.type, enabled=precision == "fp16")
 
-    def step(self, lr: float, progress: float) -> None:
-        """Updates the network from its gradients."""
+    def step(self, lr: float, progress: float, peak_lr: float | None = None) -> None:
+        """Updates the network from its gradients. `peak_lr` is needed if `lr` has a schedule."""
         if thawed := [name for name, each in self._frozen.items() if each.grad is not None]:
             raise InputError(
                 f"ssl.method: {thawed[0]} has a gradient, but it was frozen when the optimiser was "
                 "made. To freeze a parameter for a while, give its group an lr_scale of 0."
             )
         for values, group in zip(self.optimizer.param_groups, self._groups, strict=True):
-            values.update(group.at(lr, progress))
+            values.update(group.at(peak_lr if peak_lr and group.fix_lr else lr, progress))
         if self._clip_grad:
             self.scaler.unscale_(self.optimizer)
             nn.utils.clip_grad_norm_(self.trained.values(), self._clip_grad)

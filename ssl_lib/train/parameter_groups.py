@@ -18,6 +18,7 @@ class ParameterGroup:
     params: list[nn.Parameter]
     weight_decay: Scheduled
     lr_scale: Scheduled = 1.0
+    fix_lr: bool = False
     factor: float = 1.0  # `train.backbone_lr_scale`, if these are the backbone's
 
     def at(self, lr: float, progress: float) -> dict[str, float]:
@@ -35,10 +36,10 @@ def parameter_groups(
     rest = {id(each): each for each in network.parameters() if each.requires_grad}
     groups = []
     for own in own_groups:
-        if "params" not in own or own.keys() - {"params", "lr_scale", "weight_decay"}:
+        if "params" not in own or own.keys() - {"params", "lr_scale", "weight_decay", "fix_lr"}:
             raise InputError(
-                "ssl.method: a parameter group has params, and may have lr_scale and weight_decay, "
-                f"but one has {', '.join(own) or 'nothing'}."
+                "ssl.method: a parameter group has params, and may have lr_scale, weight_decay and "
+                f"fix_lr, but one has {', '.join(own) or 'nothing'}."
             )
         given = [own["params"]] if isinstance(own["params"], Tensor) else own["params"]
         try:
@@ -47,8 +48,9 @@ def parameter_groups(
             raise InputError(
                 "ssl.method: a parameter is in two groups, or is not one of the method's own."
             ) from None
-        decay = own.get("weight_decay", train.weight_decay)
-        groups.append(ParameterGroup(params, decay, own.get("lr_scale", 1.0)))
+        groups.append(
+            ParameterGroup(**{"weight_decay": train.weight_decay, **own, "params": params})
+        )
     groups.append(ParameterGroup(list(rest.values()), train.weight_decay))
     if train.backbone_lr_scale != 1:
         backbone, scale = network.get_submodule("backbone"), train.backbone_lr_scale

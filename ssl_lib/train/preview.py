@@ -45,9 +45,9 @@ def preview_png(catalog: Catalog, config: Config, count: int = PHOTOS) -> bytes:
     centre = centre_view(images, aspects, inputs, size, config.eval.crop_fraction)
     columns = {"photo": (images, aspects), "evaluation": (unnormalize(centre, inputs), None)}
     for step in range(STEPS):
-        source, params, *_ = loader.read(indices, step, size).to(CPU).unpack()
-        sources = loader.source.images(source, len(params))
-        queries = loader.augmenter.apply(sources, params).queries
+        read = loader.read(indices, step, size).to(CPU).unpack()
+        sources = loader.uncropped(read)
+        queries = loader.augmenter.apply(sources, read.views).queries
         shown = ascii_lowercase[: loader.augmenter.views + SMALL_CROPS_SHOWN]
         for letter, uncropped, view in zip(shown, sources, queries, strict=False):
             name, is_full_size = f"{step + 1}{letter}", view.shape[-1] == size

@@ -61,10 +61,13 @@ class Schedule:
         """The seed of torch's generator in an epoch, for the draws that a method makes itself."""
         return int(np.random.default_rng((self.train.seed, METHOD, epoch)).integers(2**32))
 
-    def lr(self, step: int) -> float:
+    @property
+    def peak_lr(self) -> float:
         peak = self.train.lr * self.train.lr_scale
-        if self.train.scale_lr_by_batch:
-            peak *= self.batch_size / REFERENCE_BATCH
+        return peak * (self.batch_size / REFERENCE_BATCH) if self.train.scale_lr_by_batch else peak
+
+    def lr(self, step: int) -> float:
+        peak = self.peak_lr
         warmup = math.floor(self.train.warmup * self.steps + 1e-9)  # in steps
         if step < warmup:
             peak *= (step + 1) / warmup

@@ -48,14 +48,16 @@ class Trainer:
                 self.method, make_batch, self.backward, self.precision, compiles, is_users
             )
 
-    def step(self, inputs: Inputs, lr: float, progress: float) -> Tensor:
+    def step(
+        self, inputs: Inputs, lr: float, progress: float, peak_lr: float | None = None
+    ) -> Tensor:
         """Learns from one batch. Returns its loss without waiting for the device."""
         with torch.no_grad():
             self.method.before_step(progress)
         with detecting_lost_workers():
             loss = self._set_gradients(inputs)
         self.distributed.average_gradients(self.state.trained.values())
-        self.state.step(lr, progress)
+        self.state.step(lr, progress, peak_lr)
         with torch.no_grad():
             self.method.after_step(progress)
         return loss

@@ -144,7 +144,8 @@ class Trial:
             restore_generators(begun.generators, device)
             for step, inputs in enumerate(steps, start=first):
                 self._save_if_due(step, total)
-                total += self.trainer.step(inputs, schedule.lr(step), step / schedule.steps)
+                lr, progress = schedule.lr(step), step / schedule.steps
+                total += self.trainer.step(inputs, lr, progress, schedule.peak_lr)
                 if (step + 1) % STEPS_BETWEEN_CHECKS == 0 and not total.isfinite():
                     break
         self.epoch += 1
@@ -152,7 +153,7 @@ class Trial:
         if not math.isfinite(loss):
             raise Diverged(f"the loss became {loss} in epoch {self.epoch}")
         rate = batches[begun.steps :].size / (time.perf_counter() - started)
-        return {"loss": loss, "lr": schedule.lr(step), "images_per_second": rate}
+        return {"loss": loss, "lr": lr, "images_per_second": rate}
 
     def _save_if_due(self, step: int, loss: Tensor) -> None:
         """Before a step. `loss` is the sum over its epoch so far."""

@@ -12,12 +12,14 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from ssl_lib.caches.device_arrays import DeviceArray, DeviceImages
 from ssl_lib.caches.view_arrays import CachedPlanes, CachedViews, LayeredDepth, Views3d
 from ssl_lib.config.settings import Views
 from ssl_lib.data.inputs.rgb import RGB
 from ssl_lib.device.compile import compilable
+from ssl_lib.geometry.cameras import Focal
 from ssl_lib.geometry.layered import layered
 from ssl_lib.geometry.planes import Planes
 from ssl_lib.geometry.render import render
@@ -43,7 +45,8 @@ def view_source(
         return SampledViews(views, settings, photos.device, cap)
     if isinstance(views, CachedPlanes):
         layers, disparity = (DeviceArray(each, photos.device) for each in views.unpack(cap))
-        return OnlineViews(render_planes, (layers, disparity), views, settings)
+        renderer = partial(render_planes, focal=views.focal)
+        return OnlineViews(renderer, (layers, disparity), views, settings)
     if isinstance(views, LayeredDepth):
         depth = DeviceArray(views.unpack(cap), photos.device)
         renderer = partial(render_layered, planes=views.count, with_depth=views.with_depth)
@@ -108,14 +111,19 @@ class OnlineViews:
 
 
 @compilable
-def render_planes(layers: Tensor, disparity: Tensor, moves: Tensor) -> Tensor:
-    return render(Planes.of_opacity(layers / 255, disparity), moves)
+def render_planes(layers: Tensor, disparity: Tensor, moves: Tensor, focal: Focal) -> Tensor:
+    return render(Planes.of_opacity(layers / 255, disparity, focal), moves)
 
 
 @compilable
 def render_layered(
     rgb: Tensor, depth: Tensor, moves: Tensor, planes: int, with_depth: bool
 ) -> Tensor:
-    return render(
-        layered(torch.cat([rgb / RGB.max_value, depth], dim=1), planes, with_depth), moves
-    )
+    rgbd = torch.cat([resized(rgb / RGB.max_value, depth.shape[-1]), depth], dim=1)
+    return render(layered(rgbd, planes, with_depth), moves)
+
+
+def resized(images: Tensor, side: int) -> Tensor:
+    if images.shape[-1] == side:
+        return images
+    return interpolate(images, side, mode="bilinear", antialias=side < images.shape[-1])

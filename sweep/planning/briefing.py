@@ -189,7 +189,7 @@ def roughly(number: float) -> str:
 
 
 def print_online(config: Config, images: int) -> None:
-    planes, size = config.views.planes, config.data.image_size
+    planes, size = config.views.planes, config.view_size
     views = config.train.batch_size * (config.ssl.num_views + config.augment.small_crops)
     share = online_flops(config) / step_flops(config)
     say(

@@ -49,7 +49,8 @@ def summarize_views(catalog: Catalog) -> dict[str, Any] | None:
     if not catalog.views:
         return None
     views, settings = catalog.config.views, catalog.views.shards.settings
-    origin = {"adampi": {"checkpoint": views.checkpoint}, "imported": {"folder": views.folder}}
+    origin = {"checkpoint": views.checkpoint} if views.has_network else {}
+    origin |= {} if views.are_rendered else {"folder": views.folder}
     made_with = {name: settings[name] for name in ("planes", "revision") if name in settings}
     named = {"mode": views.mode, "synthesizer": views.synthesizer}
-    return named | origin.get(views.synthesizer, {}) | made_with
+    return named | origin | made_with

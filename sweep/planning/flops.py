@@ -34,7 +34,7 @@ def online_flops(config: Config) -> float:
         return 0
     views = config.ssl.num_views + config.augment.small_crops
     views += 4 if config.views.synthesizer == "layered" else 1
-    return views * render_flops(config.views.planes, config.data.image_size)
+    return views * render_flops(config.views.planes, config.view_size)
 
 
 def training_flops(space: Space, images: int) -> float:

@@ -15,6 +15,7 @@ from ssl_lib.caches.catalog import RANGE_KEYS, affects_data, data_settings
 from ssl_lib.caches.stages.method_stage import method_stages
 from ssl_lib.caches.view_catalog import ViewCounts
 from ssl_lib.config.architecture import Architecture
+from ssl_lib.config.declare import ADDED_LATER
 from ssl_lib.config.defaults import XY, Defaults, Start
 from ssl_lib.config.keys import Key, keys_for, nest
 from ssl_lib.config.method_code import MethodCode
@@ -64,7 +65,9 @@ def identity(config: Config) -> str:
 
 def non_default_settings(config: Config, declared: Mapping[str, Any]) -> dict[str, Any]:
     """What sets a trial apart. A setting that is added later does not change it."""
-    settings = effective_settings(config).items()
+    settings, keys = effective_settings(config).items(), keys_for(config.ssl.code).items()
+    added = {k: key.field.default for k, key in keys if ADDED_LATER in key.field.metadata}
+    declared = {**added, **declared}
     return {k: v for k, v in settings if k not in declared or v != declared[k]}
 
 

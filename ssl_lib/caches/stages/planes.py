@@ -1,4 +1,4 @@
-"""Caches AdaMPI's planes, from which `views.mode: online` renders new views at every step."""
+"""Caches a network's planes, from which `views.mode: online` renders new views at every step."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -11,6 +11,7 @@ from ssl_lib.caches.stages.base import StageCost
 from ssl_lib.caches.stages.view_base import SynthesisStage
 from ssl_lib.caches.view_arrays import PLANE_CHANNELS, CachedPlanes, packed_layers
 from ssl_lib.data.items import Item
+from ssl_lib.geometry.cameras import ADAMPI_FOCAL, mine_focal
 
 if TYPE_CHECKING:
     from ssl_lib.geometry.synthesis import Synthesizer
@@ -49,4 +50,6 @@ class PlanesStage(SynthesisStage):
 
     def cached(self, items: list[Item], with_depth: bool) -> CachedPlanes:
         rows, settings = CachedRows(self.shards, [item.key for item in items]), self.shards.settings
-        return CachedPlanes(settings["size"], settings["planes"], rows, with_depth)
+        is_mine = settings["synthesizer"] == "mine"
+        focal = mine_focal(*settings["input"]) if is_mine else ADAMPI_FOCAL
+        return CachedPlanes(settings["size"], settings["planes"], rows, with_depth, focal)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
     from ssl_lib.geometry.synthesis import Synthesizer
 
-ADAMPI_FLOPS = 141e3  # for each pixel of each plane
+NETWORK_FLOPS = {"adampi": 141e3, "mine": 35e3}  # for each pixel of each plane
 # Rendering is bound by memory, but takes about as long as this for each pixel of each plane.
 RENDER_FLOPS = 2e3
 
@@ -36,7 +36,7 @@ class ViewItem(Item):
     """A photo, under a key that also covers what its views are made from."""
 
     photo: Item
-    sources: tuple[Item, ...]  # its depth map, or else its imported views
+    sources: tuple[Item, ...]  # its depth map, if it needs one, or else its imported views
     depth_shard: str = ""  # where that map is cached
     # The views that each camera range lacks.
     due: dict[CameraRange, list[int]] = field(default_factory=dict)
@@ -108,7 +108,7 @@ class SynthesisStage(DeviceStage):
 
     actor_name = "ViewActor"
 
-    depth: Shards
+    depth: Shards | None  # MINE can do without
     checkpoint: str | None  # its address
 
     @property
@@ -126,7 +126,8 @@ class SynthesisStage(DeviceStage):
         if not self.has_network:
             return 0
         settings = self.shards.settings
-        return ADAMPI_FLOPS * settings["checkpoint_planes"] * math.prod(settings["input"])
+        plane_pixels = settings["checkpoint_planes"] * math.prod(settings["input"])
+        return NETWORK_FLOPS[settings["synthesizer"]] * plane_pixels
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
@@ -135,27 +136,27 @@ class SynthesisStage(DeviceStage):
         return [(size, size), *([tuple(network)] if network else [])]
 
     def inputs(self, items: list[Any]) -> list[list[np.ndarray]]:
-        """Each image as RGB and depth (4, H, W) in [0, 1], in each of the `shapes`."""
-        keys = [view_item.sources[0].key for view_item in items]
+        """Each image as RGB and any depth (C, H, W) in [0, 1], in each of the `shapes`."""
+        keys = [source.key for view_item in items for source in view_item.sources]
         shards = {view_item.depth_shard for view_item in items}
-        maps = {row["key"]: row for row in self.depth.rows(keys, among=shards)}
+        found = self.depth.rows(keys, among=shards) if self.depth else ()
+        maps = {row["key"]: pixels(row) for row in found}
 
-        def rgbd(photo: Image.Image, depth: np.ndarray, height: int, width: int) -> np.ndarray:
+        def rgbd(view_item: ViewItem, photo: Image.Image, height: int, width: int) -> np.ndarray:
             rgb = np.asarray(photo.resize((width, height), Image.Resampling.BICUBIC), "f4") / 255
-            return np.stack([*rgb.transpose(2, 0, 1), unit_range(resize_map(depth, height, width))])
+            depth = (resize_map(maps[source.key], height, width) for source in view_item.sources)
+            return np.stack([*rgb.transpose(2, 0, 1), *map(unit_range, depth)])
 
-        photos = (read_image(view_item.photo) for view_item in items)
-        return [
-            [rgbd(photo, pixels(maps[key]), *shape) for shape in self.shapes]
-            for photo, key in zip(photos, keys, strict=True)
-        ]
+        photos = ((view_item, read_image(view_item.photo)) for view_item in items)
+        return [[rgbd(*each, *shape) for shape in self.shapes] for each in photos]
 
     def load(self, device: "torch.device") -> "Synthesizer":
-        from ssl_lib.geometry.adampi.loading import load_adampi
-        from ssl_lib.geometry.synthesis import Synthesizer
+        from ssl_lib.geometry.synthesis import Synthesizer, load_network
 
-        settings = self.shards.settings
-        network = load_adampi(self.checkpoint, settings["revision"]) if self.checkpoint else None
+        settings, network = self.shards.settings, None
+        if self.checkpoint:
+            network = load_network(settings["synthesizer"], self.checkpoint, settings["revision"])
+            network.planes = settings["checkpoint_planes"]  # MINE's are not covered by the revision
         return Synthesizer(network, settings["planes"], device)
 
 

@@ -22,15 +22,14 @@ MASKS = 2  # channels that `masked` adds
 
 
 class Encoder(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, resnet: torchvision.models.ResNet) -> None:
         super().__init__()
-        self.encoder = torchvision.models.resnet18()
-        self.encoder.conv1 = nn.Conv2d(4, 64, 7, 2, 3, bias=False)
+        self.encoder = resnet
 
-    def forward(self, rgbd: Tensor) -> list[Tensor]:
+    def forward(self, image: Tensor) -> list[Tensor]:
         """e₀ to e₄, at 1/2 to 1/32 of the size."""
         net = self.encoder
-        pixels = standardize(rgbd.clone(), IMAGENET_MEAN, IMAGENET_STD)  # depth stays as it is
+        pixels = standardize(image.clone(), IMAGENET_MEAN, IMAGENET_STD)  # depth stays as it is
         features = [net.bn1(net.conv1(pixels)).relu()]
         features.append(net.layer1(net.maxpool(features[0])))
         for layer in net.layer2, net.layer3, net.layer4:
@@ -38,11 +37,22 @@ class Encoder(nn.Module):
         return features
 
 
-class Decoder(nn.Module):
-    def __init__(self) -> None:
+class Neck(nn.Module):
+    """The start of a decoder, which widens what each of the encoder's last features can see."""
+
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.conv_down1, self.conv_down2 = neck_step(512, 512, 1), neck_step(512, 256, 3)
-        self.conv_up1, self.conv_up2 = neck_step(256, 256, 3), neck_step(256, 512, 1)
+        self.conv_down1, self.conv_down2 = neck_step(width, 512, 1), neck_step(512, 256, 3)
+        self.conv_up1, self.conv_up2 = neck_step(256, 256, 3), neck_step(256, width, 1)
+
+    def neck(self, e4: Tensor) -> Tensor:
+        x = self.conv_down2(pool(self.conv_down1(pool(e4))))
+        return self.conv_up2(up(self.conv_up1(up(x))))
+
+
+class Decoder(Neck):
+    def __init__(self) -> None:
+        super().__init__(ENCODER_WIDTHS[4])
         self.convs = nn.ModuleDict()
         inputs = ENCODER_WIDTHS[4] + MASKS
         for k, width in reversed(list(enumerate(DECODER_WIDTHS))):
@@ -52,10 +62,6 @@ class Decoder(nn.Module):
             inputs = width
         for k in range(4):  # only training uses heads 1 to 3
             self.convs[spelled("dispconv", k)] = GatedConv(DECODER_WIDTHS[k], 4)
-
-    def neck(self, e4: Tensor) -> Tensor:
-        x = self.conv_down2(pool(self.conv_down1(pool(e4))))
-        return self.conv_up2(up(self.conv_up1(up(x))))
 
     def forward(self, neck: Tensor, features: list[Tensor], masks: Tensor) -> Tensor:
         """(S, 4, H, W): raw colour and density, for planes with these context and feature masks."""

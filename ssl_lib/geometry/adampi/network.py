@@ -1,6 +1,7 @@
 """The whole network, from a photo and its disparity map to planes."""
 
 import torch
+import torchvision
 from torch import Tensor, nn
 
 from ssl_lib.geometry.adampi.colours import Decoder, Encoder
@@ -16,7 +17,8 @@ class AdaMpi(nn.Module):
     def __init__(self, planes: int) -> None:
         super().__init__()
         self.planes = planes
-        self.encoder, self.decoder = Encoder(), Decoder()
+        self.encoder, self.decoder = Encoder(torchvision.models.resnet18()), Decoder()
+        self.encoder.encoder.conv1 = nn.Conv2d(4, 64, 7, 2, 3, bias=False)
         self.fmn, self.dpn = MaskScores(), PlanePlacement()
 
     def forward(self, rgbd: Tensor) -> Planes:

@@ -7,8 +7,9 @@ import torch
 from benchmarks.direct_renderer import render_directly
 from benchmarks.view_accuracy import compare
 from ssl_lib.geometry import render as render_module
+from ssl_lib.geometry.cameras import FOCAL
 from ssl_lib.geometry.layered import layered
-from ssl_lib.geometry.planes import FOCAL, Planes
+from ssl_lib.geometry.planes import Planes
 from ssl_lib.geometry.render import render
 
 STILL = torch.zeros(1, 1, 3)
