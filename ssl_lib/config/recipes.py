@@ -1,8 +1,10 @@
 """Named defaults, each as its differences from the declared ones.
 
-`imagenette` and `imagenet100` follow Aithal et al., "Leveraging the Third Dimension in
-Contrastive Learning"; `moco-imagenet` follows "Exploring Data Augmentations on Self-/Semi-/Fully-
-Supervised Pre-trained Models". `demo` lets a hundred steps on `scenes` learn something.
+The `depth-study` recipes are what Aithal et al. ran in "Leveraging the Third Dimension in
+Contrastive Learning", and `augmentation-study` is that of "Exploring Data Augmentations on
+Self-/Semi-/Fully- Supervised Pre-trained Models". `imagenette`, `imagenet100` and `moco-imagenet`
+are the same three with today's usual values. `demo` lets a hundred steps on `scenes` learn
+something.
 """
 
 from typing import Any
@@ -48,6 +50,27 @@ RECIPES: dict[str, dict[str, Any]] = {
         "eval.probe": "convex",
     },
 }
+# The cache cannot keep each photo's own size. This is about ImageNet's usual longer side, so that a
+# small crop has as much detail as if it were cut from the original.
+ORIGINAL_SIZE = 512
+RECIPES |= {
+    "depth-study-imagenette": {  # lightly's benchmark, as it was in 2022
+        "augment.blur_strength": "strong",
+        "eval.crop_fraction": 1.0,
+        "eval.probe": "sgd",
+    },
+    "depth-study-imagenet100": RECIPES["imagenet100"]  # solo-learn's scripts
+    | {
+        "data.image_size": ORIGINAL_SIZE,
+        "views.image_size": 256,
+        "views.base_on": "photo",
+        "train.warmup": 10 / 200,
+        "eval.knn_k": 20,
+        "eval.probe": "sgd",
+    },
+    "augmentation-study": RECIPES["moco-imagenet"]
+    | {"data.image_size": ORIGINAL_SIZE, "eval.probe": "sgd"},
+}
 
 # Over the recipe, for a trial that has a `model.init`. A new head's first gradients are large and
 # mean nothing, and BN's statistics of augmented views are not those that the weights were made for.
@@ -68,6 +91,9 @@ MOCO_V2 = {
     "ssl.options.queue_size": 65536,
     "ssl.options.momentum": 0.999,
 }
+FROZEN_AT_FIRST = {
+    "ssl.options.freeze_prototypes": 0.01
+}  # on Imagenette, about the authors' 313 steps
 # The demo's views, for methods whose own defaults would replace them.
 DEMO_VIEWS = {
     "augment.crop_min_area": 0.3,
@@ -86,6 +112,24 @@ FOR_METHOD: dict[tuple[str, str], dict[str, Any]] = {
     ("imagenet100", "simsiam"): {"depth.dropout": 0.2},
     ("imagenet100", "moco"): MOCO_V2,
     ("moco-imagenet", "moco"): MOCO_V2,
+    ("depth-study-imagenette", "simsiam"): {"train.scale_lr_by_batch": False},
+    ("depth-study-imagenette", "swav"): FROZEN_AT_FIRST,
+    ("depth-study-imagenet100", "byol"): {
+        "ssl.options.predictor_dim": 8192,
+        "ssl.options.final_momentum": 1.0,
+    },
+    ("depth-study-imagenet100", "simsiam"): {
+        "depth.dropout": 0.2,
+        "augment.saturation": 0.4,
+        "augment.blur_prob": 0.5,
+        "augment.blur_prob_second": None,
+        "augment.solarize_prob_second": None,
+        "model.zero_init_residual": True,
+        "ssl.options.fix_predictor_lr": True,
+    },
+    ("depth-study-imagenet100", "swav"): FROZEN_AT_FIRST,
+    ("depth-study-imagenet100", "moco"): MOCO_V2,
+    ("augmentation-study", "moco"): MOCO_V2 | {"ssl.options.share_queue": True},
     ("demo", "byol"): {"train.lr": 2.0, "ssl.options.momentum": 0.9, "ssl.options.hidden_dim": 512},
     ("demo", "simsiam"): {
         "train.lr": 0.5,

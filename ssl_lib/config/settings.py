@@ -77,9 +77,7 @@ CameraRange = tuple[float, ...]  # the camera's x, y and z ranges
 NO_RANGE: CameraRange = ()  # imported views have no camera range
 
 HAS_CHANNEL = OnlyWhen("depth.channel is true", lambda config: config.depth.channel)
-USES_DEPTH = OnlyWhen(
-    "the depth channel or 3D views use depth", lambda config: config.needs_depth
-)
+USES_DEPTH = OnlyWhen("the depth channel or 3D views use depth", lambda config: config.needs_depth)
 USES_DPT = OnlyWhen("depth.source is dpt", lambda config: config.depth.source == "dpt")
 OWN_MAPS = OnlyWhen("depth.source is a folder", lambda config: config.depth.from_folder)
 VIEWS = OnlyWhen("views.mode is not none", lambda config: config.views.mode != "none")

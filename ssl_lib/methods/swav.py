@@ -1,15 +1,15 @@
 """SwAV: Caron et al., "Unsupervised Learning of Visual Features by Contrasting Cluster
 Assignments", 2020, arXiv:2006.09882."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
 from ssl_lib.augment.batch import Batch, in_full_precision
-from ssl_lib.config.declare import setting
+from ssl_lib.config.declare import ADDED_LATER, probability, setting
 from ssl_lib.methods.base import Method
 from ssl_lib.methods.heads import mlp
 
@@ -22,6 +22,9 @@ class Swav(Method):
         temperature: float = setting(0.1, "τ, of the prediction's softmax", gt=0)
         epsilon: float = setting(0.05, "ε: the smaller, the sharper the codes", gt=0)
         sinkhorn_rounds: int = setting(3, "Rounds of Sinkhorn's algorithm", ge=1, le=1000)
+        freeze_prototypes: Annotated[float, ADDED_LATER] = probability(
+            0.0, "Share of the steps, at the start, in which the prototypes do not learn"
+        )
 
     defaults: ClassVar[Mapping[str, Any]] = {
         "augment.crop_min_area": 0.14,
@@ -66,6 +69,11 @@ class Swav(Method):
     def swapped_prediction(self, scores: Tensor, codes: Tensor) -> Tensor:
         """Equation 2: −Σₖ qₖ log pₖ, where p = softmax(scores / τ)."""
         return cross_entropy(scores / self.options.temperature, codes, reduction="none")
+
+    def parameter_groups(self) -> Iterable[Mapping[str, Any]]:
+        """While all embeddings are alike, the prototypes would learn only to turn from them."""
+        if frozen := self.options.freeze_prototypes:
+            yield {"params": self.prototypes, "lr_scale": lambda progress: progress >= frozen}
 
     def after_step(self, progress: float) -> None:
         self.prototypes.copy_(normalize(self.prototypes))

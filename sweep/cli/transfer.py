@@ -19,7 +19,7 @@ from sweep.records.lock import exclusive_lock
 from sweep.terminal import say
 
 ALLOWED_KEYS = (
-    *(f"transfer.{name}" for name in Transfer.model_fields if name not in TASKS),
+    *(f"transfer.{name}" for name in Transfer.model_fields if name not in (*TASKS, "references")),
     *("train.precision", "train.seed"),
 )
 

@@ -112,14 +112,17 @@ class FinalEvaluation:
                 self._seen[name] = state_of(record)
                 self.callback(record)
             for transfer in job.transfers if record and record.status in RANKED else ():
+                self._follow_transfer(self._labels[name], transfer)
+        for name, reference in self.jobs.of_references.items():
+            for transfer in reference.transfers:
                 self._follow_transfer(name, transfer)
 
-    def _follow_transfer(self, name: str, transfer: TransferJob) -> None:
+    def _follow_transfer(self, label: str, transfer: TransferJob) -> None:
         key, state = transfer.folder.path, transfer.state
         now = state["status"], len(state["history"])
         if self._seen.setdefault(key, now) == now:
             return
-        self._seen[key], who = now, f"{self._labels[name]}: {transfer.spec.task}"
+        self._seen[key], who = now, f"{label}: {transfer.spec.task}"
         if state["status"] == "diverged":
             say("Diverged", f"{who}: {state['reason']}", "red")
         elif state["status"] == "completed":

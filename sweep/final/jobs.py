@@ -85,7 +85,10 @@ class FinalJobs:
         trial = TrialJob(run.config, plan.out / run.folder, plan.metric, rungs)
         record = None if plan.space.is_first_release else read_record(trial.folder)
         paused_at = record.epochs if record and record.status == "pruned" else None
-        transfers = [TransferJob(spec, trial, paused_at) for spec in plan.transfer_specs]
+        transfers = [
+            TransferJob(spec, run.config.train, trial.folder, paused_at=paused_at)
+            for spec in plan.transfer_specs
+        ]
         catalog = plan.data.catalog_for(run.config)
         scoring = self._scoring(trial.folder, catalog)
         return FinalJob(trial, run.is_fresh, self._data_of(catalog).dataset, scoring, transfers)
@@ -94,7 +97,12 @@ class FinalJobs:
         dataset = self._data_of(self.catalog).dataset
         features = self._features[reference.name].features() if reference.encoder else None
         scoring = self._scoring(self.plan.out / self.folder_of(reference), self.catalog)
-        return ReferenceJob(self.config, dataset, features, scoring)
+        is_tuned = self.config.transfer.references and reference.kind in ("given", "untrained")
+        transfers = [
+            TransferJob(spec, self.config.train, scoring.folder, reference.encoder)
+            for spec in (self.plan.transfer_specs if is_tuned else ())
+        ]
+        return ReferenceJob(self.config, dataset, features, scoring, transfers)
 
     def _scoring(self, folder: Folder, catalog: Catalog) -> Scoring:
         """A sweep of version 0.1.0 keeps the figures that it began with."""

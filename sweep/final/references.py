@@ -10,6 +10,7 @@ from ssl_lib.io.digests import digest
 from sweep.final.job import Job
 from sweep.final.names import MAJORITY_CLASS, REFERENCE
 from sweep.final.scoring import Scoring
+from sweep.final.transfers import TransferJob
 from sweep.planning.plan import Plan
 from sweep.space.strategy import UNTRAINED
 
@@ -60,14 +61,16 @@ class ReferenceJob(Job):
     dataset: Dataset
     features: Features | None  # the majority class has none
     scoring: Scoring
+    transfers: list[TransferJob]
 
     @property
     def is_done(self) -> bool:
-        return self.scoring.is_done
+        return self.scoring.is_done and all(each.is_done for each in self.transfers)
 
     @property
     def progress(self) -> tuple[int, ...]:
-        return (len(self.scoring.result.get("sets", ())),)
+        tuned = (len(each.state["history"]) for each in self.transfers)
+        return len(self.scoring.result.get("sets", ())), *tuned
 
     def work(self, device: str) -> None:
         import torch
@@ -76,4 +79,8 @@ class ReferenceJob(Job):
 
         kind = ReferenceEvaluator if self.features else MajorityEvaluator
         data = self.dataset, self.features, self.scoring.folder
-        self.scoring.run(kind(self.config, *data, torch.device(device)))
+        if not self.scoring.is_done:
+            self.scoring.run(kind(self.config, *data, torch.device(device)))
+        for transfer in self.transfers:
+            if not transfer.is_done:
+                transfer.run(device)

@@ -23,7 +23,9 @@ from sweep.final.predictions import SCHEMA, predictions_table
 from sweep.final.references import Reference, name_of_start
 from sweep.final.scores import SHOTS, FinalScores
 from sweep.final.scoring import Scoring
+from sweep.final.transfers import TransferJob
 from sweep.planning.plan import Plan
+from sweep.planning.published import match_rows
 from sweep.records.folder import FIGURES, FINALISTS, HITS, INTERVALS, PREDICTIONS
 from sweep.records.trials import FORMAT
 
@@ -56,6 +58,7 @@ def write_final_results(plan: Plan, final: FinalJobs, asked: list[str]) -> None:
         "encoders": final.timing.by_name,
         "untuned": plan.space.untuned_in_baseline,
         "timed_on": final.timing.stored.get("device"),
+        "published": match_rows(plan, {x.name: plan.space.config(x.settings) for x in candidates}),
     }
     rows = [
         {"trial": candidate.name, "baseline": candidate.is_baseline, **row}
@@ -66,7 +69,10 @@ def write_final_results(plan: Plan, final: FinalJobs, asked: list[str]) -> None:
     rows += [
         {"trial": name, "baseline": False, "seed": None, **row}
         for name, job in final.of_references.items()
-        for row in rows_of(plan, job.dataset, job.scoring, job.scoring.result)
+        for row in (
+            *rows_of(plan, job.dataset, job.scoring, job.scoring.result),
+            *rows_of_transfers(job.transfers),
+        )
     ]
     samples = name_samples(rows, final) if final.references else {}
     if final.references:
@@ -105,13 +111,22 @@ def predictions_of(plan: Plan, final: FinalJobs) -> Iterator[pa.Table]:
 
 
 def describe_reference(reference: Reference, final: FinalJobs) -> dict[str, Any]:
-    result, encoder = final.of_references[reference.name].scoring.result, reference.encoder
+    job, encoder = final.of_references[reference.name], reference.encoder
     return {
         "trial": reference.name,
         "kind": reference.kind,
         "folder": final.folder_of(reference),
         "encoder": encoder and encoder.as_scored_on(final.catalog.pixels).as_json(),
-        **describe_scoring(result),
+        **describe_scoring(job.scoring.result),
+        "transfer": describe_transfers(job.transfers, final.folder_of(reference)),
+    }
+
+
+def describe_transfers(transfers: list[TransferJob], folder: str) -> dict[str, Any]:
+    return {
+        each.spec.task: {"folder": f"{folder}/{each.place}"}
+        | {k: v for k, v in each.state.items() if k in ("status", "seconds")}
+        for each in transfers
     }
 
 
@@ -135,11 +150,7 @@ def describe_candidate(
                 "status": record.status if record and record.reason else status,
                 "training_seconds": record.seconds if record and run.is_fresh else 0,
                 **describe_scoring(result),
-                "transfer": {
-                    each.spec.task: {"folder": f"{run.folder}/{each.place}"}
-                    | {k: v for k, v in each.state.items() if k in ("status", "seconds")}
-                    for each in jobs[run.folder].transfers
-                },
+                "transfer": describe_transfers(jobs[run.folder].transfers, run.folder),
             }
         )
     config = plan.space.config(candidate.settings)  # with the user's name for its weights
@@ -188,12 +199,16 @@ def rows_of_run(plan: Plan, job: FinalJob, result: dict[str, Any]) -> Iterator[d
     synthesizer = None if views.mode == "none" else views.synthesizer
     of_run = {"seed": job.config.train.seed, "synthesizer": synthesizer}
     yield from (of_run | row for row in rows_of(plan, job.dataset, job.tests, result))
-    for transfer in job.transfers if result else ():
+    yield from (of_run | row for row in rows_of_transfers(job.transfers if result else []))
+
+
+def rows_of_transfers(transfers: list[TransferJob]) -> Iterator[Row]:
+    for transfer in transfers:
         state, data = transfer.state, transfer.spec.data
         of_task = {"benchmark": transfer.spec.task, "data": data["title"], "split": "test"}
         of_task |= {"images": data["test"], "depth": state.get("depth"), "tuned_on": False}
         for metric, value in state.get("figures", {}).items():
-            yield of_run | of_task | {"metric": metric, "value": value}
+            yield of_task | {"metric": metric, "value": value}
 
 
 def intervals_of(comparisons: Comparisons, rivals: dict[str, str | None]) -> Iterator[Row]:

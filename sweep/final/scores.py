@@ -60,6 +60,7 @@ class FinalScores:
         self.metrics = [x for x in FINAL_METRICS if any(row["metric"] == x for row in rows)]
         self.shots = sorted({row["shots"] for row in rows if row.get("shots")})
         self._runs = {each["trial"]: each["runs"] for each in finalists.get("entrants", ())}
+        self._runs |= {each["trial"]: [each] for each in finalists.get("references", ())}
         self._seeds: dict[str, dict[int, dict[tuple[Any, ...], Row]]] = defaultdict(dict)
         self._scores: dict[tuple[str, Figure], Scores | None] = {}
         self._depths: dict[str, str] = {}

@@ -2,19 +2,24 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ssl_lib.config.settings import Train
 from ssl_lib.errors import Diverged
 from ssl_lib.io.storage import Folder
 from ssl_lib.train.history import BEST, LAST
 from ssl_lib.transfer.spec import STATE, TransferSpec
-from sweep.search.worker import TrialJob
+
+if TYPE_CHECKING:
+    from ssl_lib.pretrained.frozen import FrozenEncoder
 
 
 @dataclass(frozen=True)
 class TransferJob:
     spec: TransferSpec
-    trial: TrialJob
+    train: Train  # for its seed and its precision
+    home: Folder  # the encoder's
+    reference: "FrozenEncoder | None" = None  # without one, the encoder is that folder's best
     paused_at: int | None = None  # the epoch of an encoder that a promotion could replace
 
     @property
@@ -24,11 +29,11 @@ class TransferJob:
         Other data or settings get another folder, so none is stale.
         """
         epoch = f"-epoch{self.paused_at}" * bool(self.paused_at)
-        return f"transfer/{self.spec.name(self.trial.config.train)}{epoch}"
+        return f"transfer/{self.spec.name(self.train)}{epoch}"
 
     @property
     def folder(self) -> Folder:
-        return self.trial.folder / self.place
+        return self.home / self.place
 
     @property
     def state(self) -> dict[str, Any]:
@@ -45,7 +50,9 @@ class TransferJob:
         from ssl_lib.pretrained.frozen import read_encoder
         from ssl_lib.transfer.finetune import FineTuning
 
-        encoder, train = read_encoder(self.trial.folder.path_of(BEST)), self.trial.config.train
+        encoder = self.reference.read() if self.reference else read_encoder(self.home.path_of(BEST))
         with suppress(Diverged):  # its state says so
-            list(FineTuning(self.spec, encoder, train, self.folder, torch.device(device)).run())
+            list(
+                FineTuning(self.spec, encoder, self.train, self.folder, torch.device(device)).run()
+            )
         self.folder.delete(LAST)

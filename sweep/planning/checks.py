@@ -18,6 +18,7 @@ from sweep.planning import briefing, cost
 from sweep.planning.disk import check_disks
 from sweep.planning.notes import notes_on, on_unused_tables
 from sweep.planning.plan import Plan
+from sweep.planning.published import print_published
 from sweep.planning.request import Scope
 from sweep.planning.resuming import check_same_sweep
 from sweep.records.priors import read_priors
@@ -66,9 +67,14 @@ def check_plan(plan: Plan, scope: Scope) -> cost.Cost:
     if finals and scope != "cache" and (sources := finals[0].transfer.sources):
         for config in plan.space.all_configs:
             check_backbone(config.model.architecture, plan.data.catalog_for(config).pixels)
+        for name, each in plan.weights.references.items() if finals[0].transfer.references else ():
+            with error_context(f"transfer.references: {name}"):
+                check_backbone(each.architecture, each.preprocessing.pixels)
         briefing.print_checking(sources.values())
         for spec in plan.transfer_specs:
             briefing.print_transfer(spec)
+    if has_references:
+        print_published(plan)
 
     seen, catalogs = SeenItems(), [plan.data.catalog_for(config) for config in finals]
     for_search = cost.cache_work(seen.new(plan.search_needs(scope)))

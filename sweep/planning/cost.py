@@ -64,8 +64,12 @@ def cost_of(
     if scope in ("run", "evaluate") and plan.has_finals(scope):
         groups = len(space.groups)
         finalists = int(min(plan.finalists * groups, space.run_cap or groups)) or 1
-        baselines = min(sum(not space.is_searched(x) for x in space.baselines), finalists)
+        extra = [x for x in space.baselines if not (space.is_searched(x) or space.is_a_finalist(x))]
+        baselines = min(len(extra), finalists)
     encoders = (finalists + baselines) * max(1, settings.seeds)
+    tuned = (
+        encoders + (len(plan.weights.references) + 1) * space.corner_configs[0].transfer.references
+    )
     again = encoders if settings.seeds else baselines
 
     tested = len(splits.for_final_figures)
@@ -87,7 +91,7 @@ def cost_of(
         "evaluating": encoders * evaluating,
         "the references": for_references.flops,
         "fine-tuning": encoders
-        and encoders
+        and tuned
         * mean(
             sum(finetuning_flops(each.recipe, c.model.backbone) for each in plan.transfer_specs)
             for c in space.corner_configs

@@ -24,6 +24,7 @@ from sweep.planning.data import DataPlan
 from sweep.planning.request import Request, Scope
 from sweep.planning.weights import SweepWeights
 from sweep.records.defaults import with_stored_defaults
+from sweep.records.earlier_spaces import as_it_began
 from sweep.space.space import Space
 
 
@@ -104,7 +105,7 @@ def make_plan(request: Request, space: Space, default_name: str | None = None) -
     runs = os.path.join(os.environ.get(STORAGE, ""), "runs")
     path = request.out or os.path.join(runs, default_name or space.strategy.name)
     out, cache = Folder.for_writing(path, "--out"), open_cache(request.cache)
-    space = with_stored_defaults(space, out)
+    space = with_stored_defaults(as_it_began(space, request.space, request.overrides, out), out)
     for config in space.data_variants.values():
         for source in (config.data.source, config.data.unlabelled):
             check_outside(out, "--out", source)

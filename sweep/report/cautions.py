@@ -54,13 +54,14 @@ def on_runs(sweep: StoredSweep) -> Iterator[str]:
                     f"Of the {count(len(runs), 'seed')} of {title}, "
                     f"{lost} {'has' if lost == 1 else 'have'} {state}. {effect}"
                 )
-        for task in sweep.transfers:
-            if lost := sum(run["transfer"][task]["status"] == "diverged" for run in runs):
-                effect = "Such a seed counts as 0." if counts_against else OF_THE_REST
-                seeds = count(lost, "seed")
-                yield f"Fine-tuning {title} for {task} diverged with {seeds}. {effect}"
     every = {name: each["runs"] for name, each in sweep.candidates.items()}
     for name, own in (every | {name: [each] for name, each in sweep.references.items()}).items():
+        for task in sweep.transfers:
+            tuned = (run.get("transfer", {}).get(task, {}) for run in own)
+            if lost := sum(each.get("status") == "diverged" for each in tuned):
+                effect = "Such a seed counts as 0." if counts_against else OF_THE_REST
+                title, seeds = sweep.title_of(name), count(lost, "seed")
+                yield f"Fine-tuning {title} for {task} diverged with {seeds}. {effect}"
         if any(run.get("probe_converged") is False for run in own):
             yield f"The convex probe of {sweep.title_of(name)} has not converged."
     if sweep.untuned:

@@ -11,6 +11,7 @@ from sweep.records.trials import trial_folder
 from sweep.report import final_tables, search_tables, transfer_tables
 from sweep.report.answer import command_line
 from sweep.report.page import PAGE, Report
+from sweep.report.published import published_tables
 from sweep.report.stored import StoredSweep
 from sweep.report.terminal_tables import print_table
 from sweep.report.trial_table import MAX_ROWS
@@ -28,7 +29,7 @@ def print_conclusion(report: Report) -> None:
     others = [name for name in stored.finalists if not stored.best or name != stored.best.trial]
     finalists = final_tables.finalists(stored)[:1] if others else []
     front, transfers = search_tables.front(stored), transfer_tables.tables(stored)
-    for table in (*front, *finalists, *report.headline, *transfers):
+    for table in (*front, *finalists, *report.headline, *transfers, *published_tables(stored)):
         print_table(table)
     for record in [record for record in records if record.reason][:5]:
         say(f"Trial {record.trial}", f"{record.status}: {record.reason}", "red")

@@ -1,5 +1,6 @@
 """The tables of the final evaluation. Each function gives none if it has nothing to show."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain
 
@@ -66,15 +67,22 @@ def images_note(sweep: StoredSweep) -> str:
 
 
 def by_candidate(
-    sweep: StoredSweep, title: str, figures: dict[str, Figure], note: str
+    sweep: StoredSweep,
+    title: str,
+    figures: dict[str, Figure],
+    note: str,
+    others: Iterable[str] = (),
 ) -> list[Table]:
-    scores = sweep.scores
-    names = [
-        name for name in sweep.evaluated if any(scores.values(name, f) for f in figures.values())
-    ]
+    scores, names = sweep.scores, [*sweep.evaluated, *others]
+    names = [name for name in names if any(scores.values(name, f) for f in figures.values())]
     estimates = {name: [scores.of(name, each) for each in figures.values()] for name in names}
     rows = [
-        [name, sweep.settings_of(name), sweep.seeds_of(name), *map(percent, own)]
+        [
+            name.removeprefix(REFERENCE),
+            sweep.settings_of(name),
+            sweep.seeds_of(name),
+            *map(percent, own),
+        ]
         for name, own in estimates.items()
     ]
     note = f"{about_means(sweep, chain(*estimates.values()))} {note}"

@@ -18,6 +18,7 @@ from sweep.report.classes import ClassFigures
 from sweep.report.examples import Examples, Gallery
 from sweep.report.few_shot import accuracy_against_labels
 from sweep.report.formats import Table, latex, markdown
+from sweep.report.published import published_tables
 from sweep.report.stored import StoredSweep
 from sweep.report.thumbnails import as_data_url
 
@@ -61,6 +62,7 @@ class Report:
         corrupted = "One test image under each corruption, before it is resized for the encoder."
         samples = "Training images, and the views that the best trial's settings make of them."
         sections: dict[str, list[Part]] = {
+            "Published": [*published_tables(sweep)],
             "Classes": [*classes.recall_table(), *classes.confusion()],
             "Examples": [*examples.maps(), *examples.neighbours(), *examples.mistakes()],
             "Few labels": [*accuracy_against_labels(sweep)],
@@ -88,7 +90,7 @@ class Report:
 
         Those of final figures carry the cautions, since each may be copied into a paper.
         """
-        of_final = "Classes", "Few labels", "Finalists", "Transfer", "Robustness"
+        of_final = "Published", "Classes", "Few labels", "Finalists", "Transfer", "Robustness"
         final = [*self.headline, *(x for name in of_final for x in self.sections.get(name, ()))]
         return [
             replace(part, note=" ".join([part.note, *self.answer.cautions]))

@@ -83,6 +83,7 @@ class StoredSweep:
         self.scores = FinalScores(finalists, with_shots, samples)
         self.comparisons = Comparisons(finalists, self.scores, self.metric)
         self.headline = self.comparisons.figure  # the test figure that the answer rests on
+        self.published: list[dict[str, Any]] = finalists.get("published", [])  # for each row
         self.untuned: list[str] = finalists.get("untuned", [])
         self.transfers: dict[str, dict[str, Any]] = finalists.get("transfer", {})
         self.candidates: dict[str, StoredCandidate] = {

@@ -32,7 +32,8 @@ def of_task(sweep: StoredSweep, task: str) -> list[Table]:
     note = how_it_ran(sweep, task)
     if any(row["benchmark"] == task and row["depth"] == "zero" for row in sweep.rows):
         note += " Encoders with a depth channel are fine-tuned with depth set to 0."
-    return by_candidate(sweep, f"{TASKS[task]}: {sweep.transfers[task]['title']}", figures, note)
+    title = f"{TASKS[task]}: {sweep.transfers[task]['title']}"
+    return by_candidate(sweep, title, figures, note, sweep.references)
 
 
 def gains(sweep: StoredSweep) -> list[Table]:

@@ -16,12 +16,13 @@ from ssl_lib.config.resolve import METHOD
 from ssl_lib.errors import InputError, did_you_mean, error_context
 from ssl_lib.io.addresses import check_reachable, is_remote, opened
 from sweep.space.demo import demo_settings, demo_strategy, has_own_backbone, recipe_keys
+from sweep.space.published import Published
 from sweep.space.reading import MAX_BYTES, read_yaml
 from sweep.space.space import COMPARED, FOLLOWING_INIT, Space, keys_of_all
 from sweep.space.strategy import STRATEGY_KEYS, Objective, Strategy
 from sweep.space.syntax import named_specs, parse_parameter, parse_parameters, syntax_notes
 
-SECTIONS = ("parameters", "config", "baseline")
+SECTIONS = ("parameters", "config", "baseline", "published")
 IGNORED = ("program", "command")  # W&B's agent needs these; here the program is fixed
 UNSUPPORTED = {"metric.target", "metric.impute", "early_terminate.strict"}
 # A user who sets one of these expects it to be used.
@@ -48,6 +49,10 @@ def find_space(space: str | os.PathLike[str]) -> str:
     if str(space) in shipped:
         return str(shipped[str(space)])
     raise InputError(f"{space} is not a file, nor one of the shipped spaces: {', '.join(shipped)}.")
+
+
+def is_shipped(space: str | os.PathLike[str]) -> bool:
+    return Path(find_space(space)).resolve() in map(Path.resolve, shipped_spaces().values())
 
 
 def load_space(
@@ -82,6 +87,7 @@ def space_from(
     """`path` is where the document is from. It names the space, unless the document does."""
     with error_context("--set"):
         overrides = set_baseline(document, overrides)
+        published = overrides.pop("published", document.get("published"))
         chosen = method_in(overrides)
     with error_context(path):
         written = methods_in(document)
@@ -153,6 +159,7 @@ def space_from(
             frozenset(defaulted),
             tuple(written),
             frozenset(given),
+            published=None if published is None else Published.parse(published),
         )
         check_space(loaded)
     for name in dict.fromkeys([*settings, *filter(fixed.get, VIEW_SOURCES)]):

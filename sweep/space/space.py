@@ -27,6 +27,7 @@ from ssl_lib.evaluate.metrics.base import Metric
 from ssl_lib.io.digests import digest
 from sweep.space.grid import Params, list_grid
 from sweep.space.parameters import MAX_LISTED, Parameter
+from sweep.space.published import Published
 from sweep.space.strategy import Objective, Strategy
 
 DEFAULT_RUN_CAP = 20
@@ -106,6 +107,7 @@ class Space:
     given: frozenset[str] = frozenset()  # the fixed settings that the user wrote
     stored_defaults: Defaults | None = None  # of the sweep that is being resumed
     is_first_release: bool = False  # whether that sweep began with version 0.1.0
+    published: Published | None = None
     # Each is found once, so that no file that changes later changes a running sweep.
     architectures: dict[tuple[str | None, ...], Architecture] = field(default_factory=dict)
 
@@ -226,6 +228,12 @@ class Space:
             name in self._baseline_keys and value in (self.parameters[name].values or ())
             for name, value in baseline.items()
         )
+
+    def is_a_finalist(self, baseline: Params) -> bool:
+        """Whether a baseline is sure to be among the trials that are tested, and so costs no more."""
+        is_whole = self.strategy.method == "grid" and self.run_cap == len(self.grid or ())
+        is_tested = is_whole and self.finalists == math.inf
+        return is_tested and identity(self.config(baseline)) in (self.grid or ())
 
     @property
     def untuned_in_baseline(self) -> list[str]:
@@ -424,4 +432,5 @@ class Space:
             "parameters": {name: each.as_yaml() for name, each in self.parameters.items()},
             "config": nest({k: v for k, v in settings.items() if k not in self.parameters}),
             "baseline": self.baseline,
+            **({"published": self.published.model_dump(mode="json")} if self.published else {}),
         }
