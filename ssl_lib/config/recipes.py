@@ -50,18 +50,20 @@ RECIPES: dict[str, dict[str, Any]] = {
         "eval.probe": "convex",
     },
 }
-# The cache cannot keep each photo's own size. This is about ImageNet's usual longer side, so that a
-# small crop has as much detail as if it were cut from the original.
-ORIGINAL_SIZE = 512
+# The studies crop from the original photos, and the cache keeps squares. These sides are about a
+# usual photo's longer one, so that a small crop loses no detail.
+IMAGENETTE_SIDE, IMAGENET_SIDE = 224, 512
 RECIPES |= {
     "depth-study-imagenette": {  # lightly's benchmark, as it was in 2022
+        "data.image_size": IMAGENETTE_SIDE,
+        "views.image_size": 160,
         "augment.blur_strength": "strong",
         "eval.crop_fraction": 1.0,
         "eval.probe": "sgd",
     },
     "depth-study-imagenet100": RECIPES["imagenet100"]  # solo-learn's scripts
     | {
-        "data.image_size": ORIGINAL_SIZE,
+        "data.image_size": IMAGENET_SIDE,
         "views.image_size": 256,
         "views.base_on": "photo",
         "train.warmup": 10 / 200,
@@ -69,7 +71,7 @@ RECIPES |= {
         "eval.probe": "sgd",
     },
     "augmentation-study": RECIPES["moco-imagenet"]
-    | {"data.image_size": ORIGINAL_SIZE, "eval.probe": "sgd"},
+    | {"data.image_size": IMAGENET_SIDE, "eval.probe": "sgd"},
 }
 
 # Over the recipe, for a trial that has a `model.init`. A new head's first gradients are large and
@@ -91,9 +93,8 @@ MOCO_V2 = {
     "ssl.options.queue_size": 65536,
     "ssl.options.momentum": 0.999,
 }
-FROZEN_AT_FIRST = {
-    "ssl.options.freeze_prototypes": 0.01
-}  # on Imagenette, about the authors' 313 steps
+# On Imagenette, this is about the 313 steps that SwAV's authors take.
+FROZEN_AT_FIRST = {"ssl.options.freeze_prototypes": 0.01}
 # The demo's views, for methods whose own defaults would replace them.
 DEMO_VIEWS = {
     "augment.crop_min_area": 0.3,

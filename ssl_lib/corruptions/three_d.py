@@ -4,8 +4,6 @@ arXiv:2203.01441. They follow its definitions, and are not its code or its image
 Each gives (3, S, S), to be clipped to [0, 1]. Lists run over the severities.
 """
 
-import math
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -41,7 +39,7 @@ def refocused(original: Original, aperture: float, sharp_layer: int) -> Tensor:
     layers = torch.cat([masks * original.colour, masks], dim=1)
     view = torch.zeros_like(layers[0])
     for sharp, sigma in zip(layers.flip(0), sigmas.flip(0), strict=True):
-        (layer,) = gaussian_blur(sharp[None], sigma[None], math.floor(DEFOCUS_REACH * sigma))
+        (layer,) = gaussian_blur(sharp[None], sigma[None], round(DEFOCUS_REACH * float(sigma)))
         view = layer + (1 - layer[3:]) * view
     return view[:3] / view[3:].clamp(min=1e-6)
 

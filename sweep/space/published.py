@@ -72,7 +72,7 @@ class Published(Section):
         return [*map(comparable_settings, configs)]
 
     def departures(self, number: int, config: Config) -> list[str] | None:
-        """How a config differs from that row's, or None if it belongs to another row, or to none."""
+        """How a config differs from that row's, or None if it is not a run of that row."""
         ours, theirs = comparable_settings(config), self.studied[number]
         varied = {name for row in self.rows for name in with_xy(flatten(row.where))}
         if self.rows[number].reference or any(ours.get(x) != theirs.get(x) for x in varied):

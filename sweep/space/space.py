@@ -230,7 +230,7 @@ class Space:
         )
 
     def is_a_finalist(self, baseline: Params) -> bool:
-        """Whether a baseline is sure to be among the trials that are tested, and so costs no more."""
+        """Whether a baseline is sure to be among the tested trials, and so costs no more."""
         is_whole = self.strategy.method == "grid" and self.run_cap == len(self.grid or ())
         is_tested = is_whole and self.finalists == math.inf
         return is_tested and identity(self.config(baseline)) in (self.grid or ())

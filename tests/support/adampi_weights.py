@@ -19,9 +19,10 @@ GAINS = {
 }
 
 
-def synthetic(key, shape):
+def uniform_and_vector(key, shape):
+    """A tensor's draws and, unless it is a convolution's or a matrix, its values."""
     if key.endswith("num_batches_tracked"):
-        return torch.tensor(0)
+        return None, torch.tensor(0)
     u = np.random.RandomState(zlib.crc32(key.encode())).uniform(-1, 1, shape)
     if key.endswith("running_var"):
         values = 1 + 0.5 * u
@@ -30,11 +31,19 @@ def synthetic(key, shape):
     elif len(shape) == 1:
         values = 1 + 0.25 * u
     else:
-        values = u * GAINS[max(filter(key.startswith, GAINS), key=len)] * np.sqrt(3 / u[0].size)
-        if shape[1] == 5:
-            values[:, 4] *= 4
-        if "d-i-s-p" in key and key.endswith(".conv2d.weight"):
-            values[3] *= -10
+        return u, None
+    return u, torch.tensor(values, dtype=torch.float32)
+
+
+def synthetic(key, shape):
+    u, vector = uniform_and_vector(key, shape)
+    if vector is not None:
+        return vector
+    values = u * GAINS[max(filter(key.startswith, GAINS), key=len)] * np.sqrt(3 / u[0].size)
+    if shape[1] == 5:
+        values[:, 4] *= 4
+    if "d-i-s-p" in key and key.endswith(".conv2d.weight"):
+        values[3] *= -10
     return torch.tensor(values, dtype=torch.float32)
 
 

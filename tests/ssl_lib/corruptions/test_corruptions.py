@@ -6,9 +6,11 @@ import imagecorruptions
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 from ssl_lib import InputError, make_config
 from ssl_lib.config.corruptions import BENCHMARK_OF, FOR_TUNING, MEMBERS, NEED_DEPTH, SIDE
+from ssl_lib.corruptions import video
 from ssl_lib.corruptions.corrupt import corrupt
 from ssl_lib.corruptions.original import Original
 
@@ -71,10 +73,8 @@ def test_in_the_video_near_things_move_and_the_last_frame_is_the_photo():
 
 def test_hand_worked_cases():
     ramp = np.zeros((SIDE, SIDE, 3), np.uint8) + np.arange(SIDE, dtype=np.uint8)[:, None]
-    assert [len(np.unique(corrupt(Original(ramp, None, 0), "color_quant", s))) for s in (3, 5)] == [
-        7,
-        2,
-    ]
+    levels = [np.unique(corrupt(Original(ramp, None, 0), "color_quant", s)) for s in (3, 5)]
+    assert [each.tolist() for each in levels] == [[*range(0, SIDE, 32)], [0, 128]]
 
     foggy = corrupt(Original(ramp, NEAR_LEFT, 0), "fog_3d", 1)
     assert foggy[0, 20, 0] == 20 and foggy[0, 200, 0] == round(111.5 + 88.5 * np.exp(-4))
@@ -84,6 +84,33 @@ def test_hand_worked_cases():
     assert noisy.var() == pytest.approx(0.4 / 25 + (0.7 * 0.08) ** 2, rel=0.03)
     dark = corrupt(Original(ramp, None, 0), "low_light", 2) / 255
     assert dark[:, 200].mean() == pytest.approx(0.5 * (200 / 223) ** 2, abs=0.01)
+
+
+@pytest.mark.parametrize(("name", "sigma"), [("near_focus", 3 * 0.8), ("far_focus", 1.5 * 4)])
+def test_defocus_is_a_gaussian_of_the_circle_of_confusion_cut_at_one_and_a_half_sigma(name, sigma):
+    """The two halves lie at distances 0.2 and 1."""
+    disparity = NEAR_LEFT.copy()
+    disparity[:, SIDE // 2 - 1] = 0  # so that the median is not between them
+    blurred = corrupt(Original(picture(), disparity, 0), name, 1)
+    radius, half = round(1.5 * sigma), np.s_[:, -80:] if "near" in name else np.s_[:, :80]
+    expected = gaussian_filter(picture() * 1.0, sigma, mode="mirror", radius=radius, axes=(0, 1))
+    assert np.abs(blurred - expected)[half].max() < 0.6
+
+
+def test_h265_has_the_authors_rate_factors_and_divides_the_sources_rate(monkeypatch):
+    original, asked, encode = Original(picture(), NEAR_LEFT, 1), [], video.encoded
+
+    def watched(frames, codec, options):
+        packets = encode(frames, codec, options)
+        asked.append((*options.values(), sum(map(len, packets)) * 8 / 1000 * 30 / len(frames)))
+        return packets
+
+    monkeypatch.setattr(video, "encoded", watched)
+    corrupt(original, "h265_crf", 5)
+    assert asked[0][0].endswith("crf=41")
+    corrupt(original, "h265_abr", 2)
+    (_, source), (options, _) = asked[1:]
+    assert options.endswith(f"bitrate={round(source / 4)}")
 
 
 @pytest.mark.parametrize("name", MEMBERS["3dcc"])

@@ -166,7 +166,7 @@ def test_classes_are_kept_by_name_before_the_limit(cache, tmp_path):
 
 @pytest.mark.parametrize("name", shipped_spaces())
 def test_every_shipped_space_passes_a_dry_run_and_is_in_the_manual(name, tmp_path, request):
-    if name == "adapt":
+    if name in ("adapt", "transfer"):
         request.getfixturevalue("real_data")  # which says that downloads are allowed
     places = ["--cache", tmp_path / "cache", "--out", tmp_path / "out", "--dry-run"]
     for options in ([], ["--demo", "--set", "data.limit=12"]):
