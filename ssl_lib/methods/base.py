@@ -31,6 +31,9 @@ class Method(nn.Module):
     loss_scale_options: ClassVar[tuple[str, ...]] = ("temperature",)
     # For the cost estimate: the forward passes of each view, with a backward pass counted as two.
     passes_per_view: ClassVar[float] = 4
+    # The loss of a uniform guess, if training can get stuck there, and what then helps.
+    chance_loss: float | None = None
+    stall_advice: ClassVar[str] = ""
 
     backbone: nn.Module  # images → features
     projector: nn.Module  # features → embeddings; without one, the metrics read the features

@@ -1,6 +1,7 @@
 """SwAV: Caron et al., "Unsupervised Learning of Visual Features by Contrasting Cluster
 Assignments", 2020, arXiv:2006.09882."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, ClassVar
 
@@ -41,10 +42,11 @@ class Swav(Method):
     }
     loss_scale_options = ("temperature", "prototypes", "epsilon")
     passes_per_view = 3
+    stall_advice = "Try ssl.options.epsilon=0.03, and a larger ssl.options.freeze_prototypes"
 
     def __init__(self, backbone: nn.Module, width: int, options: Options) -> None:
         super().__init__()
-        self.options = options
+        self.options, self.chance_loss = options, math.log(options.prototypes)
         self.backbone = backbone
         self.projector = mlp(width, options.hidden_dim, options.output_dim)
         self.prototypes = nn.Parameter(

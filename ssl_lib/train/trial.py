@@ -43,6 +43,9 @@ SECONDS_BETWEEN_SAVES = 900  # at most, however far apart the evaluations are
 # quarter of its schedule and this many steps. Spread is embedding_std × √D: about 1 when healthy.
 GRACE_STEPS, COLLAPSED_SPREAD = 500, 0.02
 NO_SPREAD = 1e-5  # at the last evaluation, this is collapse however short the trial
+# A loss this near to a method's `chance_loss` has stalled, if it stays there once the trial has had
+# that much time, or if it ends there after this many steps.
+STALLED_WITHIN, STALL_STEPS = 0.005, 100
 NO_TRAINING = dict.fromkeys(("loss", "lr", "images_per_second"))
 
 log = logging.getLogger(__name__)
@@ -214,6 +217,19 @@ class Trial:
         collapsed = (had_time and spread < COLLAPSED_SPREAD) or (is_over and spread < NO_SPREAD)
         if collapsed and len(self.selection) > 1:
             raise Diverged(f"the embeddings had collapsed at epoch {epoch} (std {std:.1e})")
+        if is_over and steps >= STALL_STEPS:
+            self._check_stall(self.history[-1:])
+        elif had_time and len(self.history) > 1:
+            self._check_stall(self.history[-2:])
+
+    def _check_stall(self, rows: list[Evaluation]) -> None:
+        method = self.trainer.method
+        chance = method.chance_loss
+        if chance and all(abs(row["loss"] - chance) < STALLED_WITHIN for row in rows):
+            raise Diverged(
+                f"the loss had stalled at {chance:.3f}, that of a uniform guess, at epoch "
+                f"{rows[-1]['epoch']}. {method.stall_advice}".strip()
+            )
 
     def _restore(self) -> None:
         tensors, stored = checkpoint.load(self.folder, LAST)

@@ -1,10 +1,12 @@
 """The settings by which the studies' recipes differ from the usual ones."""
 
+from contextlib import nullcontext
+
 import pytest
 import torch
 import torchvision
 
-from ssl_lib import make_config
+from ssl_lib import Diverged, make_config
 from ssl_lib.augment.batch import Batch
 from ssl_lib.config.resolve import effective_settings
 from ssl_lib.methods.queue import EMPTY
@@ -110,3 +112,28 @@ def test_the_base_augmentation_can_go_to_the_photo(mode, shared_cache, tmp_path,
         is_photo = (pictures == photos).flatten(1).all(dim=1)
         assert 4 < is_photo.sum() < 20 and torch.equal(is_photo, drawn["greyscale"])
     assert half.loader.source.images(inputs.source, 2)[0].shape[-1] == 16
+
+
+@pytest.mark.parametrize(
+    ("losses", "epochs", "has_stalled"),
+    [
+        ({40: 8.007}, 40, True),  # it ends there
+        ({40: 7.98}, 40, False),
+        ({20: 8.007}, 20, False),  # too short to tell
+        ({100: 8.01, 200: 8.006}, 800, True),  # it stays there for a quarter of the schedule
+        ({100: 8.2, 200: 8.006}, 800, False),  # it is on its way down
+        ({50: 8.006, 100: 8.006}, 800, False),
+    ],
+)
+def test_a_loss_that_stays_at_ln_k_ends_the_trial(
+    losses, epochs, has_stalled, shared_cache, tmp_path
+):
+    """An epoch has three steps, and ln 3000 is 8.0064."""
+    settings = SCENES | {"ssl.method": "swav", "train.epochs": epochs}
+    trial = trial_of("scenes", shared_cache, tmp_path, settings)
+    trial.history = [{"epoch": k, "loss": v, "embedding_std": 0.1} for k, v in losses.items()]
+    trial.epoch = epochs
+    with (
+        pytest.raises(Diverged, match=r"stalled at 8.006.*epsilon") if has_stalled else nullcontext()
+    ):
+        assert not list(trial.run())
