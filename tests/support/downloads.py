@@ -4,9 +4,10 @@ import timm
 import torch
 
 
-def write_timm(folder, name="test_efficientnet", side=32, **arguments):
-    """With a classifier, and with a mean and a deviation that are not ImageNet's."""
-    card = {"input_size": (3, side, side), "mean": (0.4, 0.5, 0.6), "std": (0.3, 0.2, 0.1)}
+def write_timm(folder, name="test_efficientnet", side=32, like_imagenet=False, **arguments):
+    """With a classifier, and by default with a mean and a deviation that are not ImageNet's."""
+    card = {"input_size": (3, side, side)}
+    card |= {} if like_imagenet else {"mean": (0.4, 0.5, 0.6), "std": (0.3, 0.2, 0.1)}
     card |= {"crop_pct": 0.8, "interpolation": "bicubic"}
     with torch.random.fork_rng([]):
         torch.manual_seed(0)

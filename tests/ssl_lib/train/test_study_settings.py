@@ -134,6 +134,8 @@ def test_a_loss_that_stays_at_ln_k_ends_the_trial(
     trial.history = [{"epoch": k, "loss": v, "embedding_std": 0.1} for k, v in losses.items()]
     trial.epoch = epochs
     with (
-        pytest.raises(Diverged, match=r"stalled at 8.006.*epsilon") if has_stalled else nullcontext()
+        pytest.raises(Diverged, match=r"stalled at 8.006.*epsilon")
+        if has_stalled
+        else nullcontext()
     ):
         assert not list(trial.run())

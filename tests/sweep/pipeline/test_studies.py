@@ -51,7 +51,7 @@ def test_it_runs_to_a_report_with_no_verdict(name, tmp_path, monkeypatch, reques
 
 
 def test_references_are_fine_tuned_too(tmp_path, monkeypatch):
-    download = write_timm(tmp_path / "net", "resnet18")
+    download = write_timm(tmp_path / "net", "resnet18", like_imagenet=True)
     settings = {
         "references": f"{download}:32px",
         "augment.extra": "none",
