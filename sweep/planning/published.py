@@ -37,3 +37,5 @@ def print_published(plan: Plan) -> None:
     say("Published", f"The report will set the figures of {table.source} beside ours.")
     if departures := describe_departures(rows):
         say("", f"It will give no verdict on them, as the study's run differs: {departures}.")
+    elif plan.space.corner_configs[0].eval.generated:
+        say("", "Its corrupted images will be generated, so those figures will get no verdict.")
