@@ -13,7 +13,6 @@ config:
   ssl: {method: moco}
   augment: {extra: mixup}
   eval: {protocol: paper, finalists: all, seeds: 0, probe: sgd}
-baseline: {train.batch_size: 256}
 published:
   source: the augmentation study
   recipe: augmentation-study

@@ -91,8 +91,8 @@ class Allowed:
 
 # Marks a setting that changes no trial, so that a resumed sweep may change it.
 NO_EFFECT_ON_TRIALS = object()
-# Marks a method's option that is newer than the method. At its default it is left out of the names
-# of folders, which must stay as stored sweeps have them.
+# Marks a method's option that is newer than the method. Stored trials count as having had its
+# default, and at that value it is left out of the names of folders.
 ADDED_LATER = object()
 ONE_OR_MORE = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 

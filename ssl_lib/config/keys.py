@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from ssl_lib.config.declare import (
+    ADDED_LATER,
     NO_EFFECT_ON_TRIALS,
     Allowed,
     ExtensibleSection,
@@ -128,6 +129,12 @@ def keys_of(model: type[BaseModel], prefix: str = "") -> dict[str, Key]:
 def declared_keys() -> dict[str, Key]:
     """Every key but the methods' options."""
     return {name: key for name, key in keys_of(Config).items() if key.field.description}
+
+
+def later_defaults(code: MethodCode) -> dict[str, Any]:
+    """Of the options that are newer than their method, as a trial from before them had those."""
+    keys = keys_for(code).items()
+    return {name: key.field.default for name, key in keys if ADDED_LATER in key.field.metadata}
 
 
 @cache

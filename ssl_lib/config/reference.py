@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from itertools import groupby
+from itertools import dropwhile, groupby
 from typing import Any
 
 from ssl_lib.config.keys import OPTIONS, Key, declared_keys, keys_for
@@ -29,12 +29,11 @@ recipe or a method differs, its value follows, and the last that applies wins.""
 
 
 def table_row(key: Key, overrides: Overrides) -> str:
-    defaults = [f"`{json.dumps(key.field.default)}`"] + [
-        f"{who}: `{json.dumps(values[key.name])}`"
-        for who, values in overrides.items()
-        if values.get(key.name, key.field.default) != key.field.default
-        or (key.name in values and key.name in PRETRAINED)  # a method may undo one of those
-    ]
+    given = ((who, values[key.name]) for who, values in overrides.items() if key.name in values)
+    # After one that differs, the default itself is worth stating, since it may undo that one.
+    stated = dropwhile(lambda each: each[1] == key.field.default, given)
+    defaults = [f"`{json.dumps(key.field.default)}`"]
+    defaults += [f"{who}: `{json.dumps(value)}`" for who, value in stated]
     meaning = f"{key.field.description}."
     if key.conditions:
         meaning += f" Only when {' and '.join(each.condition for each in key.conditions)}."

@@ -9,7 +9,15 @@ from pydantic import ValidationError
 from ssl_lib.config.architecture import Architecture
 from ssl_lib.config.declare import Section
 from ssl_lib.config.defaults import Defaults, Start, with_xy
-from ssl_lib.config.keys import Key, declared_keys, flatten, keys_for, nest, parse_all
+from ssl_lib.config.keys import (
+    Key,
+    declared_keys,
+    flatten,
+    keys_for,
+    later_defaults,
+    nest,
+    parse_all,
+)
 from ssl_lib.config.method_code import MethodCode
 from ssl_lib.config.recipes import DEFAULT_RECIPE, RECIPES
 from ssl_lib.config.settings import Config, Ssl, Views
@@ -18,6 +26,7 @@ from ssl_lib.io.digests import digest_bytes
 
 AnySection = TypeVar("AnySection", bound=Section)
 METHOD = Key("ssl.method", Ssl.model_fields["method"])
+BLUR_SIGMAS = ("augment.blur_sigma_min", "augment.blur_sigma_max")
 CHECKPOINTS = {  # the files that each view synthesiser's authors have released
     "adampi": "adampi_32p.pth or adampi_64p.pth",
     "mine": "checkpoint.pth, with its params.yaml beside it",
@@ -46,6 +55,8 @@ def resolve(
     backbone = chosen.load()
     if init:
         defaults = defaults_for("pretrained" if backbone.has_bn else "pretrained without BN")
+    if not given.keys().isdisjoint(BLUR_SIGMAS):  # a recipe's named blur would override them
+        defaults = defaults | {"augment.blur_strength": None}
     tree = nest(defaults | given | {"model.backbone": chosen.name, "model.resolved": chosen})
     tree["data"]["crop_size"] = backbone.nearest_size(tree["data"]["crop_size"])
     try:
@@ -140,5 +151,6 @@ def changed_since(stored: Mapping[str, Any], config: Config) -> dict[str, tuple[
     A setting that is newer than the trial counts as having had its declared default.
     """
     now, keys = effective_settings(config), declared_keys()
-    before = {name: keys[name].field.default for name in now if name in keys} | dict(stored)
+    before = {name: keys[name].field.default for name in now if name in keys}
+    before |= later_defaults(config.ssl.code) | dict(stored)
     return {k: (v, now.get(k)) for k, v in before.items() if now.get(k, ...) != v}

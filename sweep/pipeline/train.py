@@ -16,6 +16,7 @@ from sweep.planning.checks import check_plan
 from sweep.planning.claim import claim_folder
 from sweep.planning.plan import Plan, make_plan
 from sweep.planning.request import Request
+from sweep.records.earlier_spaces import with_earlier_recipe
 from sweep.space.space import Space, stable_name
 from sweep.terminal import note, say
 
@@ -50,8 +51,12 @@ def plan_of_one(request: Request, space: Space) -> Plan:
         name = stable_name(space_of_name.config({}), space.defaults.declared)
         return make_plan(request, space, f"{space.strategy.name}-train-{name}")
 
-    # Before pretrained weights had defaults of their own, the same command had another folder.
-    older = replace(space.defaults, pretrained={}, without_bn={})
+    # The same command had another folder before the studies' spaces had their own recipes, and
+    # another again before pretrained weights had defaults of their own.
+    earlier = with_earlier_recipe(space)
+    if earlier and not (begun := plan_named_by(earlier)).space.published:
+        return begun
+    older = replace((earlier or space).defaults, pretrained={}, without_bn={})
     with suppress(InputError):  # such as a backbone that only follows from the weights
         begun = plan_named_by(replace(space, stored_defaults=older))
         if not begun.space.defaults.pretrained:

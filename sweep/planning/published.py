@@ -4,10 +4,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ssl_lib.config.settings import Config
+from ssl_lib.errors import some
 from sweep.planning.plan import Plan
+from sweep.space.space import MAX_CORNERS
 from sweep.terminal import say
 
 SHOWN_DEPARTURES = 4
+NEEDS_SEEDS = "a fine-tuned figure has an interval only if eval.seeds is 2 or more"
 
 
 def match_rows(plan: Plan, configs: Mapping[str, Config]) -> list[dict[str, Any]]:
@@ -31,11 +34,19 @@ def describe_departures(rows: Iterable[dict[str, Any]]) -> str:
 
 def print_published(plan: Plan) -> None:
     """Before anything is paid for, it says whether the sweep can reproduce its table."""
-    if not (table := plan.space.published):
+    space = plan.space
+    if not (table := space.published):
         return
-    rows = match_rows(plan, {str(n): each for n, each in enumerate(plan.space.all_configs)})
+    grid = [*(space.grid or {}).values()]
+    configs = [*space.all_configs, *map(space.config, grid[:MAX_CORNERS])]
+    matches = match_rows(plan, {str(number): each for number, each in enumerate(configs)})
     say("Published", f"The report will set the figures of {table.source} beside ours.")
-    if departures := describe_departures(rows):
-        say("", f"It will give no verdict on them, as the study's run differs: {departures}.")
-    elif plan.space.corner_configs[0].eval.generated:
-        say("", "Its corrupted images will be generated, so those figures will get no verdict.")
+    pairs = zip(table.rows, matches, strict=True)
+    if absent := [row.name for row, match in pairs if not (match["trial"] or row.reference)]:
+        say("", f"No trial has the settings of these rows: {some(absent)}.")
+    if departures := describe_departures(matches):
+        say("", f"A run that differs from the study's will get no verdict: {departures}.")
+    if configs[0].eval.generated:
+        say("", "Corrupted images that are generated, and not official, will get no verdict.")
+    if configs[0].transfer.sources and configs[0].eval.seeds < 2:
+        say("", f"Transfer will get no verdict: {NEEDS_SEEDS}.")

@@ -64,6 +64,8 @@ def read_defaults(out: Folder, recipe: str) -> dict[str, Any] | None:
     if out.has(DEFAULTS) or (out / BACKUPS).has(DEFAULTS):
         return read_or_backup(Folder.read_json, out, DEFAULTS)
     release = yaml.safe_load(files(__package__).joinpath(FIRST_RELEASE).read_bytes())
+    if recipe not in release["recipes"]:  # so the sweep is newer, or its own recipe is not known
+        return None
     of_recipe = release["methods_by_recipe"][recipe]
     return {
         "is_first_release": True,

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ssl_lib.io.storage import Folder
@@ -10,6 +11,15 @@ from sweep.space import demo
 from sweep.space.loading import is_shipped, load_space
 from sweep.space.space import Space
 from sweep.terminal import note
+
+EARLIER_RECIPES = {"depth-study-imagenette": "imagenette", "augmentation-study": "moco-imagenet"}
+
+
+def with_earlier_recipe(space: Space) -> Space | None:
+    """A study's space with the recipe that it used to have, if it is one."""
+    if not (space.published and (recipe := EARLIER_RECIPES.get(space.strategy.recipe))):
+        return None
+    return replace(space, strategy=space.strategy.model_copy(update={"recipe": recipe}))
 
 
 def as_it_began(space: Space, origin: object, overrides: Mapping[str, Any], out: Folder) -> Space:

@@ -1,5 +1,6 @@
 """Finds a space's file and lays `--demo` and `--set` over it."""
 
+import filecmp
 import os
 import re
 from collections.abc import Mapping
@@ -52,7 +53,10 @@ def find_space(space: str | os.PathLike[str]) -> str:
 
 
 def is_shipped(space: str | os.PathLike[str]) -> bool:
-    return Path(find_space(space)).resolve() in map(Path.resolve, shipped_spaces().values())
+    """A copy counts too, such as a checkout's own beside an installed package."""
+    path = Path(find_space(space))
+    shipped = shipped_spaces().get(path.stem)
+    return bool(shipped and path.is_file() and filecmp.cmp(path, shipped, shallow=False))
 
 
 def load_space(
@@ -88,6 +92,8 @@ def space_from(
     with error_context("--set"):
         overrides = set_baseline(document, overrides)
         published = overrides.pop("published", document.get("published"))
+        for name in (name for name in overrides if name.startswith("published.")):
+            raise InputError(f"{name}: published can only be replaced whole, or set to null.")
         chosen = method_in(overrides)
     with error_context(path):
         written = methods_in(document)

@@ -26,7 +26,9 @@ FREE = re.compile(
     r"|views\.(checkpoint|xy)"
 )
 # These change no trial, but they change its final figures.
-OF_EVALUATION = re.compile(r"eval\.probe.*|transfer\.(steps|batch_size|lr|size|regions|limit)")
+OF_EVALUATION = re.compile(
+    r"eval\.(probe.*|corrupted_images)|transfer\.(?!detect|instance|semantic|references).*"
+)
 LOST_IMAGES = 0.02  # the share by which a count may differ, since copies are left out
 
 

@@ -15,9 +15,8 @@ from ssl_lib.caches.catalog import RANGE_KEYS, affects_data, data_settings
 from ssl_lib.caches.stages.method_stage import method_stages
 from ssl_lib.caches.view_catalog import ViewCounts
 from ssl_lib.config.architecture import Architecture
-from ssl_lib.config.declare import ADDED_LATER
 from ssl_lib.config.defaults import XY, Defaults, Start
-from ssl_lib.config.keys import Key, keys_for, nest
+from ssl_lib.config.keys import Key, keys_for, later_defaults, nest
 from ssl_lib.config.method_code import MethodCode
 from ssl_lib.config.recipes import PRETRAINED
 from ssl_lib.config.resolve import METHOD, all_settings, effective_settings, resolve, with_values
@@ -66,9 +65,8 @@ def identity(config: Config) -> str:
 
 def non_default_settings(config: Config, declared: Mapping[str, Any]) -> dict[str, Any]:
     """What sets a trial apart. A setting that is added later does not change it."""
-    settings, keys = effective_settings(config).items(), keys_for(config.ssl.code).items()
-    added = {k: key.field.default for k, key in keys if ADDED_LATER in key.field.metadata}
-    declared = {**added, **declared}
+    settings = effective_settings(config).items()
+    declared = {**later_defaults(config.ssl.code), **declared}
     return {k: v for k, v in settings if k not in declared or v != declared[k]}
 
 

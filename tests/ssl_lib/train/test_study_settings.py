@@ -8,7 +8,7 @@ import torchvision
 
 from ssl_lib import Diverged, make_config
 from ssl_lib.augment.batch import Batch
-from ssl_lib.config.resolve import effective_settings
+from ssl_lib.config.resolve import changed_since, effective_settings
 from ssl_lib.methods.queue import EMPTY
 from ssl_lib.train.build import make_method
 from ssl_lib.train.schedule import Schedule
@@ -25,6 +25,17 @@ def test_the_rates_are_the_studys():
         assert schedule(NETTE, {"ssl.method": method, "train.batch_size": 512}, 9469).lr(0) == peak
     warming = schedule(HUNDRED, {}, 126_689)
     assert warming.lr(5 * 494 - 1) == pytest.approx(0.1) and warming.lr(10 * 494) == 0.2
+
+
+def test_a_given_sigma_replaces_the_recipes_blur():
+    assert make_config({"augment.blur_sigma_max": 1}, recipe=NETTE).augment.blur_strength is None
+
+
+def test_a_stored_trial_had_the_defaults_of_options_that_are_newer():
+    stored = effective_settings(make_config({}))
+    del stored[name := "ssl.options.predictor_dim"]
+    assert changed_since(stored, make_config({})) == {}
+    assert changed_since(stored, make_config({name: 8})) == {name: (None, 8)}
 
 
 def test_only_byols_predictor_is_widened():

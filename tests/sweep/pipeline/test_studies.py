@@ -1,5 +1,7 @@
 """Every study's space, shrunk, from its caches to its report."""
 
+import json
+
 import pandas as pd
 import pytest
 
@@ -16,7 +18,6 @@ SHRUNK |= {"train.epochs": 1, "eval.probe_epochs": 1, "eval.shots": None, "eval.
 SHRUNK |= {"eval.corrupted_images": 4, "eval.corruptions": ["fog", "color_quant"]}
 TUNING = {"transfer.steps": 1, "transfer.limit": 2, "transfer.size": 48, "transfer.batch_size": 2}
 OWN = {
-    "dropout": {"run_cap": 2, "eval.seeds": 1},
     "blur": {"eval.seeds": 1},
     "batch_size": {"ssl.options.queue_size": 1024},
     "transfer": TUNING,
@@ -32,7 +33,7 @@ def run(name, tmp_path, monkeypatch, more=None):
     assert summary["status"] == "complete"
     (table,) = published_tables(StoredSweep(Folder(str(tmp_path / "out"))))
     assert table.title in (tmp_path / "out/report.html").read_text()
-    assert "There is no verdict" in table.note
+    assert "gets no verdict" in table.note
     return {name: verdict for name, verdict, *_ in table.rows}
 
 
@@ -42,9 +43,9 @@ def run(name, tmp_path, monkeypatch, more=None):
 def test_it_runs_to_a_report_with_no_verdict(name, tmp_path, monkeypatch, request):
     if name == "transfer":
         request.getfixturevalue("real_data")  # which says that downloads are allowed
-    not_run = {"dropout": 4, "label_fraction": 3, "view_synthesizer": 2}.get(name, 0)
+    not_run = {"label_fraction": 3, "view_synthesizer": 2}.get(name, 0)
     verdicts = [*run(name, tmp_path, monkeypatch).values()]
-    assert (verdicts.count("not run"), verdicts.count("no verdict")) == (
+    assert (verdicts.count("no result"), verdicts.count("no verdict")) == (
         not_run,
         len(verdicts) - not_run,
     )
@@ -52,6 +53,10 @@ def test_it_runs_to_a_report_with_no_verdict(name, tmp_path, monkeypatch, reques
 
 def test_references_are_fine_tuned_too(tmp_path, monkeypatch):
     download = write_timm(tmp_path / "net", "resnet18", like_imagenet=True)
+    described = json.loads((download / "config.json").read_text())
+    (download / "config.json").write_text(
+        json.dumps(described | {"model_args": {}})
+    )  # as on the hub
     settings = {
         "references": f"{download}:32px",
         "augment.extra": "none",
@@ -66,4 +71,4 @@ def test_references_are_fine_tuned_too(tmp_path, monkeypatch):
         "reference:untrained",
         f"reference:{download}:32px",
     }
-    assert "ADE20K mIoU is not comparable: ours is on" in (tmp_path / "out/report.md").read_text()
+    assert "ADE20K mIoU is not judged: ours is on" in (tmp_path / "out/report.md").read_text()

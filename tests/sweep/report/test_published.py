@@ -8,15 +8,24 @@ import pandas as pd
 import pytest
 
 from ssl_lib import InputError
+from ssl_lib.caches.shards import open_cache
 from ssl_lib.io.storage import Folder
 from sweep.planning.plan import make_plan
 from sweep.planning.request import Request
 from sweep.report.published import published_tables
 from sweep.report.stored import StoredSweep
 from sweep.space.loading import load_space, shipped_spaces
-from tests.support.samples import TINY, invoke, space_of, sweep_here, write_photos
+from tests.support.samples import (
+    TINY,
+    as_options,
+    cached,
+    invoke,
+    space_of,
+    sweep_here,
+    write_photos,
+)
 
-STUDIES = sorted(shipped_spaces().keys() - {"adapt", "full", "robustness"})
+STUDIES = sorted(shipped_spaces().keys() - {"adapt", "dropout", "full", "robustness"})
 SETTINGS = TINY | {"train.epochs": 1, "eval.protocol": "paper"}
 FINAL = {"eval.seeds": 0, "eval.finalists": "all", "eval.shots": None}
 ROWS = [
@@ -55,21 +64,33 @@ def test_each_row_has_a_verdict_from_our_interval_unless_the_run_differs(places,
     """The labels mean nothing, so each encoder scores about 50 ± 16."""
     sweep_here(Request(SPACE, *places, SETTINGS | FINAL))
     table, out = table_of(places[1]), places[1]
-    assert [row[1] for row in table.rows] == ["agrees", "kNN is lower", "kNN is higher", "not run"]
+    assert [row[1] for row in table.rows] == [
+        "agrees",
+        "kNN is lower",
+        "kNN is higher",
+        "no result",
+    ]
     knn = pd.read_parquet(out / "intervals.parquet").query("metric == 'knn_top1'")
     ours = knn.set_index("trial").loc["baseline"]
     half = 100 * (ours["high"] - ours["mean"])
     assert table.rows[0][2:5] == ["50.00", f"{100 * ours['mean']:.1f} ± {half:.1f}", "0.70"]
-    assert "Invariance is not comparable" in table.note and "no verdict" not in table.note
-    assert "Beside a study" in capsys.readouterr().out
+    assert "Invariance is not judged" in table.note and "no verdict" not in table.note
+    printed = capsys.readouterr().out
+    assert "Beside a study" in printed and "settings of these rows: MixUp." in printed
     page = (out / "report.html").read_text()
     assert "kNN is lower" in page and "<b>Plain" not in page
+
+    sweep = StoredSweep(Folder(str(out)))
+    sweep.records[0].status = "pruned"
+    sweep.candidates["baseline"]["runs"][0]["status"] = "diverged"
+    verdicts = [row[1] for row in published_tables(sweep)[0].rows]
+    assert verdicts[:3] == ["no verdict", "no verdict", "kNN is higher"]
 
     def departures(**changes):
         sweep_here(Request(SPACE | {"published": PUBLISHED | changes}, *places, SETTINGS | FINAL))
         assert invoke("report", out).exit_code == 0  # from the folder alone
-        assert [row[1] for row in table_of(out).rows] == ["no verdict"] * 3 + ["not run"]
-        assert "It will give no verdict" in capsys.readouterr().out
+        assert [row[1] for row in table_of(out).rows] == ["no verdict"] * 3 + ["no result"]
+        assert "will get no verdict" in capsys.readouterr().out
         return (out / "report.md").read_text()
 
     longer = SETTINGS | {"train.epochs": 800}
@@ -104,13 +125,13 @@ COMMANDS = {  # what each space's comment says to add
 }
 
 
-@pytest.mark.parametrize("name", [name for name in STUDIES if name != "dropout"])
+@pytest.mark.parametrize("name", STUDIES)
 def test_a_studys_command_runs_each_row_of_its_table_as_the_study_did(name):
     table, configs = load_space(name, {}).published, []
     for settings in COMMANDS.get(name, ({},)):
         space = load_space(name, settings)
         configs += map(space.config, [*space.grid.values(), *space.baselines])
-    assert space.baseline and space.strategy.recipe == table.recipe
+    assert space.strategy.recipe == table.recipe
     is_by_probe = table.recipe == "augmentation-study"
     assert space.metric_names == ("linear_top1" if is_by_probe else "knn_top1",)
     for number, row in enumerate(table.rows):
@@ -131,7 +152,8 @@ def test_a_sweep_from_an_earlier_version_of_a_shipped_space_carries_on_with_it(p
     }
     settings = TINY | {"train.epochs": 1, "ssl.options.queue_size": 16, "eval.finalists": 0}
     before = sweep_here(Request(earlier, *places, settings))
-    after = sweep_here(Request("num_views", *places, settings))
+    copy = shutil.copy(shipped_spaces()["num_views"], places[1].parent)
+    after = sweep_here(Request(copy, *places, settings))
     assert "began with an earlier version of num_views" in " ".join(capsys.readouterr().out.split())
     assert (after["best"], after["metric"]) == (before["best"], "knn_top1")
     assert len([*places[1].glob("trials/*")]) == 2
@@ -139,5 +161,17 @@ def test_a_sweep_from_an_earlier_version_of_a_shipped_space_carries_on_with_it(p
     for other in Request("imagenet", *places, settings), Request("num_views", *places, demo=True):
         assert make_plan(other, other.load_space()).space.published  # and so it is refused
     with pytest.raises(InputError, match="holds a different sweep"):
-        copy = shutil.copy(shipped_spaces()["num_views"], Path(places[1]).parent)
+        Path(copy).write_text(Path(copy).read_text() + "# edited")
         sweep_here(Request(copy, *places, settings))
+
+
+def test_train_finds_the_folder_that_it_had_under_the_earlier_recipe(places, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    photos, _, cache = places
+    cached(photos, open_cache(cache))
+    options = "--data", photos, "--cache", cache, *as_options(TINY | {"train.epochs": 1})
+    invoke("train", "methods", *options, *as_options({"recipe": "imagenette", "published": "null"}))
+    assert "earlier version of methods" in " ".join(
+        invoke("train", "methods", *options).output.split()
+    )
+    assert len([*tmp_path.glob("runs/*")]) == 1
