@@ -107,8 +107,8 @@ class BatchLoader:
         steps = ((indices, step) for step, indices in enumerate(batches, first_step))
         if self.device.type == "cuda":
             return self._prefetch(steps)
-        read = self.source, *self.cached.values(), *[self.photos.images] * self.base_on_photo
-        if any(each.is_streamed for each in read):
+        streamed = [self.source.is_streamed, *(each.is_streamed for each in self.cached.values())]
+        if any(streamed) or (self.base_on_photo and self.photos.images.is_streamed):
             return self._read_ahead(steps)
         return (self.read(*each).to(self.device) for each in steps)
 

@@ -15,10 +15,10 @@ from ssl_lib.config.settings import Config
 from ssl_lib.errors import InputError, error_context
 from sweep.space.strategy import RecipeName
 
-Column = Literal[
-    *("knn_top1", "top1", "imagenet_c", "imagenet_3dcc", "invariance", "diversity"),
-    *("voc_ap", "coco_box_ap", "ade20k_miou"),
-]
+OfSelection = Literal["invariance", "diversity"]
+OfTest = Literal["knn_top1", "top1", "imagenet_c", "imagenet_3dcc"]
+OfTransfer = Literal["voc_ap", "coco_box_ap", "ade20k_miou"]
+Column = Literal[OfTest, OfSelection, OfTransfer]
 MAX_ROWS = 200
 # These may differ from the study's. The images themselves are compared by their number.
 FREE = re.compile(
@@ -42,7 +42,7 @@ class Row(Section):
 
 class Published(Section):
     source: str
-    recipe: RecipeName
+    recipe: RecipeName  # type: ignore[valid-type]
     settings: dict[str, Any] = Field(default_factory=dict)  # those of every row, over the recipe
     images: tuple[int, int]  # how many the study trained on, and how many it tested on
     columns: tuple[Column, ...] = Field(min_length=1)

@@ -1,6 +1,7 @@
 """From a photo alone to planes: a ResNet-50, and a decoder that is told each plane's disparity."""
 
 from collections import OrderedDict
+from typing import cast
 
 import torch
 import torchvision
@@ -66,7 +67,7 @@ class Decoder(Neck):
         """For each block that reads the encoder, the part of its output that all planes share."""
         read = {spelled("upconv", k, 1): features[k - 1] for k in range(1, 5)}
         read[spelled("upconv", 4, 0)] = self.neck(features[4])
-        return {name: self.convs[name].of_image(each) for name, each in read.items()}
+        return {name: cast(Block, self.convs[name]).of_image(x) for name, x in read.items()}
 
     def forward(self, shared: dict[str, Tensor], embedding: Tensor) -> Tensor:
         """(S, 4, H, W): raw colour and density, for the planes with these embeddings."""
