@@ -66,7 +66,9 @@ def coverage(sweep: StoredSweep, estimates: Iterable[Estimate | None]) -> str:
 
 
 def about_means(sweep: StoredSweep, estimates: Iterable[Estimate | None]) -> str:
-    return f"In percent, with 95% intervals {coverage(sweep, estimates)}."
+    if not (with_intervals := [each for each in estimates if each and each.covers]):
+        return "In percent, with no intervals."
+    return f"In percent, with 95% intervals {coverage(sweep, with_intervals)}."
 
 
 def about_gains(sweep: StoredSweep, gains: Iterable[Estimate | None]) -> str:

@@ -98,7 +98,7 @@ def test_the_plan_takes_its_notes_and_its_losss_scale_from_the_method(method, tm
     [
         ('"teacher"', '"encoder"', "neither the backbone nor a copy of it"),
         ('"teacher"', '"nobody"', "no attribute `nobody`"),
-        ('"lr_scale"', '"lr"', "may have lr_scale and weight_decay"),
+        ('"lr_scale"', '"lr"', "may have lr_scale, weight_decay and fix_lr"),
         ("loss_scale_options", "cached_stages", "'sharpness', which is not a MethodStage"),
     ],
 )

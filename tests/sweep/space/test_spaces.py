@@ -277,8 +277,11 @@ def test_recipes_have_the_published_constants():
 
     assert {name: row(make_config({}, recipe=name)) for name in RECIPES if name != "demo"} == {
         "imagenette": ("resnet18", 128, 800, 256, 0.06, 5e-4, "cosine"),
+        "depth-study-imagenette": ("resnet18", 128, 800, 256, 0.06, 5e-4, "cosine"),
         "imagenet100": ("resnet18", 224, 200, 256, 0.2, 1e-4, "cosine"),
+        "depth-study-imagenet100": ("resnet18", 224, 200, 256, 0.2, 1e-4, "cosine"),
         "moco-imagenet": ("resnet50", 224, 200, 256, 0.03, 1e-4, "step"),
+        "augmentation-study": ("resnet50", 224, 200, 256, 0.03, 1e-4, "step"),
     }
 
 
