@@ -30,10 +30,9 @@ def write_folders(folder: Path, train: int, test: int) -> None:
 
 
 def imitation(scratch: Path, train: int, test: int) -> Path:
-    write = partial(write_folders, train=train, test=test)
-    return kept(
-        scratch / str(train), write if train in CLASS_COUNTS else partial(write_parquet, rows=train)
-    )
+    if train in CLASS_COUNTS:
+        return kept(scratch / str(train), partial(write_folders, train=train, test=test))
+    return kept(scratch / str(train), partial(write_parquet, rows=train))
 
 
 def main() -> None:

@@ -61,8 +61,8 @@ RECIPES |= {
         "eval.crop_fraction": 1.0,
         "eval.probe": "sgd",
     },
-    "depth-study-imagenet100": RECIPES["imagenet100"]  # solo-learn's scripts
-    | {
+    "depth-study-imagenet100": {  # solo-learn's scripts
+        **RECIPES["imagenet100"],
         "data.image_size": IMAGENET_SIDE,
         "views.image_size": 256,
         "views.base_on": "photo",
@@ -70,8 +70,11 @@ RECIPES |= {
         "eval.knn_k": 20,
         "eval.probe": "sgd",
     },
-    "augmentation-study": RECIPES["moco-imagenet"]
-    | {"data.image_size": IMAGENET_SIDE, "eval.probe": "sgd"},
+    "augmentation-study": {
+        **RECIPES["moco-imagenet"],
+        "data.image_size": IMAGENET_SIDE,
+        "eval.probe": "sgd",
+    },
 }
 
 # Over the recipe, for a trial that has a `model.init`. A new head's first gradients are large and

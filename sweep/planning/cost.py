@@ -67,9 +67,9 @@ def cost_of(
         extra = [x for x in space.baselines if not (space.is_searched(x) or space.is_a_finalist(x))]
         baselines = min(len(extra), finalists)
     encoders = (finalists + baselines) * max(1, settings.seeds)
-    tuned = (
-        encoders + (len(plan.weights.references) + 1) * space.corner_configs[0].transfer.references
-    )
+    tuned = encoders
+    if encoders and space.corner_configs[0].transfer.references:
+        tuned += len(plan.weights.references) + 1  # and the untrained network
     again = encoders if settings.seeds else baselines
 
     tested = len(splits.for_final_figures)
@@ -90,7 +90,7 @@ def cost_of(
         "corrupted images' depth": for_finals.flops,
         "evaluating": encoders * evaluating,
         "the references": for_references.flops,
-        "fine-tuning": encoders
+        "fine-tuning": tuned
         and tuned
         * mean(
             sum(finetuning_flops(each.recipe, c.model.backbone) for each in plan.transfer_specs)

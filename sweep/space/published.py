@@ -104,6 +104,6 @@ def comparable_settings(config: Config) -> dict[str, Any]:
 
 
 def shown(value: Any) -> str:
-    return (
-        "unset" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-    )
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "unset" if value is None else str(value)

@@ -18,9 +18,9 @@ BLURS = OnlyWhen(
 OWN_SIGMAS = OnlyWhen("augment.blur_strength is unset", lambda c: not c.augment.blur_strength)
 Sigma = Annotated[float, BLURS, OWN_SIGMAS]
 
-# The two blurs that lightly's Imagenette benchmark has had, in pixels of its views. Until 2023 it
+# The two blurs that lightly's Imagenette benchmark has had, in pixels of its views. In 2022 it
 # drew a kernel from N(12.8, 2.56²), within a fifth of that mean, and took half of it as σ, rounded
-# down. Since then σ has been uniform.
+# down. The later one's σ is uniform.
 LIGHTLY_SIDE = 128
 STRONG_SIGMAS, STRONG_ODDS = (5.0, 6.0, 7.0), (0.377, 0.303, 0.320)
 WEAK_RANGE = (0.2, 2.0)
