@@ -119,7 +119,7 @@ FOR_METHOD: dict[tuple[str, str], dict[str, Any]] = {
     ("depth-study-imagenette", "simsiam"): {"train.scale_lr_by_batch": False},
     ("depth-study-imagenette", "swav"): FROZEN_AT_FIRST,
     ("depth-study-imagenet100", "byol"): {
-        "ssl.options.predictor_dim": 8192,
+        "ssl.options.predictor_hidden_dim": 8192,
         "ssl.options.final_momentum": 1.0,
     },
     ("depth-study-imagenet100", "simsiam"): {

@@ -17,7 +17,7 @@ from ssl_lib.methods.losses import negative_cosine
 class Byol(Method):
     class Options(Method.Options):
         hidden_dim: int = setting(4096, "Hidden width of projector and predictor", ge=1, le=65536)
-        predictor_dim: Annotated[int | None, ADDED_LATER] = setting(
+        predictor_hidden_dim: Annotated[int | None, ADDED_LATER] = setting(
             None, "Hidden width of the predictor, if that differs", ge=1, le=65536
         )
         output_dim: int = setting(256, "Width of the embedding", ge=2, le=65536)
@@ -29,7 +29,7 @@ class Byol(Method):
         self.options = options
         self.backbone = backbone
         self.projector = mlp(width, options.hidden_dim, options.output_dim)
-        predictor_dim = options.predictor_dim or options.hidden_dim
+        predictor_dim = options.predictor_hidden_dim or options.hidden_dim
         self.predictor = mlp(options.output_dim, predictor_dim, options.output_dim)
         self.target = copy.deepcopy(self.online).requires_grad_(False)
 

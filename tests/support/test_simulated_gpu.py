@@ -34,7 +34,7 @@ def test_a_planted_wait_fails_a_step(wait, trial, monkeypatch):
 
 
 def test_a_planted_rebound_buffer_fails_a_replay(trial, monkeypatch):
-    def push(self, keys, labels, chosen):
+    def push(self, keys, *_):
         self.keys = torch.cat([keys, self.keys])[: len(self.keys)]
 
     monkeypatch.setattr(Queue, "push", push)

@@ -33,7 +33,7 @@ def test_a_given_sigma_replaces_the_recipes_blur():
 
 def test_a_stored_trial_had_the_defaults_of_options_that_are_newer():
     stored = effective_settings(make_config({}))
-    del stored[name := "ssl.options.predictor_dim"]
+    del stored[name := "ssl.options.predictor_hidden_dim"]
     assert changed_since(stored, make_config({})) == {}
     assert changed_since(stored, make_config({name: 8})) == {name: (None, 8)}
 
